@@ -1,0 +1,1 @@
+//! Compiles CUDA-dialect kernels for any backend, with signatures, bundles and a disk cache.

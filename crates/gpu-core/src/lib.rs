@@ -1,0 +1,1 @@
+//! The contract between GPU backends and the runtime above them.

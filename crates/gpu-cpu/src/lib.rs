@@ -1,0 +1,1 @@
+//! The GPU contract on the host's cores.

@@ -1,0 +1,1 @@
+//! The GPU contract on NVIDIA's CUDA driver.

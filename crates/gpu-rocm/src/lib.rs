@@ -1,0 +1,1 @@
+//! The GPU contract on AMD's HIP and HSA runtimes.

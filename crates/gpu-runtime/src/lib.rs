@@ -1,0 +1,1 @@
+//! A safe, fast GPU API that runs on NVIDIA, AMD and the CPU.

@@ -1,0 +1,1 @@
+//! The HSA runtime, loaded at run time.

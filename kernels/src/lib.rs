@@ -1,0 +1,1 @@
+//! The kernel sources that the conformance suite and the benchmarks share.

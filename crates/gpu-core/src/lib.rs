@@ -1,1 +1,62 @@
 //! The contract between GPU backends and the runtime above them.
+//!
+//! Applications use `gpu-runtime`. This crate is for the author of a backend, who implements
+//! [`Backend`], [`Device`], [`Stream`], [`Event`], [`Memory`], [`Module`] and [`Kernel`], and then
+//! whichever of [`MemPool`], [`ManagedBuffer`], [`IpcEvent`], [`AddressRange`] and [`Graph`] the
+//! hardware has. `gpu-conformance` says when the work is done.
+//!
+//! # Rules for every method
+//!
+//! - **Thin.** Translate, call the driver, map the error. Validation, ordering, caching and
+//!   lifetimes are the caller's work, done once in `gpu-runtime`.
+//! - **Any thread.** Every method and every `Drop` works on any thread, at the same time as
+//!   others, and leaves the thread's vendor state (current context or device) as it was found.
+//! - **No panics, no printing.** A failure is an [`Error`] with the right [`ErrorKind`]. A failure
+//!   in `Drop` goes to `tracing`.
+//! - **Optional features** are methods that default to [`ErrorKind::Unsupported`], with a
+//!   [`Capability`]. A device that claims the capability implements the methods.
+//! - **Objects stand alone.** Each keeps what it needs of its device alive, so they drop in any
+//!   order. `Drop` may block until the device is idle; the runtime calls it where that is harmless.
+//! - **Foreign objects.** An object of another backend, passed as `&dyn Trait`, gives
+//!   [`ErrorKind::WrongDevice`]. [`downcast`] does that.
+//!
+//! Later releases add only methods that have defaults, and fields and variants to types that are
+//! `#[non_exhaustive]`.
+
+mod backend;
+mod capability;
+mod compiler;
+mod device;
+mod error;
+mod event;
+mod graph;
+mod handle;
+mod info;
+mod launch;
+mod library;
+mod managed;
+mod memory;
+mod module;
+mod pool;
+mod signature;
+mod stream;
+mod transfer;
+
+pub use backend::Backend;
+pub use capability::{Capabilities, Capability};
+pub use compiler::*;
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result, Shortage, VendorCode};
+pub use event::{Event, EventKind, IpcEvent};
+pub use graph::{Graph, Node, Operation, Recording};
+pub use handle::{DevicePtr, RawHandle, downcast};
+pub use info::{DeviceInfo, Limits, MemoryInfo, PciAddress, Uuid};
+pub use launch::{Dim3, Launch};
+pub use library::Library;
+pub use managed::{Advice, Attachment, Location, ManagedBuffer};
+pub use memory::{AddressRange, Memory, Sharing};
+pub use module::{Global, Kernel, KernelLimits, Module};
+pub use pool::{MemPool, PoolUsage};
+pub use signature::{Parameter, ParameterKind, ScalarType};
+pub use stream::{HostFunction, Priority, Stream};
+pub use transfer::{Fill, Pattern, Transfer, Transfer2d};

@@ -1,0 +1,76 @@
+use crate::Kernel;
+
+/// An extent on three axes. A number, a pair and a triple all convert to one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Dim3 {
+    /// The fastest axis.
+    pub x: u32,
+    /// The middle axis.
+    pub y: u32,
+    /// The slowest axis.
+    pub z: u32,
+}
+
+impl Dim3 {
+    /// An extent of `x` by `y` by `z`.
+    #[inline]
+    pub const fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// The product of the axes, or `u64::MAX` when that is less.
+    #[inline]
+    pub const fn volume(self) -> u64 {
+        (self.x as u64 * self.y as u64).saturating_mul(self.z as u64)
+    }
+}
+
+impl From<u32> for Dim3 {
+    #[inline]
+    fn from(x: u32) -> Self {
+        Self::new(x, 1, 1)
+    }
+}
+
+impl From<(u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y): (u32, u32)) -> Self {
+        Self::new(x, y, 1)
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self::new(x, y, z)
+    }
+}
+
+/// One run of a kernel, within the limits of the device and the kernel.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Launch<'a> {
+    /// What to run.
+    pub kernel: &'a dyn Kernel,
+    /// Blocks on each axis.
+    pub grid: Dim3,
+    /// Threads in a block on each axis.
+    pub block: Dim3,
+    /// The bytes of each argument, in order, at any alignment.
+    pub arguments: &'a [&'a [u8]],
+    /// Bytes of dynamic shared memory for each block.
+    pub shared_memory: u32,
+    /// Whether all blocks must be resident at once, so that they can wait for each other. Needs
+    /// [`Capability::CooperativeLaunch`](crate::Capability::CooperativeLaunch); the grid is within
+    /// [`Kernel::resident_blocks`] times the device's multiprocessors.
+    pub cooperative: bool,
+}
+
+impl<'a> Launch<'a> {
+    /// An ordinary launch with no dynamic shared memory.
+    #[inline]
+    pub fn new(kernel: &'a dyn Kernel, grid: Dim3, block: Dim3, arguments: &'a [&'a [u8]]) -> Self {
+        Self { kernel, grid, block, arguments, shared_memory: 0, cooperative: false }
+    }
+}

@@ -1,1 +1,30 @@
 //! Compiles CUDA-dialect kernels for any backend, with signatures, bundles and a disk cache.
+//!
+//! [`compile`] turns a [`Source`] into an [`Image`] with a backend's
+//! [`Compiler`](gpu_core::Compiler). A [`DiskCache`] does the same and remembers the result. A
+//! [`Bundle`] holds images for several architectures, for machines that have no compiler.
+
+mod bundle;
+mod cache;
+mod compile;
+mod container;
+mod discovery;
+mod image;
+mod keep;
+mod lexer;
+mod listing;
+mod macros;
+mod names;
+mod portability;
+mod signature;
+mod source;
+mod stand_ins;
+mod unit;
+
+pub use bundle::Bundle;
+pub use cache::DiskCache;
+pub use compile::compile;
+pub use image::{Image, KernelInfo};
+#[doc(hidden)]
+pub use keep::kept;
+pub use source::Source;

@@ -1,0 +1,165 @@
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use gpu_core::{Compiler, Result};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::compile::compile_unit;
+use crate::unit::Unit;
+use crate::{Image, Source, container, keep, signature};
+
+const MAGIC: &[u8] = b"GPUCACHE";
+const ENTRY_SUFFIX: &str = ".gpucache";
+const PARTIAL_SUFFIX: &str = ".gpupartial";
+const DEFAULT_BYTES: u64 = 1 << 30;
+/// A partial entry of this age was left by a process that died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// Compiled kernels, kept in a folder between runs.
+///
+/// An entry's key covers the source, every header of the user's that it could include, defines,
+/// options, the architecture and the compiler. Any number of processes may share the folder. A
+/// damaged entry is rebuilt, and a folder that cannot be written only loses the caching. Entries
+/// are code, so any that another user owns or could have written are ignored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DiskCache {
+    dir: PathBuf,
+    max_bytes: u64,
+}
+
+impl DiskCache {
+    /// A cache in `dir`, which is made when first needed. The entries used longest ago are removed
+    /// to keep it within `max_bytes`; 0 turns it off.
+    pub fn new(dir: impl Into<PathBuf>, max_bytes: u64) -> Self {
+        Self { dir: dir.into(), max_bytes }
+    }
+
+    /// The user's cache.
+    ///
+    /// Its folder is `GPU_CACHE_DIR`, or else `gpu-kernels` in `XDG_CACHE_HOME` or `~/.cache`. Its
+    /// bound is `GPU_CACHE_BYTES`, or 1 GiB if that is not a number.
+    pub fn from_env() -> Self {
+        let path = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
+        let caches = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        let bound = std::env::var("GPU_CACHE_BYTES").ok().and_then(|text| {
+            let bytes = text.trim().parse();
+            bytes.inspect_err(|_| tracing::warn!(text, "GPU_CACHE_BYTES is not a number")).ok()
+        });
+        match path("GPU_CACHE_DIR").or_else(|| Some(caches()?.join("gpu-kernels"))) {
+            Some(dir) => Self::new(dir, bound.unwrap_or(DEFAULT_BYTES)),
+            None => Self::new("", 0),
+        }
+    }
+
+    /// Does what [`compile`](crate::compile) does, without the compiler if it was done before.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`compile`](crate::compile). The cache adds none.
+    pub fn compile(&self, compiler: &dyn Compiler, source: &Source) -> Result<Image> {
+        let unit = Unit::gather(compiler, source)?;
+        let Some(key) = (self.max_bytes > 0).then(|| key(compiler, &unit)).flatten() else {
+            return compile_unit(compiler, &unit);
+        };
+        let path = self.dir.join(format!("{key:032x}{ENTRY_SUFFIX}"));
+        // With the key inside, an entry under the wrong name is as good as damaged.
+        let magic = [MAGIC, &key.to_le_bytes()].concat();
+        match load(&path, &magic) {
+            Ok(image) => {
+                keep::remember(source, &image);
+                return Ok(image);
+            }
+            Err(cause) => tracing::debug!(?path, %cause, "kernel cache miss"),
+        }
+        let image = compile_unit(compiler, &unit)?;
+        let entry = container::write(&magic, std::slice::from_ref(&image));
+        if let Err(cause) = self.store(&path, &entry) {
+            tracing::warn!(?path, %cause, "cannot write to the kernel cache");
+        }
+        Ok(image)
+    }
+
+    fn store(&self, path: &Path, entry: &[u8]) -> io::Result<()> {
+        if entry.len() as u64 > self.max_bytes.min(container::MAX_BYTES as u64) {
+            return Ok(());
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        self.shrink_to(self.max_bytes - entry.len() as u64)?;
+        let mut partial = tempfile::Builder::new().suffix(PARTIAL_SUFFIX).tempfile_in(&self.dir)?;
+        partial.write_all(entry)?;
+        partial.as_file().set_modified(SystemTime::now())?;
+        partial.persist(path).map(drop).map_err(|failure| failure.error)
+    }
+
+    /// Removes only files that a cache made, since the folder may hold others.
+    fn shrink_to(&self, bytes: u64) -> io::Result<()> {
+        let mut entries = Vec::new();
+        for file in fs::read_dir(&self.dir)?.flatten() {
+            let Ok((used, size)) = file.metadata().and_then(|m| Ok((m.modified()?, m.len())))
+            else {
+                continue;
+            };
+            let has_suffix = |suffix| file.file_name().to_string_lossy().ends_with(suffix);
+            if has_suffix(ENTRY_SUFFIX) {
+                entries.push((used, size, file.path()));
+            } else if has_suffix(PARTIAL_SUFFIX)
+                && used.elapsed().is_ok_and(|t| t > ABANDONED_AFTER)
+            {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+        entries.sort();
+        let mut total = 0;
+        for (_, size, path) in entries.iter().rev() {
+            total += size;
+            if total > bytes {
+                // Another process may have removed it first.
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn key(compiler: &dyn Compiler, unit: &Unit<'_>) -> Option<u128> {
+    let identity = compiler.identity().filter(|_| unit.is_self_contained)?;
+    let request = &unit.request;
+    let release = env!("CARGO_PKG_VERSION");
+    let groups = [
+        vec![release, signature::HEADER, &identity, compiler.architecture(), &request.text],
+        request.headers.iter().flat_map(|header| [&*header.name, &header.text]).collect(),
+        request.options.iter().map(String::as_str).collect(),
+        request.instantiations.iter().map(String::as_str).collect(),
+    ];
+    let mut hash = Xxh3::new();
+    for group in groups {
+        hash.update(&group.len().to_le_bytes());
+        for part in group {
+            hash.update(&part.len().to_le_bytes());
+            hash.update(part.as_bytes());
+        }
+    }
+    Some(hash.digest128())
+}
+
+fn load(path: &Path, magic: &[u8]) -> io::Result<Image> {
+    let is_trusted = |file: fs::Metadata| {
+        let is_private =
+            file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o022 == 0;
+        is_private && file.is_file() && file.len() <= container::MAX_BYTES as u64
+    };
+    // The first look avoids blocking on a pipe; the second is at the file that is really read.
+    let file = is_trusted(path.symlink_metadata()?).then(|| File::open(path)).transpose()?;
+    let Some(mut file) = file.filter(|file| file.metadata().is_ok_and(is_trusted)) else {
+        return Err(io::Error::other("it is not a private file within the size limit"));
+    };
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let image = container::read(magic, &bytes).map_err(io::Error::other)?.pop();
+    // The time orders eviction. A read-only cache still serves.
+    let _ = file.set_modified(SystemTime::now());
+    image.ok_or_else(|| io::Error::other("it holds no image"))
+}

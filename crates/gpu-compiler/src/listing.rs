@@ -1,0 +1,82 @@
+//! Reads the kernels and variables out of compiled code.
+
+use gpu_core::{Error, ErrorKind, Result};
+use object::elf::{EM_CUDA, STT_FUNC, STT_TLS};
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
+
+/// The bit of `st_other` that marks a kernel in a cubin.
+const CUDA_ENTRY: u8 = 0x10;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Listing {
+    pub(crate) kernels: Vec<String>,
+    /// Each variable's symbol and, if it is one of ours, its first value.
+    pub(crate) variables: Vec<(String, Vec<u8>)>,
+}
+
+impl Listing {
+    pub(crate) fn read(code: &[u8]) -> Result<Self> {
+        let listing = match std::str::from_utf8(code) {
+            Ok(text) if text.contains(".target") => Ok(Self::of_ptx(text)),
+            _ => Self::of_elf(code),
+        };
+        listing.map_err(|cause| {
+            let message = format!("the compiler's output is neither ELF nor PTX: {cause}");
+            Error::new(ErrorKind::InvalidImage, message)
+        })
+    }
+
+    fn of_elf(code: &[u8]) -> object::Result<Self> {
+        let file = ElfFile64::<Endianness>::parse(code)?;
+        let is_cubin = file.elf_header().e_machine(file.endian()) == EM_CUDA;
+        let mut listing = Self::default();
+        for symbol in file.symbols() {
+            let (name, raw) = (symbol.name()?, symbol.elf_symbol());
+            let Some(section) = symbol.section_index() else { continue };
+            if let Some(kernel) = name.strip_suffix(".kd") {
+                listing.kernels.push(kernel.into());
+            } else if raw.st_type() == STT_FUNC {
+                let is_kernel = is_cubin && raw.st_other & CUDA_ENTRY != 0;
+                listing.kernels.extend(is_kernel.then(|| name.into()));
+            } else if symbol.size() > 0 && raw.st_type() != STT_TLS {
+                let section = file.section_by_index(section)?;
+                let value = section.data_range(symbol.address(), symbol.size())?;
+                let value = value.filter(|_| name.starts_with("__gpu_")).unwrap_or_default();
+                listing.variables.push((name.into(), value.into()));
+            }
+        }
+        Ok(listing)
+    }
+
+    fn of_ptx(text: &str) -> Self {
+        let mut listing = Self::default();
+        for line in text.lines() {
+            let line = line.trim_start_matches(".visible ").trim_start_matches(".weak ");
+            if let Some(entry) = line.strip_prefix(".entry ") {
+                listing.kernels.extend(entry.split('(').next().map(|name| name.trim().into()));
+            } else if line.starts_with(".global ") || line.starts_with(".const ") {
+                let (head, value) = line.split_once('=').unwrap_or((line, ""));
+                let name = head.split(['[', ';']).next().and_then(|s| s.split_whitespace().last());
+                let numbers =
+                    value.split(['{', ',', '}']).filter_map(|n| n.trim().parse::<u8>().ok());
+                listing.variables.extend(name.map(|name| (name.into(), numbers.collect())));
+            }
+        }
+        listing
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ptx_gives_its_entries_and_variables() {
+        let ptx = ".target sm_90\n.global .align 4 .b8 table[8] = {1, 0, 255};\n\
+                   .const .align 4 .u32 _ZN2ns1cE;\n.func helper()\n.visible .entry add(\n";
+        let variables = vec![("table".into(), vec![1, 0, 255]), ("_ZN2ns1cE".into(), vec![])];
+        let expected = Listing { kernels: vec!["add".into()], variables };
+        assert_eq!(Listing::read(ptx.as_bytes()).unwrap(), expected);
+    }
+}

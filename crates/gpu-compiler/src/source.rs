@@ -1,0 +1,218 @@
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use gpu_core::{Error, ErrorKind, Result};
+
+/// Kernel source in the CUDA dialect, with all that is needed to compile it.
+///
+/// ```
+/// use gpu_compiler::Source;
+///
+/// let source = Source::new(
+///     r#"#include "factor.h"
+///        template <class T> __global__ void scale(T* x) { x[threadIdx.x] *= FACTOR; }"#,
+/// )
+/// .named("scale.cu")
+/// .header("factor.h", "#define FACTOR (2 * BASE)")
+/// .define("BASE", 3)
+/// .instantiate("scale<float>");
+/// assert_eq!(source.name(), "scale.cu");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub(crate) text: String,
+    pub(crate) name: String,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) include_dirs: Vec<PathBuf>,
+    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) defines: Vec<(String, String)>,
+    pub(crate) options: Vec<String>,
+    pub(crate) instantiations: Vec<String>,
+}
+
+impl Source {
+    /// The size of the largest source file or header that is read: 64 MiB.
+    pub const MAX_FILE_BYTES: usize = 64 << 20;
+
+    /// Source from memory, called `kernel.cu` in messages.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: normalise(text.into()),
+            name: "kernel.cu".into(),
+            folder: None,
+            include_dirs: Vec::new(),
+            headers: Vec::new(),
+            defines: Vec::new(),
+            options: Vec::new(),
+            instantiations: Vec::new(),
+        }
+    }
+
+    /// Reads a file in UTF-8, UTF-16 or Latin-1. Its `#include "..."` lines look beside it first.
+    ///
+    /// # Errors
+    ///
+    /// [`Io`](ErrorKind::Io) when it cannot be read, and
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) when it is too large.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let source = Self::new(read_text(path)?).named(path.to_string_lossy());
+        Ok(Self { folder: path.parent().map(Path::to_owned), ..source })
+    }
+
+    /// What messages and `__FILE__` call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Sets what messages and `__FILE__` call it.
+    #[must_use]
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Adds a folder to search for headers, after those added before.
+    #[must_use]
+    pub fn include_dir(mut self, dir: impl AsRef<Path>) -> Self {
+        self.include_dirs.push(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Adds a header from memory, in place of any file or earlier header of that name.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        let name = name.into();
+        self.headers.retain(|(earlier, _)| *earlier != name);
+        self.headers.push((name, normalise(text.into())));
+        self
+    }
+
+    /// Defines a macro, as `-Dname=value` does.
+    #[must_use]
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.defines.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Adds one argument for the vendor's compiler. `-Dname=value` and `-Idir` mean the same as
+    /// [`define`](Self::define) and [`include_dir`](Self::include_dir).
+    #[must_use]
+    pub fn option(mut self, argument: impl Into<String>) -> Self {
+        let argument = argument.into();
+        match argument.split_at_checked(2).filter(|(_, value)| !value.is_empty()) {
+            Some(("-I", dir)) => self.include_dir(dir),
+            Some(("-D", definition)) => {
+                let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+                self.define(name, value)
+            }
+            _ => {
+                self.options.push(argument);
+                self
+            }
+        }
+    }
+
+    /// Instantiates a template kernel, such as `scale<float>`, which is then found by that name.
+    #[must_use]
+    pub fn instantiate(mut self, kernel: impl Into<String>) -> Self {
+        let kernel = kernel.into().trim().to_owned();
+        if !self.instantiations.contains(&kernel) {
+            self.instantiations.push(kernel);
+        }
+        self
+    }
+}
+
+impl From<&str> for Source {
+    fn from(text: &str) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<String> for Source {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&String> for Source {
+    fn from(text: &String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<&Source> for Source {
+    fn from(source: &Source) -> Self {
+        source.clone()
+    }
+}
+
+/// Reads a file as an editor may have saved it.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(Source::MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Error::io(format_args!("read {}", path.display()), cause))?;
+    if bytes.len() > Source::MAX_FILE_BYTES {
+        let message = format!("{} is over the limit of 64 MiB for a source file", path.display());
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
+    }
+    Ok(normalise(decode(&bytes)))
+}
+
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        // Whatever is not UTF-8 is taken as Latin-1.
+        _ => bytes
+            .utf8_chunks()
+            .flat_map(|part| part.valid().chars().chain(part.invalid().iter().map(|&b| b.into())))
+            .collect(),
+    }
+}
+
+/// Leaves no byte-order mark or end-of-file mark, and a plain newline after every line.
+fn normalise(text: String) -> String {
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
+    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_a_file_gives_the_same_text() {
+        let text = "// caf\u{e9}\nint x;\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect::<Vec<_>>()
+        };
+        for saved in [
+            "\u{feff}// caf\u{e9}\r\nint x;".as_bytes(),
+            b"// caf\xe9\rint x;\r\x1a",
+            &utf16(u16::to_le_bytes),
+            &utf16(u16::to_be_bytes),
+        ] {
+            assert_eq!(normalise(decode(saved)), text);
+        }
+    }
+
+    #[test]
+    fn define_and_include_options_mean_the_same_as_their_methods() {
+        let by_option = Source::new("").option("-DA=b=c").option("-DB").option("-Imy dir");
+        assert_eq!(
+            by_option,
+            Source::new("").define("A", "b=c").define("B", 1).include_dir("my dir")
+        );
+    }
+}

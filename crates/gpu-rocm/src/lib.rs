@@ -1,6 +1,29 @@
-//! The GPU contract on AMD's HIP and HSA runtimes.
+//! The GPU contract on AMD's HIP and HSA runtimes, for ROCm 6 and 7.
+//!
+//! Applications reach it through `gpu-runtime`, as `rocm:0`. [`hsa`] describes the machine's
+//! topology: which CPU is nearest to each GPU, and their memory pools.
+//!
+//! It is tested on AMD's real libraries over a simulated driver. It has not run on AMD hardware.
 
+mod address_range;
+mod api;
 mod backend;
 mod compiler;
+mod context;
+mod device;
+mod error;
+mod event;
+mod graph;
+pub mod hsa;
+mod image;
+mod info;
+mod ipc_event;
+mod managed;
+mod memory;
+mod module;
+mod poll;
+mod pool;
+mod stream;
+mod timeline;
 
-pub use backend::RocmBackend;
+pub use backend::{Pools, RocmBackend};

@@ -38,6 +38,7 @@ gpu_core::function_table! {
             ) -> hipError_t;
             fn hipStreamDestroy(stream: hipStream_t) -> hipError_t;
             fn hipStreamSynchronize(stream: hipStream_t) -> hipError_t;
+            fn hipStreamQuery(stream: hipStream_t) -> hipError_t;
             fn hipStreamWaitEvent(
                 stream: hipStream_t, event: hipEvent_t, flags: c_uint,
             ) -> hipError_t;

@@ -40,10 +40,6 @@ declare! {
             HSA_AMD_AGENT_INFO_DOMAIN = 0xA00F,
             HSA_AMD_AGENT_INFO_NEAREST_CPU = 0xA113,
         }
-        hsa_system_info_t: u32 {
-            HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED = 0x201,
-            HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT = 0x202,
-        }
         hsa_amd_segment_t: u32 {
             HSA_AMD_SEGMENT_GLOBAL = 0,
             HSA_AMD_SEGMENT_GROUP = 3,
@@ -75,7 +71,6 @@ gpu_core::function_table! {
         required {
             fn hsa_init() -> hsa_status_t;
             fn hsa_status_string(status: hsa_status_t, text: *mut *const c_char) -> hsa_status_t;
-            fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_void) -> hsa_status_t;
             fn hsa_iterate_agents(
                 visit: unsafe extern "C" fn(hsa_agent_t, *mut c_void) -> hsa_status_t,
                 data: *mut c_void,

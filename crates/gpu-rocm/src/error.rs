@@ -1,0 +1,101 @@
+//! HIP's statuses as the contract's errors.
+#![allow(non_upper_case_globals, reason = "HIP's names")]
+
+use std::ffi::{CStr, c_char};
+
+use gpu_core::{Error, ErrorKind, Result};
+use hip_runtime_sys::*;
+
+#[inline]
+pub(crate) fn check(hip: &Hip, function: &str, status: hipError_t) -> Result<()> {
+    if status == hipSuccess { Ok(()) } else { Err(failure(hip, function, status)) }
+}
+
+/// Whether a query says that the work has finished.
+pub(crate) fn is_ready(hip: &Hip, function: &str, status: hipError_t) -> Result<bool> {
+    if status == hipErrorNotReady { Ok(false) } else { check(hip, function, status).map(|()| true) }
+}
+
+#[cold]
+fn failure(hip: &Hip, function: &str, status: hipError_t) -> Error {
+    // SAFETY: neither call takes a pointer, and HIP's strings are static.
+    let cause = unsafe {
+        // HIP remembers the failure, and another library on this thread would take it for its own.
+        (hip.hipGetLastError)();
+        text((hip.hipGetErrorString)(status))
+    };
+    with_status(Error::new(kind(status), format!("{function}: {cause}")), hip, status)
+}
+
+pub(crate) fn with_status(error: Error, hip: &Hip, status: hipError_t) -> Error {
+    // SAFETY: HIP's strings are static.
+    error.with_vendor_code(status.0.into(), unsafe { text((hip.hipGetErrorName)(status)) })
+}
+
+fn kind(status: hipError_t) -> ErrorKind {
+    let capture = hipErrorStreamCaptureUnsupported.0..=hipErrorStreamCaptureWrongThread.0;
+    match status {
+        hipErrorOutOfMemory => ErrorKind::OutOfMemory,
+        hipErrorInvalidValue | hipErrorHostMemoryAlreadyRegistered => ErrorKind::InvalidArgument,
+        hipErrorNoDevice | hipErrorInsufficientDriver | hipErrorNotInitialized => {
+            ErrorKind::BackendUnavailable
+        }
+        hipErrorInvalidDevice => ErrorKind::UnknownDevice,
+        hipErrorInvalidImage
+        | hipErrorNoBinaryForGpu
+        | hipErrorInvalidKernelFile
+        | hipErrorSharedObjectInitFailed => ErrorKind::InvalidImage,
+        hipErrorNotFound => ErrorKind::UnknownSymbol,
+        hipErrorInvalidConfiguration
+        | hipErrorLaunchOutOfResources
+        | hipErrorCooperativeLaunchTooLarge => ErrorKind::LaunchLimit,
+        hipErrorIllegalAddress
+        | hipErrorLaunchFailure
+        | hipErrorLaunchTimeOut
+        | hipErrorAssert
+        | hipErrorECCNotCorrectable
+        | hipErrorDeinitialized => ErrorKind::DeviceLost,
+        hipErrorNotSupported => ErrorKind::Unsupported,
+        _ if capture.contains(&status.0) => ErrorKind::NotCapturable,
+        _ => ErrorKind::Driver,
+    }
+}
+
+/// The same failure under another kind and message, with the driver's code kept.
+pub(crate) fn restate(error: &Error, kind: ErrorKind, message: impl Into<String>) -> Error {
+    let restated = Error::new(kind, message);
+    match error.vendor_code() {
+        Some(vendor) => restated.with_vendor_code(vendor.code, &vendor.name),
+        None => restated,
+    }
+}
+
+/// Whether `error` came from this status.
+pub(crate) fn is_status(error: &Error, status: hipError_t) -> bool {
+    error.vendor_code().is_some_and(|vendor| vendor.code == i64::from(status.0))
+}
+
+/// Reports a failure that has no caller to go to.
+pub(crate) fn report(what: &str, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!(%error, "cannot {what}");
+    }
+}
+
+/// # Safety
+///
+/// `pointer` is null or a C string.
+pub(crate) unsafe fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return "unknown error".into();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+}
+
+/// The text in a fixed-size C buffer, which need not end in a NUL.
+pub(crate) fn text_in(buffer: &[c_char]) -> String {
+    let bytes: Vec<u8> =
+        buffer.iter().map(|c| c.to_ne_bytes()[0]).take_while(|&c| c != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}

@@ -1,0 +1,223 @@
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use gpu_core::{
+    DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, Node, Operation, Pattern, Recording,
+    Result, Transfer2d, downcast,
+};
+use hip_runtime_sys::*;
+
+use crate::context::{Context, call_in};
+use crate::error::{report, restate};
+use crate::module::{RocmKernel, argument_pointers};
+use crate::stream::RocmStream;
+
+/// HIP keeps the arguments of every update until the graph is destroyed. After this many, the
+/// graph asks to be rebuilt.
+const MOST_UPDATES: u32 = 1 << 16;
+
+/// A `hipGraph_t`: operations and their order, not yet launchable.
+pub(crate) struct RocmRecording {
+    context: Arc<Context>,
+    raw: hipGraph_t,
+}
+
+impl Recording for RocmRecording {}
+
+impl RocmRecording {
+    /// # Safety
+    ///
+    /// Nothing else uses the stream during the call, and `enqueue` does not unwind.
+    pub(crate) unsafe fn capture(stream: &RocmStream, enqueue: &mut dyn FnMut()) -> Result<Self> {
+        let RocmStream { context, raw, .. } = stream;
+        let record = |enqueue: &mut dyn FnMut()| {
+            let mut graph = hipGraph_t::default();
+            // SAFETY: the stream is alive, and the capture ends on the thread where it began.
+            unsafe {
+                call_in!(context, hipStreamBeginCapture(*raw, hipStreamCaptureModeThreadLocal))?
+            };
+            enqueue();
+            // SAFETY: as above, and the pointer is to a local.
+            unsafe { call_in!(context, hipStreamEndCapture(*raw, &mut graph))? };
+            Ok::<_, Error>(Self { context: context.clone(), raw: graph })
+        };
+        record(enqueue).map_err(|error| {
+            // HIP 6 leaves the stream refusing work after a broken capture, until one succeeds.
+            report("reset a stream after a capture", record(&mut || ()).map(drop));
+            let message = format!("the work cannot be recorded: {}", error.message());
+            restate(&error, ErrorKind::NotCapturable, message)
+        })
+    }
+
+    fn empty(context: &Arc<Context>) -> Result<Self> {
+        let mut raw = hipGraph_t::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipGraphCreate(&mut raw, 0))? };
+        Ok(Self { context: context.clone(), raw })
+    }
+
+    fn is_empty(&self) -> Result<bool> {
+        let mut count = 0;
+        // SAFETY: with no array, HIP writes only the count.
+        unsafe { call_in!(&self.context, hipGraphGetNodes(self.raw, null_mut(), &mut count))? };
+        Ok(count == 0)
+    }
+
+    /// # Safety
+    ///
+    /// `after` is a node of this graph, and a launch's arguments fit its kernel.
+    unsafe fn add(
+        &self,
+        operation: &Operation<'_>,
+        after: Option<&hipGraphNode_t>,
+    ) -> Result<hipGraphNode_t> {
+        let mut node = hipGraphNode_t::default();
+        let (count, after) = after.map_or((0, std::ptr::null()), |node| (1, node as *const _));
+        macro_rules! add {
+            ($function:ident($($argument:expr),*)) => {
+                // SAFETY: the caller vouches for the dependency, and HIP copies the parameters.
+                unsafe { call_in!(&self.context, $function(&mut node, self.raw, after, count, $($argument),*)) }
+            };
+        }
+        match operation {
+            Operation::Launch(launch) => {
+                let mut arguments = argument_pointers(launch);
+                let parameters = kernel_parameters(launch, &mut arguments)?;
+                add!(hipGraphAddKernelNode(&parameters))
+            }
+            Operation::Copy(copy) => {
+                let (to, from) = (copy.destination.as_ptr(), copy.source.as_ptr());
+                add!(hipGraphAddMemcpyNode1D(to, from, copy.bytes, hipMemcpyDefault))
+            }
+            Operation::Copy2d(copy) => add!(hipGraphAddMemcpyNode(&copy_parameters(copy))),
+            Operation::Fill(fill) => add!(hipGraphAddMemsetNode(&fill_parameters(fill))),
+            Operation::Foreign(recording) => match downcast::<Self>(*recording)? {
+                recording if recording.is_empty()? => add!(hipGraphAddEmptyNode()),
+                recording => add!(hipGraphAddChildGraphNode(recording.raw)),
+            },
+            _ => Err(Error::new(ErrorKind::Unsupported, "HIP's graphs lack this operation")),
+        }?;
+        Ok(node)
+    }
+}
+
+impl Drop for RocmRecording {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours.
+        report("destroy a graph", unsafe { call_in!(&self.context, hipGraphDestroy(self.raw)) });
+    }
+}
+
+fn kernel_parameters(
+    launch: &Launch<'_>,
+    arguments: &mut [*mut c_void],
+) -> Result<hipKernelNodeParams> {
+    if launch.cooperative {
+        // HIP stores the node's attribute, and then launches the kernel in the ordinary way.
+        return Err(Error::new(ErrorKind::Unsupported, "HIP's graphs lack cooperative launches"));
+    }
+    let extent = |Dim3 { x, y, z }| dim3 { x, y, z };
+    Ok(hipKernelNodeParams {
+        func: downcast::<RocmKernel>(launch.kernel)?.raw.0,
+        gridDim: extent(launch.grid),
+        blockDim: extent(launch.block),
+        sharedMemBytes: launch.shared_memory,
+        kernelParams: arguments.as_mut_ptr(),
+        extra: null_mut(),
+    })
+}
+
+fn copy_parameters(copy: &Transfer2d) -> hipMemcpy3DParms {
+    let (width, height) = (copy.row.bytes, copy.rows);
+    let rows = |start: DevicePtr, pitch| hipPitchedPtr {
+        ptr: start.as_ptr(),
+        pitch,
+        xsize: width,
+        ysize: height,
+    };
+    hipMemcpy3DParms {
+        srcPtr: rows(copy.row.source, copy.source_pitch),
+        dstPtr: rows(copy.row.destination, copy.destination_pitch),
+        extent: hipExtent { width, height, depth: 1 },
+        kind: hipMemcpyDefault,
+        ..Default::default()
+    }
+}
+
+fn fill_parameters(fill: &Fill) -> hipMemsetParams {
+    hipMemsetParams {
+        dst: fill.destination.as_ptr(),
+        elementSize: fill.pattern.size() as u32,
+        value: match fill.pattern {
+            Pattern::U8(value) => value.into(),
+            Pattern::U16(value) => value.into(),
+            Pattern::U32(value) => value,
+        },
+        width: fill.count,
+        height: 1,
+        pitch: 0,
+    }
+}
+
+pub(crate) struct RocmGraph {
+    pub(crate) executable: hipGraphExec_t,
+    /// Updates name the nodes of the graph that the executable was made from.
+    source: RocmRecording,
+    /// Each node that is a launch.
+    launches: Vec<Option<hipGraphNode_t>>,
+    updates: AtomicU32,
+}
+
+impl RocmGraph {
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::create_graph`].
+    pub(crate) unsafe fn new(context: &Arc<Context>, nodes: &[Node<'_>]) -> Result<Self> {
+        let source = RocmRecording::empty(context)?;
+        // The nodes form one chain, which keeps every order that they name. HIP replays only a
+        // chain from prebuilt packets, and in HIP 6 a branch does not wait for a child graph.
+        let (mut last, mut launches) = (None, Vec::with_capacity(nodes.len()));
+        for Node { operation, .. } in nodes {
+            // SAFETY: the last node is this graph's, and the caller vouches for the operation.
+            last = Some(unsafe { source.add(operation, last.as_ref())? });
+            launches.push(last.filter(|_| matches!(operation, Operation::Launch(_))));
+        }
+        let mut executable = hipGraphExec_t::default();
+        // SAFETY: the graph is alive, and the pointer is to a local.
+        unsafe { call_in!(context, hipGraphInstantiateWithFlags(&mut executable, source.raw, 0))? };
+        Ok(Self { executable, source, launches, updates: AtomicU32::new(0) })
+    }
+}
+
+// SAFETY: HIP runs a chain's nodes once each, in order.
+unsafe impl Graph for RocmGraph {
+    unsafe fn update(&self, index: usize, operation: &Operation<'_>) -> Result<()> {
+        let needs_rebuild = |why| Err(Error::new(ErrorKind::Unsupported, why));
+        let (Some(&Some(node)), Operation::Launch(launch)) = (self.launches.get(index), operation)
+        else {
+            return needs_rebuild("only launches are updated in place");
+        };
+        if self.updates.load(Relaxed) == MOST_UPDATES {
+            return needs_rebuild("the graph has had too many updates");
+        }
+        self.updates.fetch_add(1, Relaxed);
+        let mut arguments = argument_pointers(launch);
+        let parameters = kernel_parameters(launch, &mut arguments)?;
+        let context = &self.source.context;
+        // SAFETY: the node is a launch of this graph, and the caller vouches for the new one.
+        unsafe {
+            call_in!(context, hipGraphExecKernelNodeSetParams(self.executable, node, &parameters))
+        }
+    }
+}
+
+impl Drop for RocmGraph {
+    fn drop(&mut self) {
+        // SAFETY: the executable is ours, and has outlived its launches.
+        let result =
+            unsafe { call_in!(&self.source.context, hipGraphExecDestroy(self.executable)) };
+        report("destroy a graph", result);
+    }
+}

@@ -1,0 +1,160 @@
+//! Events that processes share.
+//!
+//! HIP 6's own do not wait in the importing process, break after 32 recordings, hang in their
+//! destructor when the producer is killed, and leave two files behind each. Ours use the mechanism
+//! that HIP's are built on, a stream's write to a registered shared page, over a [`Timeline`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpu_core::{Error, ErrorKind, Event, EventKind, IpcEvent, Memory, RawHandle, Result};
+use hip_runtime_sys::{hipEvent_t, hipIpcEventHandle_t};
+use parking_lot::Mutex;
+
+use crate::context::{Context, call_in};
+use crate::error::{is_ready, report};
+use crate::event::RocmEvent;
+use crate::memory::{HostMemory, handle_bytes};
+use crate::poll;
+use crate::stream::RocmStream;
+use crate::timeline::Timeline;
+
+pub(crate) enum RocmIpcEvent {
+    Created(Producer),
+    Imported(Timeline),
+    /// Opened from the handle of another program's `hipIpcGetEventHandle`.
+    Foreign(Foreign),
+}
+
+pub(crate) struct Producer {
+    /// Recorded with each recording, so that this process's streams can wait without the host.
+    local: RocmEvent,
+    /// Declared before the timeline, so that it is unregistered before the page is unmapped.
+    registration: HostMemory,
+    timeline: Timeline,
+    recording: Mutex<()>,
+}
+
+pub(crate) struct Foreign {
+    context: Arc<Context>,
+    raw: hipEvent_t,
+    handle: [u8; 64],
+}
+
+impl RocmIpcEvent {
+    pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
+        let timeline = Timeline::create()?;
+        let local = RocmEvent::new(context, EventKind::Ordering)?;
+        // SAFETY: the page outlives the registration.
+        let registration =
+            unsafe { HostMemory::register(context, timeline.start(), Timeline::BYTES)? };
+        Ok(Self::Created(Producer { local, registration, timeline, recording: Mutex::new(()) }))
+    }
+
+    /// # Safety
+    ///
+    /// A handle of the right length came from [`IpcEvent::export`] or from HIP.
+    pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
+        let handle = handle_bytes("event", handle)?;
+        if Timeline::recognises(&handle) {
+            return Timeline::open(handle).map(Self::Imported);
+        }
+        let mut raw = hipEvent_t::default();
+        let theirs = hipIpcEventHandle_t { reserved: handle.map(|byte| byte as _) };
+        // SAFETY: the caller vouches for the handle.
+        unsafe { call_in!(context, hipIpcOpenEventHandle(&mut raw, theirs))? };
+        Ok(Self::Foreign(Foreign { context: context.clone(), raw, handle }))
+    }
+
+    pub(crate) fn record_on(&self, stream: &RocmStream) -> Result<()> {
+        let Self::Created(Producer { local, registration, timeline, recording }) = self else {
+            let message = "only the process that made an IPC event can record it";
+            return Err(Error::new(ErrorKind::InvalidOperation, message));
+        };
+        let _one_at_a_time = recording.lock();
+        let number = timeline.latest() + 1;
+        poll::until(|| timeline.has_reached(Timeline::predecessor(number)))?;
+        let slot = registration.address().offset(Timeline::offset(number)).as_ptr();
+        local.record_on(stream)?;
+        // SAFETY: the slot is in the registered page, which is kept until the write has run.
+        unsafe { call_in!(&stream.context, hipStreamWriteValue64(stream.raw, slot, number, 0))? };
+        timeline.publish(number);
+        Ok(())
+    }
+
+    /// Makes `stream`'s later work wait for the event.
+    pub(crate) fn hold_back(&self, stream: &RocmStream) -> Result<()> {
+        match self {
+            Self::Created(producer) => producer.local.hold_back(stream),
+            // A wait on the device could never be ended if the producer were killed.
+            _ => self.synchronize(),
+        }
+    }
+}
+
+// SAFETY: HIP releases earlier writes to the whole system before it writes a stream's value.
+unsafe impl Event for RocmIpcEvent {
+    fn is_complete(&self) -> Result<bool> {
+        match self {
+            Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
+                timeline.has_reached(timeline.latest())
+            }
+            Self::Foreign(foreign) => foreign.is_complete(),
+        }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        match self {
+            Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
+                let recording = timeline.latest();
+                poll::until(|| timeline.has_reached(recording))
+            }
+            Self::Foreign(foreign) => poll::until(|| foreign.is_complete()),
+        }
+    }
+
+    fn elapsed_since(&self, _start: &dyn Event) -> Result<Duration> {
+        Err(Error::new(ErrorKind::InvalidArgument, "an IPC event keeps no time"))
+    }
+
+    fn raw(&self) -> RawHandle {
+        match self {
+            Self::Created(producer) => producer.local.raw(),
+            // There is no `hipEvent_t`: this only tells the event from others.
+            Self::Imported(timeline) => RawHandle::from_ptr(timeline.start().as_ptr()),
+            Self::Foreign(foreign) => RawHandle::from_ptr(foreign.raw.0),
+        }
+    }
+}
+
+// SAFETY: every process reads the same page.
+unsafe impl IpcEvent for RocmIpcEvent {
+    fn export(&self) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
+                timeline.handle()
+            }
+            Self::Foreign(foreign) => foreign.handle,
+        }
+        .into())
+    }
+}
+
+impl Foreign {
+    fn is_complete(&self) -> Result<bool> {
+        let hip = &self.context.api.hip;
+        // SAFETY: the event is alive.
+        is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) })
+    }
+}
+
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        // HIP's destructor waits for the event, for ever if its producer was killed.
+        if !matches!(self.is_complete(), Ok(true)) {
+            return tracing::debug!("leaking another process's pending event");
+        }
+        // SAFETY: the event is ours.
+        report("close an event", unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) });
+    }
+}

@@ -1,0 +1,201 @@
+use std::ffi::c_void;
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+
+use gpu_core::{DevicePtr, Error, ErrorKind, Memory, PciAddress, Result, Sharing};
+use hip_runtime_sys::*;
+
+use crate::context::{Context, call_in};
+use crate::error::{report, restate};
+use crate::hsa::{AgentCache, PoolMemory};
+
+/// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
+const BLOCK: usize = 2 << 20;
+
+/// Refuses a size that no address space holds, before HIP's rounding can wrap it around.
+pub(crate) fn check_size(bytes: usize) -> Result<()> {
+    if bytes as u64 >= 1 << 47 {
+        let message = format!("{bytes} bytes are more than the address space holds");
+        return Err(Error::new(ErrorKind::OutOfMemory, message));
+    }
+    Ok(())
+}
+
+/// The address that an allocating call gave, which a success does not make non-null.
+pub(crate) fn allocated(address: *mut c_void) -> Result<DevicePtr> {
+    match address.is_null() {
+        true => Err(Error::new(ErrorKind::OutOfMemory, "HIP gave no memory")),
+        false => Ok(DevicePtr::from_ptr(address)),
+    }
+}
+
+/// Every handle that HIP passes between processes has 64 bytes.
+pub(crate) fn handle_bytes(what: &str, handle: &[u8]) -> Result<[u8; 64]> {
+    handle.try_into().map_err(|_| {
+        let message = format!("a ROCm {what} handle has 64 bytes, not {}", handle.len());
+        Error::new(ErrorKind::InvalidHandle, message)
+    })
+}
+
+/// The error for a handle that HIP would not open.
+pub(crate) fn not_importable(error: Error) -> Error {
+    let message = format!("the memory was freed, or its process has exited: {}", error.message());
+    restate(&error, ErrorKind::InvalidHandle, message)
+}
+
+pub(crate) struct DeviceMemory {
+    context: Arc<Context>,
+    address: DevicePtr,
+    is_imported: bool,
+}
+
+impl DeviceMemory {
+    pub(crate) fn allocate(context: &Arc<Context>, bytes: usize, sharing: Sharing) -> Result<Self> {
+        check_size(bytes)?;
+        // An importer maps the whole block, which must hold nothing else.
+        let bytes =
+            if sharing == Sharing::Exportable { bytes.next_multiple_of(BLOCK) } else { bytes };
+        let mut address = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipMalloc(&mut address, bytes))? };
+        Ok(Self::adopt(context, allocated(address)?))
+    }
+
+    /// Takes over memory that `hipFree` frees.
+    pub(crate) fn adopt(context: &Arc<Context>, address: DevicePtr) -> Self {
+        Self { context: context.clone(), address, is_imported: false }
+    }
+
+    /// # Safety
+    ///
+    /// A handle of the right length came from [`Memory::export`].
+    pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
+        let reserved = handle_bytes("memory", handle)?.map(|byte| byte as _);
+        let (handle, flags) = (hipIpcMemHandle_t { reserved }, hipIpcMemLazyEnablePeerAccess);
+        let mut address = null_mut();
+        // SAFETY: the caller vouches for the handle.
+        unsafe { call_in!(context, hipIpcOpenMemHandle(&mut address, handle, flags)) }
+            .map_err(not_importable)?;
+        Ok(Self { context: context.clone(), address: allocated(address)?, is_imported: true })
+    }
+}
+
+// SAFETY: HIP's allocations are distinct, and aligned to at least 256 bytes.
+unsafe impl Memory for DeviceMemory {
+    fn address(&self) -> DevicePtr {
+        self.address
+    }
+
+    fn export(&self) -> Result<Vec<u8>> {
+        let mut handle = hipIpcMemHandle_t::default();
+        // SAFETY: the allocation is alive, and the pointer is to a local.
+        unsafe { call_in!(&self.context, hipIpcGetMemHandle(&mut handle, self.address.as_ptr()))? };
+        Ok(handle.reserved.map(|byte| byte.to_ne_bytes()[0]).into())
+    }
+}
+
+impl Drop for DeviceMemory {
+    fn drop(&mut self) {
+        let address = self.address.as_ptr();
+        // SAFETY: the allocation or the mapping is ours.
+        report("free device memory", unsafe {
+            match self.is_imported {
+                true => call_in!(&self.context, hipIpcCloseMemHandle(address)),
+                false => call_in!(&self.context, hipFree(address)),
+            }
+        });
+    }
+}
+
+/// Host memory that the device can reach.
+pub(crate) struct HostMemory {
+    context: Arc<Context>,
+    host: DevicePtr,
+    device: DevicePtr,
+    origin: Origin,
+}
+
+enum Origin {
+    /// `hipHostMalloc`.
+    Hip,
+    /// Registered with HIP. It holds the memory too, unless that is the caller's.
+    Registered(Option<PoolMemory<'static>>),
+}
+
+impl HostMemory {
+    /// Allocates from the pool of the CPU nearest to `gpu`, and where HIP likes if there is none.
+    pub(crate) fn allocate(
+        context: &Arc<Context>,
+        gpu: Option<PciAddress>,
+        bytes: usize,
+    ) -> Result<Self> {
+        check_size(bytes)?;
+        match gpu.map(|gpu| Self::allocate_near(context, gpu, bytes)) {
+            Some(Ok(memory)) => return Ok(memory),
+            Some(Err(error)) => tracing::debug!(%error, "cannot pin memory on the nearest CPU"),
+            None => {}
+        }
+        let (mut host, flags) = (null_mut(), hipHostMallocPortable | hipHostMallocMapped);
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipHostMalloc(&mut host, bytes, flags))? };
+        let host = allocated(host)?;
+        Ok(Self { context: context.clone(), host, device: host, origin: Origin::Hip })
+    }
+
+    fn allocate_near(context: &Arc<Context>, gpu: PciAddress, bytes: usize) -> Result<Self> {
+        let agents = AgentCache::global()?;
+        let pages = agents.allocate_host(agents.by_pci_address(gpu)?, bytes)?;
+        // HIP copies asynchronously only to and from memory that it has been told about.
+        // SAFETY: the registration keeps the pages until it ends.
+        let mut memory = unsafe { Self::register(context, pages.as_ptr(), bytes)? };
+        memory.origin = Origin::Registered(Some(pages));
+        Ok(memory)
+    }
+
+    /// # Safety
+    ///
+    /// `start` is valid for `bytes` until the result is dropped.
+    pub(crate) unsafe fn register(
+        context: &Arc<Context>,
+        start: NonNull<u8>,
+        bytes: usize,
+    ) -> Result<Self> {
+        let flags = hipHostRegisterPortable | hipHostRegisterMapped;
+        // SAFETY: the caller vouches for the range.
+        unsafe { call_in!(context, hipHostRegister(start.as_ptr().cast(), bytes, flags))? };
+        let host = DevicePtr::from_ptr(start.as_ptr());
+        let origin = Origin::Registered(None);
+        let mut memory = Self { context: context.clone(), host, device: host, origin };
+        let mut device = null_mut();
+        // SAFETY: the range is registered, and the pointer is to a local.
+        unsafe { call_in!(context, hipHostGetDevicePointer(&mut device, host.as_ptr(), 0))? };
+        memory.device = allocated(device)?;
+        Ok(memory)
+    }
+}
+
+// SAFETY: the pages are pinned and distinct, and those that we allocate are page-aligned.
+unsafe impl Memory for HostMemory {
+    fn address(&self) -> DevicePtr {
+        self.device
+    }
+
+    fn host_address(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.host.as_ptr())
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        let Self { context, host, origin, .. } = self;
+        // SAFETY: the allocation or the registration is ours. Both calls wait for the device.
+        report("release host memory", unsafe {
+            match origin {
+                Origin::Hip => call_in!(context, hipHostFree(host.as_ptr())),
+                // Pages that HIP still has registered must not be handed out again.
+                Origin::Registered(pages) => call_in!(context, hipHostUnregister(host.as_ptr()))
+                    .inspect_err(|_| std::mem::forget(pages.take())),
+            }
+        });
+    }
+}

@@ -1,0 +1,270 @@
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use gpu_core::{
+    DevicePtr, Error, ErrorKind, Event, EventKind, MemPool, Memory, PoolUsage, RawHandle, Result,
+    Sharing, Stream, downcast,
+};
+use hip_runtime_sys::*;
+use parking_lot::Mutex;
+
+use crate::address_range::location;
+use crate::context::{Context, call_in};
+use crate::error::{is_ready, report};
+use crate::event::RocmEvent;
+use crate::memory::{DeviceMemory, allocated, check_size, handle_bytes, not_importable};
+use crate::poll;
+use crate::stream::RocmStream;
+
+/// How long a trim waits for the frees that it has just passed on, which follow no work.
+const SETTLE: Duration = Duration::from_millis(50);
+
+pub(crate) struct RocmPool {
+    context: Arc<Context>,
+    raw: hipMemPool_t,
+    /// The user's release threshold, for a pool of ours. HIP's own stays at its maximum, because
+    /// below that it is reported to lose data. `None` for a pool that the driver owns.
+    threshold: Option<AtomicU64>,
+    ledger: Mutex<Ledger>,
+    /// HIP makes one descriptor for a pool, and leaves closing it to us.
+    descriptor: Mutex<Option<OwnedFd>>,
+}
+
+/// HIP hands a block straight back to the stream that allocated it, even while its free is pending
+/// on another stream. Such frees are kept here until their stream has reached them.
+#[derive(Default)]
+struct Ledger {
+    allocated_on: HashMap<DevicePtr, hipStream_t>,
+    held_frees: Vec<(DevicePtr, RocmEvent)>,
+}
+
+impl RocmPool {
+    fn wrap(context: &Arc<Context>, raw: hipMemPool_t, is_ours: bool) -> Self {
+        let threshold = is_ours.then(|| AtomicU64::new(u64::MAX));
+        let (ledger, descriptor) = Default::default();
+        Self { context: context.clone(), raw, threshold, ledger, descriptor }
+    }
+
+    pub(crate) fn create(context: &Arc<Context>, sharing: Sharing) -> Result<Self> {
+        let properties = hipMemPoolProps {
+            allocType: hipMemAllocationTypePinned,
+            handleTypes: match sharing {
+                Sharing::Exportable => hipMemHandleTypePosixFileDescriptor,
+                _ => hipMemHandleTypeNone,
+            },
+            location: location(context.ordinal),
+            ..Default::default()
+        };
+        let mut raw = hipMemPool_t::default();
+        // SAFETY: the pointers are to locals.
+        unsafe { call_in!(context, hipMemPoolCreate(&mut raw, &properties))? };
+        let pool = Self::wrap(context, raw, true);
+        pool.set(hipMemPoolAttrReleaseThreshold, u64::MAX)?;
+        pool.set(hipMemPoolReuseAllowInternalDependencies, 0)?;
+        // With this on, a wait for an event also unlocks blocks that were freed after the event.
+        pool.set(hipMemPoolReuseFollowEventDependencies, 0)?;
+        Ok(pool)
+    }
+
+    pub(crate) fn default_of(context: &Arc<Context>) -> Result<Self> {
+        let mut raw = hipMemPool_t::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipDeviceGetDefaultMemPool(&mut raw, context.ordinal))? };
+        Ok(Self::wrap(context, raw, false))
+    }
+
+    pub(crate) fn current_of(context: &Arc<Context>) -> Result<Self> {
+        let mut raw = hipMemPool_t::default();
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipDeviceGetMemPool(&mut raw, context.ordinal))? };
+        Ok(Self::wrap(context, raw, false))
+    }
+
+    /// # Safety
+    ///
+    /// `descriptor` came from [`MemPool::export`].
+    pub(crate) unsafe fn import(
+        context: &Arc<Context>,
+        descriptor: BorrowedFd<'_>,
+    ) -> Result<Self> {
+        let mut raw = hipMemPool_t::default();
+        let handle = std::ptr::without_provenance_mut(descriptor.as_raw_fd() as usize);
+        let kind = hipMemHandleTypePosixFileDescriptor;
+        // SAFETY: the caller vouches for the descriptor, which HIP takes cast to a pointer.
+        unsafe {
+            call_in!(context, hipMemPoolImportFromShareableHandle(&mut raw, handle, kind, 0))
+        }
+        .map_err(not_importable)?;
+        Ok(Self::wrap(context, raw, true))
+    }
+
+    /// Reads an attribute of 64 bits.
+    fn get(&self, attribute: hipMemPoolAttr) -> Result<u64> {
+        let mut value = 0_u64;
+        let pointer = (&raw mut value).cast();
+        // SAFETY: no attribute is larger than the local.
+        unsafe { call_in!(&self.context, hipMemPoolGetAttribute(self.raw, attribute, pointer))? };
+        Ok(value)
+    }
+
+    /// Sets an attribute of 64 bits, or clears one of 32.
+    fn set(&self, attribute: hipMemPoolAttr, mut value: u64) -> Result<()> {
+        let pointer = (&raw mut value).cast();
+        // SAFETY: no attribute is larger than the local.
+        unsafe { call_in!(&self.context, hipMemPoolSetAttribute(self.raw, attribute, pointer)) }
+    }
+
+    /// Gives HIP the held frees that their streams have reached.
+    fn pass_on_frees(&self, ledger: &mut Ledger) -> Result<()> {
+        let is_reached = |(_, event): &mut (_, RocmEvent)| matches!(event.is_complete(), Ok(true));
+        for (address, _) in ledger.held_frees.extract_if(.., is_reached) {
+            let stream = self.context.side_stream()?;
+            // SAFETY: the caller of `free` gave it up, and all its uses have finished.
+            unsafe { call_in!(&self.context, hipFreeAsync(address.as_ptr(), stream))? };
+        }
+        Ok(())
+    }
+}
+
+// SAFETY: HIP reuses a block only on the stream of its free or once the free has run, given the
+// ledger and the reuse attributes that `create` turns off.
+unsafe impl MemPool for RocmPool {
+    fn allocate(&self, stream: &dyn Stream, bytes: usize) -> Result<DevicePtr> {
+        check_size(bytes)?;
+        let stream = downcast::<RocmStream>(stream)?.raw;
+        let mut ledger = self.ledger.lock();
+        self.pass_on_frees(&mut ledger)?;
+        let mut address = null_mut();
+        // SAFETY: the pool and the stream are alive, and the pointer is to a local.
+        unsafe {
+            call_in!(&self.context, hipMallocFromPoolAsync(&mut address, bytes, self.raw, stream))?
+        };
+        let address = allocated(address)?;
+        ledger.allocated_on.insert(address, stream);
+        Ok(address)
+    }
+
+    unsafe fn free(&self, stream: &dyn Stream, address: DevicePtr) -> Result<()> {
+        let stream = downcast::<RocmStream>(stream)?;
+        if self.ledger.lock().allocated_on.remove(&address) == Some(stream.raw) {
+            // SAFETY: the caller gives it up.
+            return unsafe { call_in!(&self.context, hipFreeAsync(address.as_ptr(), stream.raw)) };
+        }
+        let reached = RocmEvent::new(&self.context, EventKind::Ordering)?;
+        reached.record_on(stream)?;
+        self.ledger.lock().held_frees.push((address, reached));
+        Ok(())
+    }
+
+    fn release_threshold(&self) -> Result<u64> {
+        match &self.threshold {
+            Some(threshold) => Ok(threshold.load(Relaxed)),
+            None => self.get(hipMemPoolAttrReleaseThreshold),
+        }
+    }
+
+    fn set_release_threshold(&self, bytes: u64) -> Result<()> {
+        match &self.threshold {
+            Some(threshold) => threshold.store(bytes, Relaxed),
+            None => self.set(hipMemPoolAttrReleaseThreshold, bytes)?,
+        }
+        Ok(())
+    }
+
+    fn trim(&self, keep: u64) -> Result<()> {
+        self.pass_on_frees(&mut self.ledger.lock())?;
+        if let Some(stream) = self.context.side_stream_if_made() {
+            let hip = &self.context.api.hip;
+            // SAFETY: the stream is alive.
+            let query = || is_ready(hip, "hipStreamQuery", unsafe { (hip.hipStreamQuery)(stream) });
+            poll::within(SETTLE, query)?;
+        }
+        // HIP counts only unused bytes against what it is told to keep.
+        let unused = keep.saturating_sub(self.get(hipMemPoolAttrUsedMemCurrent)?);
+        let unused = usize::try_from(unused).unwrap_or(usize::MAX);
+        // SAFETY: the pool is alive.
+        unsafe { call_in!(&self.context, hipMemPoolTrimTo(self.raw, unused)) }
+    }
+
+    fn usage(&self) -> Result<PoolUsage> {
+        self.pass_on_frees(&mut self.ledger.lock())?;
+        // Other threads can change the figures between the three reads.
+        let used = self.get(hipMemPoolAttrUsedMemCurrent)?;
+        let reserved = self.get(hipMemPoolAttrReservedMemCurrent)?.max(used);
+        Ok(PoolUsage::new(used, reserved, self.get(hipMemPoolAttrReservedMemHigh)?.max(reserved)))
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(self.raw.0)
+    }
+
+    fn export(&self) -> Result<OwnedFd> {
+        let mut slot = self.descriptor.lock();
+        let descriptor = match &mut *slot {
+            Some(descriptor) => descriptor,
+            None => slot.insert(self.make_descriptor()?),
+        };
+        descriptor.try_clone().map_err(|cause| Error::io("copy a pool's descriptor", cause))
+    }
+
+    unsafe fn export_allocation(&self, address: DevicePtr) -> Result<Vec<u8>> {
+        let mut data = hipMemPoolPtrExportData::default();
+        // SAFETY: the caller vouches for the allocation, and the pointer is to a local.
+        unsafe { call_in!(&self.context, hipMemPoolExportPointer(&mut data, address.as_ptr()))? };
+        Ok(data.reserved.into())
+    }
+
+    unsafe fn import_allocation(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
+        let mut data = hipMemPoolPtrExportData { reserved: handle_bytes("allocation", handle)? };
+        let mut address = null_mut();
+        // SAFETY: the caller vouches for the handle, and the pointers are to locals.
+        unsafe {
+            call_in!(&self.context, hipMemPoolImportPointer(&mut address, self.raw, &mut data))
+        }
+        .map_err(not_importable)?;
+        Ok(Box::new(DeviceMemory::adopt(&self.context, allocated(address)?)))
+    }
+}
+
+impl RocmPool {
+    fn make_descriptor(&self) -> Result<OwnedFd> {
+        let mut number: c_int = -1;
+        let (handle, kind) = ((&raw mut number).cast(), hipMemHandleTypePosixFileDescriptor);
+        // SAFETY: for this kind HIP writes one `int`.
+        unsafe {
+            call_in!(&self.context, hipMemPoolExportToShareableHandle(handle, self.raw, kind, 0))?
+        };
+        if number < 0 {
+            return Err(Error::new(ErrorKind::Io, "HIP cannot make a pool's file in /dev/shm"));
+        }
+        // HIP never removes the file, which it names after the pool's address. Importers need only
+        // the descriptor.
+        let file = std::path::PathBuf::from(format!("/dev/shm/{:p}", self.raw.0));
+        if std::fs::read_link(format!("/proc/self/fd/{number}")).is_ok_and(|target| target == file)
+        {
+            let removed = std::fs::remove_file(file).map_err(|cause| Error::io("unlink it", cause));
+            report("remove a pool's file", removed);
+        }
+        // SAFETY: HIP opened it for us, and this runs once for the pool.
+        Ok(unsafe { OwnedFd::from_raw_fd(number) })
+    }
+}
+
+impl Drop for RocmPool {
+    fn drop(&mut self) {
+        let mut ledger = std::mem::take(self.ledger.get_mut());
+        let reached = ledger.held_frees.iter().try_for_each(|(_, event)| event.synchronize());
+        report("free a pool's memory", reached.and_then(|()| self.pass_on_frees(&mut ledger)));
+        if self.threshold.is_some() {
+            // SAFETY: the pool is ours, and nothing is allocated from it.
+            report("destroy a pool", unsafe {
+                call_in!(&self.context, hipMemPoolDestroy(self.raw))
+            });
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A page that tells other processes which recordings of an event have completed.
+//!
+//! Recording number `n` owns slot `n % SLOTS`, and is complete once the slot holds `n` or more. Each
+//! has its own slot because recordings on different streams finish in any order. The page is an
+//! anonymous file that importers open through `/proc`, so it goes away with its last user.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use gpu_core::{Error, ErrorKind, Result};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::io::Errno;
+use rustix::mm::{MapFlags, ProtFlags};
+use rustix::process::{Pid, PidfdFlags};
+
+/// How many recordings can be pending before the next one waits.
+const SLOTS: usize = 510;
+const MAGIC: [u8; 8] = *b"gpuline1";
+const NAME: &str = "gpu-ipc-event";
+
+#[repr(C)]
+struct Page {
+    /// Tells this page from a later one behind the same process id and descriptor.
+    identity: AtomicU64,
+    latest: AtomicU64,
+    slots: [AtomicU64; SLOTS],
+}
+
+pub(crate) struct Timeline {
+    page: NonNull<Page>,
+    file: OwnedFd,
+    /// The process that records it, when that is another and the kernel can watch it.
+    producer: Option<OwnedFd>,
+    handle: [u8; 64],
+}
+
+// SAFETY: the page holds only atomics, and stays mapped while the timeline lives.
+unsafe impl Send for Timeline {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Timeline {}
+
+impl Timeline {
+    pub(crate) const BYTES: usize = size_of::<Page>();
+
+    pub(crate) fn create() -> Result<Self> {
+        let failed = |cause| Error::io("make an event's shared page", cause);
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = rustix::fs::memfd_create(NAME, flags).map_err(failed)?;
+        rustix::fs::ftruncate(&file, Self::BYTES as u64).map_err(failed)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW).map_err(failed)?;
+
+        let identity = RandomState::new().hash_one(file.as_raw_fd());
+        let words = [std::process::id().into(), file.as_raw_fd() as u64, identity];
+        let mut handle = [0; 64];
+        handle[..8].copy_from_slice(&MAGIC);
+        handle[8..32].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        let timeline = Self::map(file, None, handle, ProtFlags::READ | ProtFlags::WRITE)?;
+        timeline.page().identity.store(identity, Release);
+        Ok(timeline)
+    }
+
+    /// Whether `handle` came from [`Self::handle`].
+    pub(crate) fn recognises(handle: &[u8; 64]) -> bool {
+        handle.starts_with(&MAGIC)
+    }
+
+    pub(crate) fn open(handle: [u8; 64]) -> Result<Self> {
+        let word = |index: usize| u64::from_le_bytes(handle.as_chunks().0[index]);
+        let (process, descriptor, identity) = (word(1), word(2), word(3));
+        let gone = || {
+            Error::new(ErrorKind::InvalidHandle, "the exporting process no longer has the event")
+        };
+        let pid = i32::try_from(process).ok().and_then(Pid::from_raw).ok_or_else(gone)?;
+        let producer = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
+            Err(Errno::SRCH) => return Err(lost()),
+            producer => producer.ok(),
+        };
+        if has_exited(producer.as_ref()) {
+            return Err(lost());
+        }
+        let failed = |cause| match cause {
+            Errno::NOENT => gone(),
+            _ => Error::io(format!("open an event of process {process}"), cause),
+        };
+        // The descriptor may by now be something that opening would disturb, such as a pipe.
+        let path = format!("/proc/{process}/fd/{descriptor}");
+        let target = rustix::fs::readlink(&path, Vec::new()).map_err(failed)?;
+        if !target.to_bytes().starts_with(format!("/memfd:{NAME}").as_bytes()) {
+            return Err(gone());
+        }
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        let file = rustix::fs::open(&path, flags, Mode::empty()).map_err(failed)?;
+        if rustix::fs::fstat(&file).map_err(failed)?.st_size != Self::BYTES as i64 {
+            return Err(gone());
+        }
+        let timeline = Self::map(file, producer, handle, ProtFlags::READ)?;
+        if timeline.page().identity.load(Acquire) == identity { Ok(timeline) } else { Err(gone()) }
+    }
+
+    fn map(
+        file: OwnedFd,
+        producer: Option<OwnedFd>,
+        handle: [u8; 64],
+        access: ProtFlags,
+    ) -> Result<Self> {
+        let anywhere = std::ptr::null_mut();
+        // SAFETY: a new mapping replaces nothing.
+        let page =
+            unsafe { rustix::mm::mmap(anywhere, Self::BYTES, access, MapFlags::SHARED, &file, 0) }
+                .and_then(|page| NonNull::new(page.cast()).ok_or(Errno::NOMEM))
+                .map_err(|cause| Error::io("map an event's shared page", cause))?;
+        Ok(Self { page, file, producer, handle })
+    }
+
+    fn page(&self) -> &Page {
+        // SAFETY: the mapping lives as long as `self`, and any bytes are a valid `Page`.
+        unsafe { self.page.as_ref() }
+    }
+
+    pub(crate) fn handle(&self) -> [u8; 64] {
+        self.handle
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.page.cast()
+    }
+
+    /// The number of the latest recording; 0 before the first.
+    pub(crate) fn latest(&self) -> u64 {
+        self.page().latest.load(Acquire)
+    }
+
+    /// Makes `recording` the latest. Only the process that made the timeline may.
+    pub(crate) fn publish(&self, recording: u64) {
+        self.page().latest.store(recording, Release);
+    }
+
+    /// Where in the page `recording` must be written when it completes.
+    pub(crate) fn offset(recording: u64) -> usize {
+        std::mem::offset_of!(Page, slots) + recording as usize % SLOTS * size_of::<u64>()
+    }
+
+    /// The recording that last had `recording`'s slot, and must complete before it is used again.
+    pub(crate) fn predecessor(recording: u64) -> u64 {
+        recording.saturating_sub(SLOTS as u64)
+    }
+
+    pub(crate) fn has_reached(&self, recording: u64) -> Result<bool> {
+        let reached = || self.page().slots[recording as usize % SLOTS].load(Acquire) >= recording;
+        if reached() || !has_exited(self.producer.as_ref()) {
+            return Ok(reached());
+        }
+        // It may have completed just before its producer went.
+        if reached() { Ok(true) } else { Err(lost()) }
+    }
+}
+
+fn has_exited(process: Option<&OwnedFd>) -> bool {
+    process.is_some_and(|process| {
+        let mut watched = [PollFd::new(process, PollFlags::IN)];
+        rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
+    })
+}
+
+fn lost() -> Error {
+    Error::new(ErrorKind::PeerLost, "the process that records the event has exited")
+}
+
+impl Drop for Timeline {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing borrows it.
+        if let Err(cause) = unsafe { rustix::mm::munmap(self.page.as_ptr().cast(), Self::BYTES) } {
+            tracing::warn!(%cause, file = self.file.as_raw_fd(), "cannot unmap an event's page");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the device does when it reaches a recording.
+    fn complete(timeline: &Timeline, recording: u64) {
+        // SAFETY: the offset is that of a slot in the page.
+        let slot = unsafe {
+            timeline.start().add(Timeline::offset(recording)).cast::<AtomicU64>().as_ref()
+        };
+        slot.store(recording, Release);
+    }
+
+    #[test]
+    fn recordings_complete_in_any_order_and_stay_complete_when_their_slot_is_reused() {
+        let producer = Timeline::create().unwrap();
+        let consumer = Timeline::open(producer.handle()).unwrap();
+        assert!(consumer.has_reached(consumer.latest()).unwrap());
+        producer.publish(2);
+        complete(&producer, 2);
+        assert!(consumer.has_reached(consumer.latest()).unwrap());
+        assert!(!consumer.has_reached(1).unwrap());
+
+        let again = 2 + SLOTS as u64;
+        assert_eq!(Timeline::predecessor(again), 2);
+        assert!(!consumer.has_reached(again).unwrap());
+        complete(&producer, again);
+        assert!(consumer.has_reached(again).unwrap() && consumer.has_reached(2).unwrap());
+    }
+
+    #[test]
+    fn a_handle_does_not_open_a_later_event_behind_the_same_descriptor() {
+        let stale = Timeline::create().unwrap().handle();
+        let _later = Timeline::create().unwrap();
+        assert_eq!(Timeline::open(stale).err().unwrap().kind(), ErrorKind::InvalidHandle);
+    }
+}

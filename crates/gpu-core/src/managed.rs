@@ -10,7 +10,7 @@ pub enum Attachment<'a> {
     Global,
     /// The host at any time; no stream.
     Host,
-    /// This stream; the host while this stream is idle.
+    /// This stream, which is also the one that attaches it; the host while it is idle.
     Stream(&'a dyn Stream),
 }
 

@@ -29,7 +29,8 @@ impl PoolUsage {
 /// # Safety
 ///
 /// Allocations behave as [`Memory`]'s do. Freed bytes are handed out again only in a way that
-/// orders their new use after the free, and never by making one stream wait for another.
+/// orders their new use after the free. A pool from [`create_pool`](crate::Device::create_pool)
+/// never does so by making one stream wait for another.
 pub unsafe trait MemPool: Any + Send + Sync {
     /// Allocates `bytes`, not 0, for work that is ordered after this point of `stream`. Does not
     /// wait for the stream.

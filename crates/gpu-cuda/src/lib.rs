@@ -1,1 +1,26 @@
 //! The GPU contract on NVIDIA's CUDA driver.
+//!
+//! The driver (12.0 or newer) and NVRTC are loaded at run time, so building needs no SDK. Each
+//! device works in its primary context, which it shares with the CUDA runtime and the libraries
+//! built on that.
+//!
+//! Applications reach this backend through `gpu-runtime`, as `cuda:0`.
+
+mod address_range;
+mod api;
+mod backend;
+mod compiler;
+mod context;
+mod device;
+mod error;
+mod event;
+mod graph;
+mod info;
+mod managed;
+mod memory;
+mod module;
+mod numa;
+mod pool;
+mod stream;
+
+pub use backend::CudaBackend;

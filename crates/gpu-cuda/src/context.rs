@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use cudarc::driver::sys::{CUcontext, CUdevice};
+use gpu_core::{DeviceInfo, ErrorKind, Result};
+
+use crate::api::{Driver, output};
+use crate::error::Status;
+
+/// A device's primary context, which every object of the device keeps alive.
+pub(crate) struct Context {
+    pub(crate) driver: &'static Driver,
+    pub(crate) device: CUdevice,
+    pub(crate) raw: Handle<CUcontext>,
+    pub(crate) info: DeviceInfo,
+}
+
+/// A driver handle, which any thread may use.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle<T>(pub(crate) T);
+
+// SAFETY: the driver is thread-safe, and nothing here dereferences its handles.
+unsafe impl<T> Send for Handle<*mut T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+impl Context {
+    pub(crate) fn retain(
+        driver: &'static Driver,
+        device: CUdevice,
+        info: DeviceInfo,
+    ) -> Result<Arc<Self>> {
+        // SAFETY: the output is a handle.
+        let raw =
+            unsafe { output(|out| (driver.cuDevicePrimaryCtxRetain)(out, device).check(driver))? };
+        Ok(Arc::new(Self { driver, device, raw: Handle(raw), info }))
+    }
+
+    /// Runs `call` with this context current, and then puts back the one that was.
+    ///
+    /// Other libraries change the current context, so it is asked for every time.
+    #[inline]
+    pub(crate) fn status(&self, call: impl FnOnce(&Driver) -> Status) -> Status {
+        let driver = self.driver;
+        let mut found = std::ptr::null_mut();
+        // SAFETY: `found` is writable, and both contexts are live or null.
+        unsafe {
+            let mut status = (driver.cuCtxGetCurrent)(&mut found);
+            if status == Status::SUCCESS && found != self.raw.0 {
+                status = (driver.cuCtxSetCurrent)(self.raw.0);
+            }
+            if status != Status::SUCCESS {
+                return status;
+            }
+            status = call(driver);
+            if found != self.raw.0 {
+                // The call has had its effect, so its status is the one to report.
+                let _ = (driver.cuCtxSetCurrent)(found);
+            }
+            status
+        }
+    }
+
+    #[inline]
+    pub(crate) fn call(&self, call: impl FnOnce(&Driver) -> Status) -> Result<()> {
+        self.status(call).check(self.driver)
+    }
+
+    /// Makes a call that writes a value through a pointer.
+    ///
+    /// # Safety
+    ///
+    /// All zeroes is a valid `T`.
+    #[inline]
+    pub(crate) unsafe fn get<T>(&self, call: impl FnOnce(&Driver, *mut T) -> Status) -> Result<T> {
+        // SAFETY: the caller says so.
+        unsafe { output(|out| self.call(|driver| call(driver, out))) }
+    }
+
+    /// Makes a call from `Drop`, where a failure has nowhere to go but the log.
+    pub(crate) fn destroy(&self, what: &str, call: impl FnOnce(&Driver) -> Status) {
+        match self.call(call) {
+            Err(error) if error.kind() != ErrorKind::DeviceLost => {
+                tracing::warn!(device = %self.info, %error, "cannot destroy {what}");
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: pairs with the retain, and no object is left.
+        let status = unsafe { (self.driver.cuDevicePrimaryCtxRelease_v2)(self.device) };
+        if let Err(error) = status.check(self.driver) {
+            tracing::warn!(device = %self.info, %error, "cannot release the primary context");
+        }
+    }
+}

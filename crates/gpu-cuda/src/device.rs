@@ -1,0 +1,145 @@
+use std::any::Any;
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use gpu_core::{
+    AddressRange, Attachment, Device, DeviceInfo, Event, EventKind, Graph, IpcEvent, ManagedBuffer,
+    MemPool, Memory, MemoryInfo, Module, Node, Priority, RawHandle, Result, Sharing, Stream,
+};
+
+use crate::address_range::CudaAddressRange;
+use crate::context::Context;
+use crate::error::Status;
+use crate::event::CudaEvent;
+use crate::graph::CudaGraph;
+use crate::managed::CudaManaged;
+use crate::memory::CudaMemory;
+use crate::module::CudaModule;
+use crate::pool::CudaPool;
+use crate::stream::CudaStream;
+
+pub(crate) struct CudaDevice {
+    pub(crate) context: Arc<Context>,
+}
+
+// SAFETY: each method is the driver's call of the same meaning.
+unsafe impl Device for CudaDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.context.info
+    }
+
+    fn memory_info(&self) -> Result<MemoryInfo> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both are writable.
+        self.context.call(|cu| unsafe { (cu.cuMemGetInfo_v2)(&mut free, &mut total) })?;
+        Ok(MemoryInfo::new(free as u64, total as u64))
+    }
+
+    fn create_stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::new(&self.context, priority)?))
+    }
+
+    fn create_event(&self, kind: EventKind) -> Result<Box<dyn Event>> {
+        Ok(Box::new(CudaEvent::new(&self.context, kind)?))
+    }
+
+    fn allocate(&self, bytes: usize, sharing: Sharing) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(CudaMemory::device(&self.context, bytes, sharing)?))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(CudaMemory::pinned(&self.context, bytes)?))
+    }
+
+    unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>> {
+        // SAFETY: the caller trusts the image.
+        Ok(Box::new(unsafe { CudaModule::load(&self.context, image)? }))
+    }
+
+    fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
+        Ok(Box::new(CudaPool::new(&self.context, sharing)?))
+    }
+
+    fn default_pool(&self) -> Result<Box<dyn MemPool>> {
+        Ok(Box::new(CudaPool::of_driver(
+            &self.context,
+            self.context.driver.cuDeviceGetDefaultMemPool,
+        )?))
+    }
+
+    fn current_pool(&self) -> Result<Box<dyn MemPool>> {
+        Ok(Box::new(CudaPool::of_driver(&self.context, self.context.driver.cuDeviceGetMemPool)?))
+    }
+
+    fn allocate_managed(
+        &self,
+        bytes: usize,
+        attachment: Attachment<'_>,
+    ) -> Result<Box<dyn ManagedBuffer>> {
+        Ok(Box::new(CudaManaged::new(&self.context, bytes, attachment)?))
+    }
+
+    unsafe fn register_host(&self, start: NonNull<u8>, bytes: usize) -> Result<Box<dyn Memory>> {
+        // SAFETY: the caller keeps the memory valid.
+        Ok(Box::new(unsafe { CudaMemory::register(&self.context, start, bytes)? }))
+    }
+
+    fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        Ok(Box::new(CudaAddressRange::new(&self.context, bytes)?))
+    }
+
+    fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {
+        Ok(Box::new(CudaEvent::shared(&self.context)?))
+    }
+
+    unsafe fn import_event(&self, handle: &[u8]) -> Result<Box<dyn IpcEvent>> {
+        // SAFETY: the caller vouches for the handle.
+        Ok(Box::new(unsafe { CudaEvent::import(&self.context, handle)? }))
+    }
+
+    unsafe fn import_memory(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
+        // SAFETY: the caller vouches for the handle.
+        Ok(Box::new(unsafe { CudaMemory::import(&self.context, handle)? }))
+    }
+
+    unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {
+        // SAFETY: the caller vouches for the descriptor.
+        Ok(Box::new(unsafe { CudaPool::import(&self.context, descriptor)? }))
+    }
+
+    unsafe fn create_graph(&self, nodes: &[Node<'_>]) -> Result<Box<dyn Graph>> {
+        // SAFETY: the caller vouches for the nodes.
+        Ok(Box::new(unsafe { CudaGraph::new(&self.context, nodes)? }))
+    }
+
+    fn connect_peer(&self, peer: &dyn Device) -> Result<bool> {
+        let Some(Self { context: peer }) = (peer as &dyn Any).downcast_ref() else {
+            return Ok(false);
+        };
+        let context = &self.context;
+        // SAFETY: the output is an integer.
+        let direct = context.device != peer.device
+            && unsafe {
+                context
+                    .get(|cu, out| (cu.cuDeviceCanAccessPeer)(out, context.device, peer.device))?
+            } != 0;
+        // Without a direct path the driver stages peer copies itself.
+        if direct {
+            // SAFETY: the peer's context is live.
+            match context.status(|cu| unsafe { (cu.cuCtxEnablePeerAccess)(peer.raw.0, 0) }) {
+                Status::PEER_ACCESS_ALREADY_ENABLED => {}
+                status => status.check(context.driver)?,
+            }
+        }
+        Ok(true)
+    }
+
+    unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::wrap(&self.context, stream, false)))
+    }
+
+    unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::wrap(&self.context, stream, true)))
+    }
+}

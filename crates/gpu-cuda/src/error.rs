@@ -1,0 +1,74 @@
+use std::ffi::{CStr, c_char, c_uint};
+
+use gpu_core::{Error, ErrorKind, Result};
+
+use crate::api::Driver;
+
+/// A `CUresult`, which may be one that this build has never heard of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+#[must_use]
+pub(crate) struct Status(c_uint);
+
+impl Status {
+    pub(crate) const SUCCESS: Self = Self(0);
+    pub(crate) const INVALID_VALUE: Self = Self(1);
+    pub(crate) const INVALID_DEVICE: Self = Self(101);
+    pub(crate) const UNSUPPORTED_PTX_VERSION: Self = Self(222);
+    pub(crate) const NOT_READY: Self = Self(600);
+    pub(crate) const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
+    pub(crate) const NOT_SUPPORTED: Self = Self(801);
+
+    #[inline]
+    pub(crate) fn check(self, driver: &Driver) -> Result<()> {
+        match self {
+            Self::SUCCESS => Ok(()),
+            _ => Err(self.error_as(driver, self.kind(), str::to_owned)),
+        }
+    }
+
+    pub(crate) fn kind(self) -> ErrorKind {
+        match self.0 {
+            1 | 400 | 712 => ErrorKind::InvalidArgument,
+            2 => ErrorKind::OutOfMemory,
+            200 | 209 | 218 | 221 | 222 | 300 => ErrorKind::InvalidImage,
+            500 => ErrorKind::UnknownSymbol,
+            701 | 720 => ErrorKind::LaunchLimit,
+            801 => ErrorKind::Unsupported,
+            900..=908 => ErrorKind::NotCapturable,
+            // The context is unusable after each of these.
+            4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 => ErrorKind::DeviceLost,
+            _ => ErrorKind::Driver,
+        }
+    }
+
+    /// An error of `kind`, whose message `describe` makes from the driver's own.
+    #[cold]
+    pub(crate) fn error_as(
+        self,
+        driver: &Driver,
+        kind: ErrorKind,
+        describe: impl FnOnce(&str) -> String,
+    ) -> Error {
+        let text = |get: unsafe extern "C" fn(Self, *mut *const c_char) -> Self| {
+            let mut text = std::ptr::null();
+            // SAFETY: on success the driver gives a static C string.
+            unsafe {
+                (get(self, &mut text) == Self::SUCCESS && !text.is_null())
+                    .then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+            }
+        };
+        let cause = text(driver.cuGetErrorString).unwrap_or("an unknown failure".into());
+        let name = text(driver.cuGetErrorName).unwrap_or("CUDA_ERROR".into());
+        Error::new(kind, describe(&cause)).with_vendor_code(self.0.into(), name)
+    }
+}
+
+/// Gives `error` another kind, unless it says that the device is lost or out of memory.
+pub(crate) fn reclassify(error: Error, kind: ErrorKind, what: &str) -> Error {
+    match (error.kind(), error.vendor_code()) {
+        (ErrorKind::DeviceLost | ErrorKind::OutOfMemory, _) | (_, None) => error,
+        (_, Some(vendor)) => Error::new(kind, format!("{what}: {}", error.message()))
+            .with_vendor_code(vendor.code, &vendor.name),
+    }
+}

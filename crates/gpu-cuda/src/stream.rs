@@ -1,0 +1,252 @@
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
+use gpu_core::{
+    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, Pattern,
+    Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
+};
+use smallvec::SmallVec;
+
+use crate::api::BatchAttributes;
+use crate::context::{Context, Handle};
+use crate::device::CudaDevice;
+use crate::event::CudaEvent;
+use crate::graph::{CudaGraph, CudaRecording};
+use crate::module::CudaKernel;
+
+/// The driver puts small copies from ordinary memory into the command stream itself, which is
+/// quicker than any DMA and never waits for the stream.
+pub(crate) const INLINE_WRITE_BYTES: usize = 16 << 10;
+
+pub(crate) struct CudaStream {
+    context: Arc<Context>,
+    raw: Handle<CUstream>,
+    owned: bool,
+}
+
+impl CudaStream {
+    pub(crate) fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
+        let (mut least, mut greatest) = (0, 0);
+        // SAFETY: both are writable.
+        unsafe { context.call(|cu| (cu.cuCtxGetStreamPriorityRange)(&mut least, &mut greatest))? };
+        let priority = match priority {
+            Priority::Low => least,
+            Priority::High => greatest,
+            _ => 0,
+        };
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the output is a handle.
+        let raw = unsafe {
+            context.get(|cu, out| (cu.cuStreamCreateWithPriority)(out, flags, priority))?
+        };
+        Ok(Self::wrap(context, RawHandle::from_ptr(raw), true))
+    }
+
+    pub(crate) fn wrap(context: &Arc<Context>, raw: RawHandle, owned: bool) -> Self {
+        Self { context: context.clone(), raw: Handle(raw.as_ptr().cast()), owned }
+    }
+
+    #[inline]
+    pub(crate) fn handle(stream: &dyn Stream) -> Result<CUstream> {
+        Ok(downcast::<Self>(stream)?.raw.0)
+    }
+}
+
+/// The array of pointers that the driver takes a launch's arguments as.
+#[inline]
+pub(crate) fn argument_pointers(launch: &Launch<'_>) -> SmallVec<[*mut c_void; 32]> {
+    launch.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect()
+}
+
+unsafe extern "C" fn run_host_function(data: *mut c_void) {
+    // SAFETY: `host_function` made this box, and the driver calls back once.
+    unsafe { Box::from_raw(data.cast::<HostFunction>())() }
+}
+
+// SAFETY: CUDA streams keep these promises.
+unsafe impl Stream for CudaStream {
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let function = downcast::<CudaKernel>(launch.kernel)?.raw.0;
+        let mut pointers = argument_pointers(launch);
+        let (arguments, shared, stream) = (pointers.as_mut_ptr(), launch.shared_memory, self.raw.0);
+        let (Dim3 { x, y, z }, block) = (launch.grid, launch.block);
+        // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
+        self.context.call(|cu| unsafe {
+            if launch.cooperative {
+                (cu.cuLaunchCooperativeKernel)(
+                    function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,
+                )
+            } else {
+                (cu.cuLaunchKernel)(
+                    function,
+                    x,
+                    y,
+                    z,
+                    block.x,
+                    block.y,
+                    block.z,
+                    shared,
+                    stream,
+                    arguments,
+                    null_mut(),
+                )
+            }
+        })
+    }
+
+    unsafe fn copy(&self, copy: Transfer) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        self.context.call(|cu| unsafe {
+            (cu.cuMemcpyAsync)(copy.destination.0, copy.source.0, copy.bytes, self.raw.0)
+        })
+    }
+
+    unsafe fn fill(&self, fill: Fill) -> Result<()> {
+        let (to, count, stream) = (fill.destination.0, fill.count, self.raw.0);
+        // SAFETY: the caller vouches for the range.
+        self.context.call(|cu| unsafe {
+            match fill.pattern {
+                Pattern::U8(value) => (cu.cuMemsetD8Async)(to, value, count, stream),
+                Pattern::U16(value) => (cu.cuMemsetD16Async)(to, value, count, stream),
+                Pattern::U32(value) => (cu.cuMemsetD32Async)(to, value, count, stream),
+            }
+        })
+    }
+
+    fn record(&self, event: &dyn Event) -> Result<()> {
+        let event = CudaEvent::handle(event)?;
+        // SAFETY: both handles are live.
+        self.context.call(|cu| unsafe { (cu.cuEventRecord)(event, self.raw.0) })
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let event = CudaEvent::handle(event)?;
+        // SAFETY: both handles are live.
+        self.context.call(|cu| unsafe { (cu.cuStreamWaitEvent)(self.raw.0, event, 0) })
+    }
+
+    fn host_function(&self, function: HostFunction) -> Result<()> {
+        let data = Box::into_raw(Box::new(function));
+        // SAFETY: the callback takes the box over; if it is not enqueued, we take it back.
+        unsafe {
+            self.context
+                .call(|cu| (cu.cuLaunchHostFunc)(self.raw.0, Some(run_host_function), data.cast()))
+                .inspect_err(|_| drop(Box::from_raw(data)))
+        }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: the handle is live.
+        self.context.call(|cu| unsafe { (cu.cuStreamSynchronize)(self.raw.0) })
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(self.raw.0)
+    }
+
+    unsafe fn write(&self, destination: DevicePtr, source: &[u8]) -> Result<()> {
+        // If `source` were pinned, the driver would read it later. The stack never is.
+        let mut bounce = [MaybeUninit::<u8>::uninit(); INLINE_WRITE_BYTES];
+        let Some(bounce) = bounce.get_mut(..source.len()) else {
+            return Err(Error::new(ErrorKind::InvalidArgument, "too large for an inline write"));
+        };
+        let bounce = bounce.as_mut_ptr().cast::<u8>();
+        // SAFETY: the bounce buffer fits the source, and the caller vouches for the destination.
+        self.context.call(|cu| unsafe {
+            bounce.copy_from_nonoverlapping(source.as_ptr(), source.len());
+            (cu.cuMemcpyHtoDAsync_v2)(destination.0, bounce.cast(), source.len(), self.raw.0)
+        })
+    }
+
+    unsafe fn copy_2d(&self, copy: Transfer2d) -> Result<()> {
+        // The driver's pitches are 31 bits wide.
+        if copy.source_pitch.max(copy.destination_pitch) > i32::MAX as usize {
+            // SAFETY: the caller vouches for every row.
+            return copy.each_row().try_for_each(|row| unsafe { self.copy(row) });
+        }
+        let copy = CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: null(),
+            srcDevice: copy.row.source.0,
+            srcArray: null_mut(),
+            srcPitch: copy.source_pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: null_mut(),
+            dstDevice: copy.row.destination.0,
+            dstArray: null_mut(),
+            dstPitch: copy.destination_pitch,
+            WidthInBytes: copy.row.bytes,
+            Height: copy.rows,
+        };
+        // SAFETY: the caller vouches for every row.
+        self.context.call(|cu| unsafe { (cu.cuMemcpy2DAsync_v2)(&copy, self.raw.0) })
+    }
+
+    unsafe fn copy_batch(&self, copies: &[Transfer]) -> Result<()> {
+        // The driver refuses batches on its legacy stream, whose handles are 0 and 1.
+        let (Some(batch), 2..) = (self.context.driver.cuMemcpyBatchAsync_v2, self.raw.0.addr())
+        else {
+            // SAFETY: the caller vouches for each.
+            return copies.iter().try_for_each(|&copy| unsafe { self.copy(copy) });
+        };
+        let to: Vec<_> = copies.iter().map(|copy| copy.destination.0).collect();
+        let from: Vec<_> = copies.iter().map(|copy| copy.source.0).collect();
+        let bytes: Vec<_> = copies.iter().map(|copy| copy.bytes).collect();
+        let attributes = BatchAttributes::STREAM_ORDERED;
+        // SAFETY: the arrays have one length, and the caller vouches for each copy.
+        self.context.call(|_| unsafe {
+            batch(
+                to.as_ptr(),
+                from.as_ptr(),
+                bytes.as_ptr(),
+                copies.len(),
+                &attributes,
+                &0,
+                1,
+                self.raw.0,
+            )
+        })
+    }
+
+    unsafe fn copy_from_peer(&self, peer: &dyn Device, copy: Transfer) -> Result<()> {
+        let (here, there) = (self.context.raw.0, downcast::<CudaDevice>(peer)?.context.raw.0);
+        // SAFETY: the caller vouches for both ranges.
+        self.context.call(|cu| unsafe {
+            (cu.cuMemcpyPeerAsync)(
+                copy.destination.0,
+                here,
+                copy.source.0,
+                there,
+                copy.bytes,
+                self.raw.0,
+            )
+        })
+    }
+
+    unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
+        let graph = downcast::<CudaGraph>(graph)?.executable.0;
+        // SAFETY: the caller vouches for the graph.
+        self.context.call(|cu| unsafe { (cu.cuGraphLaunch)(graph, self.raw.0) })
+    }
+
+    unsafe fn record_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+        // SAFETY: the caller has the stream to itself.
+        Ok(Box::new(unsafe { CudaRecording::new(&self.context, self.raw.0, enqueue)? }))
+    }
+}
+
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        if self.owned {
+            // SAFETY: the stream is ours, and the driver lets its work finish.
+            self.context.destroy("a stream", |cu| unsafe { (cu.cuStreamDestroy_v2)(self.raw.0) });
+        }
+    }
+}

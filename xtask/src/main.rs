@@ -1,3 +1,37 @@
-//! The workspace's chores.
+//! The workspace's chores, run as `cargo xtask COMMAND`. Each command has its own file.
 
-fn main() {}
+mod cargo;
+mod check_abi;
+mod downloads;
+mod process;
+mod sim;
+mod test_backend;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// The workspace's chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs the conformance suite on one backend.
+    TestBackend(test_backend::Arguments),
+    /// Runs a command with AMD's real libraries over our simulated driver.
+    Sim(sim::Arguments),
+    /// Checks our HIP and HSA declarations against AMD's headers.
+    CheckAbi,
+}
+
+fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    let result = match Task::parse() {
+        Task::TestBackend(arguments) => test_backend::run(&arguments),
+        Task::Sim(arguments) => sim::run(&arguments),
+        Task::CheckAbi => check_abi::run().map(done),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

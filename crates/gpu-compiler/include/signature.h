@@ -45,7 +45,11 @@ __device__ constexpr __words<sizeof...(_A) + 1> __describe(void (*)(_A...)) {
 __device__ constexpr __words<1> __describe(const void*) { return {{1}}; }
 }
 
-#ifndef __GPU_ENTRY_POINT
+// An entry point takes a kernel's address, so there what stands for a missing one must exist.
+#ifdef __GPU_ENTRY_POINT
+#define __GPU_ABSENT(_N) inline ::__gpu::__absent _N;
+#else
+#define __GPU_ABSENT(_N) extern ::__gpu::__absent _N;
 #define __GPU_ENTRY_POINT(_I, ...)
 #endif
 #ifdef __CUDACC_RTC__

@@ -53,7 +53,7 @@ impl Questions {
                 guess.namespaces.iter().flat_map(|n| ["namespace ", n, "{"]).collect();
             let _ = writeln!(
                 self.text,
-                "{opening} namespace __gpu_otherwise {{ extern ::__gpu::__absent {}; }} \
+                "{opening} namespace __gpu_otherwise {{ __GPU_ABSENT({}) }} \
                  using namespace __gpu_otherwise; {}",
                 guess.name,
                 "}".repeat(guess.namespaces.len()),

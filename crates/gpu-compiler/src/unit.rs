@@ -69,9 +69,9 @@ impl<'a> Unit<'a> {
         if has_computed_includes {
             // Only the compiler knows which file a macro names, so it gets to search.
             let folders = source.folder.iter().chain(&source.include_dirs);
-            request
-                .options
-                .extend(folders.map(|dir| format!("-I{}", Path::new(".").join(dir).display())));
+            let folders =
+                folders.filter_map(|dir| std::path::absolute(Path::new(".").join(dir)).ok());
+            request.options.extend(folders.map(|dir| format!("-I{}", dir.display())));
             for (name, _) in source.headers.iter().filter(|(name, _)| is_plain(name)) {
                 let place = Place::Memory(tidy(Path::new(name)));
                 if let Some(at) = files.iter().position(|file| file.place == place) {

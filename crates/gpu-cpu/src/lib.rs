@@ -1,1 +1,44 @@
 //! The GPU contract on the host's cores.
+//!
+//! Kernels are the same CUDA-dialect source that GPUs run, compiled by the system's C++ compiler.
+//! Streams are real threads, so a program that orders its work wrongly can fail here as it would
+//! on a GPU.
+//!
+//! ```
+//! use gpu_core::Backend;
+//! use gpu_cpu::{CpuBackend, CpuConfig};
+//!
+//! let mut config = CpuConfig::default();
+//! config.memory_limit = Some(64 << 20);
+//! let device = CpuBackend::with_config(config).open(0)?;
+//! assert_eq!(device.memory_info()?.free, 64 << 20);
+//! # Ok::<(), gpu_core::Error>(())
+//! ```
+
+mod abi;
+mod backend;
+mod block;
+mod capacity;
+mod command;
+mod compiler;
+mod config;
+mod device;
+mod elf;
+mod event;
+mod extents;
+mod fiber;
+mod grid;
+mod ipc_event;
+mod managed;
+mod mapping;
+mod memory;
+mod module;
+mod pool;
+mod queue;
+mod shared_file;
+mod stream;
+#[doc(hidden)]
+pub mod twin;
+
+pub use backend::CpuBackend;
+pub use config::CpuConfig;

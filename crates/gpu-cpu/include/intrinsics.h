@@ -1,0 +1,75 @@
+// Bit, integer, conversion and memory intrinsics.
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __popcll(__gpu::u64 x) { return __builtin_popcountll(x); }
+inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __ffsll(long long x) { return __builtin_ffsll(x); }
+inline unsigned __brev(unsigned x) {
+    x = (x & 0x55555555) << 1 | (x >> 1 & 0x55555555);
+    x = (x & 0x33333333) << 2 | (x >> 2 & 0x33333333);
+    return __builtin_bswap32((x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f));
+}
+inline __gpu::u64 __brevll(__gpu::u64 x) { return __gpu::u64(__brev(x)) << 32 | __brev(x >> 32); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+    const __gpu::u64 bytes = __gpu::u64(high) << 32 | low;
+    unsigned picked = 0;
+    for (int at = 0; at < 4; ++at) picked |= (bytes >> 8 * (selector >> 4 * at & 7) & 0xff) << 8 * at;
+    return picked;
+}
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) {
+    return (__gpu::u64(high) << 32 | low) << min(by, 32u) >> 32;
+}
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) {
+    return (__gpu::u64(high) << 32 | low) >> min(by, 32u);
+}
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return __funnelshift_lc(low, high, by & 31); }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) { return __funnelshift_rc(low, high, by & 31); }
+
+inline int __mulhi(int x, int y) { return (long long)x * y >> 32; }
+inline unsigned __umulhi(unsigned x, unsigned y) { return __gpu::u64(x) * y >> 32; }
+inline long long __mul64hi(long long x, long long y) { return (__int128)x * y >> 64; }
+inline __gpu::u64 __umul64hi(__gpu::u64 x, __gpu::u64 y) { return (unsigned __int128)x * y >> 64; }
+inline int __mul24(int x, int y) { return (long long)(int(unsigned(x) << 8) >> 8) * (int(unsigned(y) << 8) >> 8); }
+inline unsigned __umul24(unsigned x, unsigned y) { return (x & 0xffffff) * (y & 0xffffff); }
+inline int __hadd(int x, int y) { return ((long long)x + y) >> 1; }
+inline int __rhadd(int x, int y) { return ((long long)x + y + 1) >> 1; }
+inline unsigned __uhadd(unsigned x, unsigned y) { return (__gpu::u64(x) + y) >> 1; }
+inline unsigned __urhadd(unsigned x, unsigned y) { return (__gpu::u64(x) + y + 1) >> 1; }
+inline unsigned __sad(int x, int y, unsigned sum) { return unsigned(max(x, y)) - min(x, y) + sum; }
+inline unsigned __usad(unsigned x, unsigned y, unsigned sum) { return max(x, y) - min(x, y) + sum; }
+
+#define __GPU_BITS(name, To, From) inline To name(From x) { return __gpu::bits_as<To>(x); }
+__GPU_BITS(__float_as_int, int, float)
+__GPU_BITS(__float_as_uint, unsigned, float)
+__GPU_BITS(__int_as_float, float, int)
+__GPU_BITS(__uint_as_float, float, unsigned)
+__GPU_BITS(__double_as_longlong, long long, double)
+__GPU_BITS(__longlong_as_double, double, long long)
+inline int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
+inline int __double2loint(double x) { return __double_as_longlong(x); }
+inline double __hiloint2double(int high, int low) { return __longlong_as_double(__gpu::u64(high) << 32 | unsigned(low)); }
+
+namespace __gpu {
+template <class To> inline To saturate(double x) {
+    constexpr bool is_signed = To(-1) < 0;
+    constexpr To highest = ~0ull >> (64 - 8 * sizeof(To) + is_signed), lowest = ~highest;
+    return x != x ? 0 : x <= double(lowest) ? lowest : x >= double(highest) ? highest : To(x);
+}
+}
+#define __GPU_CONVERT(from, From, to, To) \
+    inline To __##from##2##to##_rn(From x) { return __gpu::saturate<To>(rint(x)); } \
+    inline To __##from##2##to##_rz(From x) { return __gpu::saturate<To>(x); } \
+    inline To __##from##2##to##_ru(From x) { return __gpu::saturate<To>(ceil(x)); } \
+    inline To __##from##2##to##_rd(From x) { return __gpu::saturate<To>(floor(x)); } \
+    inline From __##to##2##from##_rn(To x) { return x; }
+#define __GPU_CONVERSIONS(T) \
+    __GPU_CONVERT(T, T, int, int) \
+    __GPU_CONVERT(T, T, uint, unsigned) \
+    __GPU_CONVERT(T, T, ll, long long) \
+    __GPU_CONVERT(T, T, ull, unsigned long long)
+__GPU_CONVERSIONS(float)
+__GPU_CONVERSIONS(double)
+inline float __double2float_rn(double x) { return x; }
+
+template <class T> inline T __ldg(const T* address) { return *address; }

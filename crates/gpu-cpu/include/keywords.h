@@ -1,0 +1,45 @@
+// The dialect's keywords, and the C library that kernels may use without including it.
+
+// libstdc++'s special functions would double the time of a small compilation.
+#define _GLIBCXX_BITS_SPECFUN_H 1
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#define __assert_fail __gpu_assert_fail
+#include <assert.h>
+extern "C" int printf(const char*, ...);
+
+#define __GPU_CPU__ 1
+#define __CUDACC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 2
+#ifndef __CUDA_ARCH__
+#define __CUDA_ARCH__ 800
+#endif
+
+// The visibility is what tells a kernel from other functions in the compiled file.
+#define __global__ __attribute__((visibility("protected")))
+#define __device__
+#define __host__
+#define __constant__ __attribute__((used))
+#define __managed__
+#define __grid_constant__
+// A block runs on one host thread from start to end.
+#define __shared__ thread_local
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __maxnreg__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+
+namespace __gpu {
+using u64 = unsigned long long;
+
+template <class To, class From> inline To bits_as(const From& from) {
+    To to{};
+    __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+}
+}

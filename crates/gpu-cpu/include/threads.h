@@ -1,0 +1,170 @@
+// Runs a block's threads, and hands control to the scheduler when one must wait.
+// The structs here and in src/abi.rs must agree.
+
+constexpr int warpSize = __GPU_WARP_SIZE;
+// Nothing takes these variables' addresses, so the optimiser keeps them in registers.
+static __thread uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace __gpu {
+enum class Reason : unsigned { barrier, warp, converge, pause, fault };
+
+struct Wait {
+    Reason reason;
+    unsigned thread;
+    u64 mask, value;
+    const void* data;
+};
+
+struct Run {
+    uint3 grid, block, index;
+    unsigned first, end;
+    const char* arguments;
+    unsigned* grid_barrier;
+    void (*suspend)(void* fiber, Wait*);
+};
+
+struct Entry {
+    void (*run)(const Run*, void* fiber);
+    const unsigned* sizes;
+    unsigned count;
+};
+
+static __thread const Run* current;
+static __thread void* current_fiber;
+static __thread bool has_waited;
+
+inline unsigned thread_rank() {
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
+__attribute__((noinline)) static Wait wait(Reason reason, u64 mask, u64 value, const void* data = 0) {
+    Wait wait{reason, thread_rank(), mask, value, data};
+    const uint3 thread = threadIdx;
+    void* const fiber = current_fiber;
+    current->suspend(fiber, &wait);
+    threadIdx = thread;
+    current_fiber = fiber;
+    has_waited = true;
+    return wait;
+}
+
+[[noreturn]] inline void fault(const char* cause) {
+    for (;;) wait(Reason::fault, 0, 0, cause);
+}
+
+// Threads run back to back until one waits; the scheduler gives the rest to another fiber. For a
+// kernel that never waits, the optimiser drops `has_waited` and is left with a plain loop. The
+// masks change no value: they prove that a thread's global index cannot wrap, so it vectorises.
+template <unsigned block_mask, class Body>
+inline void each_thread(const Run* run, void* fiber, Body body) {
+    current = run;
+    current_fiber = fiber;
+    gridDim = run->grid;
+    blockDim = {run->block.x & 0x7ff, run->block.y, run->block.z};
+    blockIdx = {run->index.x & block_mask, run->index.y, run->index.z};
+    has_waited = false;
+    const unsigned width = blockDim.x, end = run->end;
+    for (unsigned next = run->first; next < end;) {
+        const unsigned row = next < width ? 0 : next / width, start = row * width;
+        const int from = (next - start) & 0x7ff, to = (end - start < width ? end - start : width) & 0x7ff;
+        threadIdx.y = row < blockDim.y ? row : row % blockDim.y;
+        threadIdx.z = row < blockDim.y ? 0 : row / blockDim.y;
+        for (int x = from; x < to; ++x) {
+            threadIdx.x = x;
+            body();
+            if (has_waited) return;
+        }
+        next = start + width;
+    }
+}
+
+template <class T> inline T next_argument(const char*& bytes) {
+    union Slot { Slot() {} ~Slot() {} T value; } slot;
+    __builtin_memcpy((void*)&slot.value, bytes, sizeof(T));
+    bytes += sizeof(T);
+    return slot.value;
+}
+
+// Braces make a constructor's arguments evaluate in order, which a function's need not.
+struct InOrder {
+    template <class F, class... A> InOrder(F function, A... arguments) { function(arguments...); }
+};
+
+template <class... A>
+__attribute__((noinline, noclone)) void run_by_call(const Run* run, void* fiber, void (*kernel)(A...)) {
+    const char* bytes = run->arguments;
+    InOrder{[=](A... a) { each_thread<~0u>(run, fiber, [&] { kernel(a...); }); }, next_argument<A>(bytes)...};
+}
+
+// Masked stores are what lets `if (i < n)` vectorise. Older x86 processors run by call instead.
+#ifdef __x86_64__
+#define __GPU_VECTOR_UNIT __attribute__((target("avx2")))
+inline bool has_vector_unit() { return __builtin_cpu_supports("avx2"); }
+#else
+#define __GPU_VECTOR_UNIT
+inline bool has_vector_unit() { return true; }
+#endif
+
+template <auto kernel, class = decltype(kernel)> struct EntryOf {
+    static constexpr Entry entry{};
+};
+
+template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...) noexcept> : EntryOf<kernel, void (*)(A...)> {};
+
+template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...)> {
+    static constexpr unsigned small_grid = 0xfffff, sizes[] = {sizeof(A)..., 0};
+
+    __GPU_VECTOR_UNIT __attribute__((flatten)) static void run_inline(const Run* run, void* fiber) {
+        const char* bytes = run->arguments;
+        InOrder{[=](A... a) { each_thread<small_grid>(run, fiber, [&] { kernel(a...); }); },
+                next_argument<A>(bytes)...};
+    }
+
+    static void run(const Run* run, void* fiber) {
+        if (run->index.x <= small_grid && has_vector_unit()) run_inline(run, fiber);
+        else run_by_call<A...>(run, fiber, kernel);
+    }
+
+    static constexpr Entry entry{run, sizes, sizeof...(A)};
+};
+
+template <class Address> struct Listed {
+    Address kernel;
+    Entry entry;
+};
+}
+
+#define __GPU_ENTRY_POINT(index, ...) \
+    extern "C" { \
+    __attribute__((used)) __gpu::Listed<decltype(__VA_ARGS__)> __gpu_entry_##index{ \
+        __VA_ARGS__, __gpu::EntryOf<__VA_ARGS__>::entry}; \
+    }
+
+// The loader checks this, and finds everything else relative to it.
+extern "C" __attribute__((visibility("default"))) const unsigned __gpu_abi[2] = {1, warpSize};
+
+inline void __syncthreads() { __gpu::wait(__gpu::Reason::barrier, 0, 0); }
+inline int __syncthreads_count(int vote) { return __gpu::wait(__gpu::Reason::barrier, 0, vote != 0).value; }
+inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) != 0; }
+inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
+inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
+inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void __threadfence_system() { __threadfence(); }
+inline void __nanosleep(unsigned) { __gpu::wait(__gpu::Reason::pause, 0, 0); }
+[[noreturn]] inline void __trap() { __gpu::fault("it called __trap()"); }
+
+// Nanoseconds, as a GPU at 1 GHz would count. <time.h> would take names that kernels may want.
+extern "C" int __gpu_clock_gettime(int clock, long* time) __asm__("clock_gettime");
+inline long long clock64() {
+    long time[2];
+    __gpu_clock_gettime(1, time);
+    return time[0] * 1000000000ll + time[1];
+}
+extern "C" long clock() noexcept;
+
+extern "C" __attribute__((cold)) inline void
+__gpu_assert_fail(const char* condition, const char* file, unsigned line, const char*) noexcept {
+    char cause[512];
+    __builtin_snprintf(cause, sizeof cause, "%s:%u: assertion `%s` failed", file, line, condition);
+    __gpu::fault(cause);
+}

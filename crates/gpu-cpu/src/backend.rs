@@ -1,0 +1,103 @@
+use std::sync::Arc;
+
+use gpu_core::{Backend, Capability, Compiler, Device, DeviceInfo, Error, ErrorKind, Result, Uuid};
+
+use crate::compiler::{self, CpuCompiler};
+use crate::device::CpuDevice;
+use crate::{CpuConfig, abi, capacity, grid};
+
+/// The backend called `cpu`. Every [`open`](Backend::open) gives an independent device, with its
+/// own memory limit, pools and faults.
+#[derive(Clone, Debug)]
+pub struct CpuBackend {
+    config: Result<CpuConfig>,
+}
+
+impl CpuBackend {
+    /// A backend configured by the environment variables that [`CpuConfig`] lists. A bad value is
+    /// reported by [`devices`](Backend::devices) and [`open`](Backend::open).
+    pub fn new() -> Self {
+        let lookup = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        Self { config: CpuConfig::from_variables(lookup) }
+    }
+
+    /// A backend that ignores the environment.
+    pub fn with_config(config: CpuConfig) -> Self {
+        Self { config: config.checked() }
+    }
+}
+
+impl Default for CpuBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Backend for CpuBackend {
+    fn name(&self) -> &str {
+        "cpu"
+    }
+
+    fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        let config = self.config.clone()?;
+        Ok((0..config.devices).map(|index| describe(&config, index)).collect())
+    }
+
+    fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
+        let config = self.config.clone()?;
+        if index >= config.devices {
+            let present: Vec<_> = (0..config.devices).map(|index| format!("cpu:{index}")).collect();
+            let message = format!("there is no cpu:{index}. Present: {}", present.join(", "));
+            return Err(Error::new(ErrorKind::UnknownDevice, message));
+        }
+        Ok(Arc::new(CpuDevice::new(describe(&config, index), config.jitter)))
+    }
+
+    fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {
+        Ok(CpuCompiler::new(architecture).map(|compiler| Box::new(compiler) as _))
+    }
+}
+
+fn describe(config: &CpuConfig, index: usize) -> DeviceInfo {
+    use Capability::*;
+    let mut info = DeviceInfo::new("cpu", index);
+    info.name = processor_name().into();
+    info.architecture = compiler::architecture(config.warp_size).into();
+    let mut uuid = *b"gpu-cpu device \0";
+    uuid[15] = index as u8;
+    info.uuid = Some(Uuid(uuid));
+    info.total_memory = config.memory_limit.unwrap_or_else(capacity::host_memory);
+    info.multiprocessors = grid::cores() as u32;
+    info.warp_size = config.warp_size;
+    info.limits.shared_memory_per_block = abi::DYNAMIC_SHARED_BYTES;
+    info.limits.inline_write_bytes = 4 << 10;
+    info.limits.virtual_memory_granule = 64 << 10;
+    info.driver_version = concat!("gpu-cpu ", env!("CARGO_PKG_VERSION")).into();
+    info.capabilities = FromIterator::from_iter([
+        MemoryPools,
+        PoolExport,
+        ManagedMemory,
+        IpcEvents,
+        IpcMemory,
+        VirtualMemory,
+        CooperativeLaunch,
+        Occupancy,
+        ModuleGlobals,
+        HostRegistration,
+        ForeignStreams,
+        HostAddressable,
+    ]);
+    info.capabilities.set(ConcurrentManagedAccess, config.concurrent_managed_access);
+    info.is_host = true;
+    info
+}
+
+fn processor_name() -> &'static str {
+    static NAME: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+        let cpus = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+        model
+            .map_or(format!("{} processor", std::env::consts::ARCH), |(_, name)| name.trim().into())
+    });
+    &NAME
+}

@@ -1,0 +1,95 @@
+//! What a stream's thread does.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use gpu_core::{
+    DevicePtr, Error, ErrorKind, Fill, HostFunction, Pattern, Result, Transfer, Transfer2d,
+};
+use smallvec::SmallVec;
+
+use crate::device::Context;
+use crate::grid::Grid;
+use crate::ipc_event::{Generation, Signal};
+use crate::managed::Holder;
+use crate::queue::Queue;
+
+/// An operation whose addresses whoever enqueued it has vouched for.
+pub(crate) enum Command {
+    Launch(Grid),
+    Copy(Transfer2d),
+    CopyBatch(Vec<Transfer>),
+    Write(DevicePtr, SmallVec<[u8; 128]>),
+    Fill(Fill),
+    Call(HostFunction),
+    Stamp(Arc<OnceLock<Instant>>),
+    Wait(Arc<Queue>, u64),
+    Signal(Signal),
+    WaitForSignal(Generation),
+    Attach(DevicePtr, Holder),
+}
+
+impl Command {
+    pub(crate) fn touches_memory(&self) -> bool {
+        use Command::*;
+        matches!(self, Launch(_) | Copy(_) | CopyBatch(_) | Write(..) | Fill(_))
+    }
+
+    pub(crate) fn run(self, context: &Context) -> Result<()> {
+        let copy = |Transfer { source, destination, bytes, .. }| {
+            let (source, destination) = (context.reach(source), context.reach(destination));
+            // SAFETY: the stream's caller keeps both ranges alive and free of races.
+            unsafe { std::ptr::copy(source.as_ptr::<u8>(), destination.as_ptr(), bytes) }
+        };
+        match self {
+            // SAFETY: the stream's caller vouched for the kernel and its arguments.
+            Self::Launch(grid) => unsafe { grid.run() }.map_err(|fault| context.lose(fault))?,
+            Self::Copy(rows) => rows.each_row().for_each(copy),
+            Self::CopyBatch(transfers) => transfers.into_iter().for_each(copy),
+            Self::Write(destination, bytes) => {
+                copy(Transfer::new(DevicePtr::from_ptr(bytes.as_ptr()), destination, bytes.len()));
+            }
+            Self::Fill(Fill { destination, pattern, count, .. }) => {
+                let start = context.reach(destination);
+                // SAFETY: the stream's caller keeps the range alive, aligned and free of races.
+                unsafe {
+                    match pattern {
+                        Pattern::U8(value) => fill(start, value, count),
+                        Pattern::U16(value) => fill(start, value, count),
+                        Pattern::U32(value) => fill(start, value, count),
+                    }
+                }
+            }
+            // It should not unwind, but if it did, the stream's waiters would hang.
+            Self::Call(function) => catch_unwind(AssertUnwindSafe(function)).map_err(|_| {
+                Error::new(ErrorKind::HostFunctionPanicked, "a host function panicked")
+            })?,
+            Self::Stamp(time) => drop(time.set(Instant::now())),
+            Self::Wait(queue, position) => queue.wait_for(position)?,
+            Self::Signal(signal) => signal.succeed(),
+            Self::WaitForSignal(generation) => generation.wait()?,
+            Self::Attach(buffer, holder) => {
+                context.turnstile.iter().for_each(|turnstile| turnstile.hand_to(buffer, holder));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Doubles what is written, which is as quick in a debug build as in an optimised one.
+///
+/// # Safety
+///
+/// `start` is valid for writing `count` values.
+unsafe fn fill<T: Copy>(start: DevicePtr, value: T, count: usize) {
+    const CACHED_VALUES: usize = 4096;
+    let (start, mut written) = (start.as_ptr::<T>(), 0);
+    while written < count {
+        let step = written.clamp(1, CACHED_VALUES).min(count - written);
+        let source = if written == 0 { &raw const value } else { start.cast_const() };
+        // SAFETY: `step` values are at `source`, and fit after those written.
+        unsafe { source.cast::<u8>().copy_to(start.add(written).cast(), step * size_of::<T>()) };
+        written += step;
+    }
+}

@@ -1,0 +1,170 @@
+//! Compiles kernels with the system's C++ compiler.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
+
+use crate::abi::DYNAMIC_SHARED_BYTES;
+use crate::elf::{self, Contents};
+
+const PRELUDE: &str = concat!(
+    include_str!("../include/keywords.h"),
+    include_str!("../include/vectors.h"),
+    include_str!("../include/threads.h"),
+    include_str!("../include/warp.h"),
+    include_str!("../include/atomics.h"),
+    include_str!("../include/maths.h"),
+    include_str!("../include/intrinsics.h"),
+);
+
+/// Nothing here depends on the compiling machine's processor, so that bundles travel. Without
+/// contraction, results do not depend on the running machine's either.
+const COMPILE: &str = "-c -std=c++17 -O3 -pipe -fPIC -w -Wno-narrowing -fvisibility=hidden \
+    -fno-semantic-interposition -fno-exceptions -fno-rtti -fno-threadsafe-statics -fsigned-char \
+    -fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=off \
+    -fstack-clash-protection -fno-asynchronous-unwind-tables -fdiagnostics-color=never -Iinclude";
+const LINK: &str = "-shared -Wl,-z,defs,-z,noexecstack,-Bsymbolic,--as-needed";
+/// Options for NVIDIA's compiler that only permit something, so that ignoring them is right.
+const IGNORED: [&str; 3] = ["--use_fast_math", "-use_fast_math", "--expt-relaxed-constexpr"];
+
+pub(crate) fn architecture(warp_size: u32) -> &'static str {
+    if warp_size == 64 { "cpu-warp64" } else { "cpu" }
+}
+
+pub(crate) struct CpuCompiler {
+    warp_size: u32,
+    candidates: Vec<PathBuf>,
+}
+
+impl CpuCompiler {
+    pub(crate) fn new(name: &str) -> Option<Self> {
+        let warp_size = [32, 64].into_iter().find(|&size| architecture(size) == name)?;
+        let candidates = match std::env::var_os("GPU_CXX").filter(|program| !program.is_empty()) {
+            Some(program) => vec![program.into()],
+            None => ["g++", "c++", "clang++"].map(PathBuf::from).into(),
+        };
+        Some(Self { warp_size, candidates })
+    }
+
+    fn unavailable(&self, cause: impl std::fmt::Display) -> Error {
+        let tried: Vec<_> = self.candidates.iter().map(|path| path.to_string_lossy()).collect();
+        let message = format!(
+            "the CPU backend needs a C++ compiler. Tried {}: {cause}. \
+             Install g++ or clang++, or set GPU_CXX to where one is",
+            tried.join(", ")
+        );
+        Error::new(ErrorKind::CompilerUnavailable, message)
+    }
+
+    /// Runs the compiler in `folder`, and gives its log and the file `output`.
+    fn run<'a>(
+        &self,
+        folder: &Path,
+        arguments: impl Iterator<Item = &'a str>,
+        output: &str,
+    ) -> Result<(String, Vec<u8>)> {
+        let program = CompilerFile::program(self.candidates.clone());
+        let program = program.ok_or_else(|| self.unavailable("not found"))?;
+        let mut command =
+            Command::new(std::path::absolute(program.path()).map_err(|e| self.unavailable(e))?);
+        command.args(arguments).args(["-o", output]).current_dir(folder).env("LC_ALL", "C");
+        let ran = command.stdin(Stdio::null()).output().map_err(|cause| self.unavailable(cause))?;
+        let log = String::from_utf8_lossy(&ran.stderr).into_owned();
+        match std::fs::read(folder.join(output)) {
+            Ok(made) if ran.status.success() => Ok((log, made)),
+            _ if log.trim().is_empty() => {
+                Err(self.unavailable(format!("it made nothing ({})", ran.status)))
+            }
+            _ => Err(Error::new(ErrorKind::Compile, log)),
+        }
+    }
+}
+
+impl Compiler for CpuCompiler {
+    fn architecture(&self) -> &str {
+        architecture(self.warp_size)
+    }
+
+    fn identity(&self) -> Option<String> {
+        let program = CompilerFile::program(self.candidates.clone())?;
+        Some(format!("{} {} {COMPILE} {LINK}", std::env::consts::ARCH, program.identity()))
+    }
+
+    fn prelude(&self) -> &str {
+        PRELUDE
+    }
+
+    /// It has the standard headers, whose names have no folder and are not a vendor's.
+    fn has_header(&self, name: &str) -> bool {
+        let vendors = ["cu", "hip", "device_", "vector_", "math_", "builtin_", "cooperative_"];
+        !vendors.iter().any(|prefix| name.starts_with(prefix))
+    }
+
+    fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
+        let folder = tempfile::Builder::new().prefix("gpu-cpu-").tempdir();
+        let folder =
+            folder.map_err(|cause| Error::io("make a temporary folder to compile in", cause))?;
+        let folder = folder.path();
+        write(&folder.join("unit.cpp"), &request.text)?;
+        for header in &request.headers {
+            write(&folder.join("include").join(&header.name), &header.text)?;
+        }
+        let warp_size = format!("-D__GPU_WARP_SIZE={}", self.warp_size);
+        let options = request.options.iter().map(String::as_str).filter(|o| !IGNORED.contains(o));
+        let arguments = COMPILE.split(' ').chain(options).chain([&warp_size, "unit.cpp"]);
+        let (log, object) = self.run(folder, arguments, "unit.o")?;
+
+        let mut inputs = vec!["unit.o"];
+        if let arrays @ [_, ..] = &*elf::dynamic_shared_arrays(&object)? {
+            write(&folder.join("shared.s"), &dynamic_shared_memory(arrays))?;
+            inputs.push("shared.s");
+        }
+        let (_, code) = self.run(folder, LINK.split(' ').chain(inputs), "unit.so")?;
+
+        let Contents { mut entries, kernels, .. } = Contents::read(&code)?;
+        entries.sort_by_key(|entry| entry.index);
+        let mut compiled = Compiled::new(code);
+        let instantiated =
+            entries.iter().filter(|entry| entry.index < request.instantiations.len());
+        compiled.instantiated = instantiated.map(|entry| entry.kernel.clone()).collect();
+        if compiled.instantiated.len() != request.instantiations.len() {
+            let message = format!("not all of {:?} are kernels", request.instantiations);
+            return Err(Error::new(ErrorKind::Compile, message));
+        }
+        // A `static` kernel has no mark of its own, so it is known only by its entry.
+        compiled.kernels = entries.into_iter().map(|entry| entry.kernel).chain(kernels).collect();
+        compiled.log = log;
+        Ok(compiled)
+    }
+}
+
+/// Assembly that puts all `extern __shared__` arrays at one thread-local address, as a GPU does.
+fn dynamic_shared_memory(arrays: &[String]) -> String {
+    let mut text = String::from(".section .tbss,\"awT\",%nobits\n.balign 1024\n");
+    for name in arrays {
+        let _ = writeln!(text, ".globl {name}\n.hidden {name}\n.type {name},%tls_object\n{name}:");
+    }
+    text + &format!(".zero {DYNAMIC_SHARED_BYTES}\n")
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = made.and_then(|()| std::fs::write(path, text));
+    written.map_err(|cause| Error::io(format_args!("write {}", path.display()), cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_compiler_says_what_was_tried_and_what_to_install() {
+        let compiler = CpuCompiler { warp_size: 32, candidates: vec!["absent++".into()] };
+        let error = compiler.compile(&CompileRequest::default()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::CompilerUnavailable);
+        assert!(error.message().contains("absent++") && error.message().contains("Install g++"));
+        assert_eq!(compiler.identity(), None);
+    }
+}

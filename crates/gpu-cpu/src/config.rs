@@ -1,0 +1,116 @@
+use std::str::FromStr;
+
+use gpu_core::{Error, ErrorKind, Result};
+
+const MAX_DEVICES: usize = 64;
+
+/// What the CPU backend's devices are like. Most settings are for testing programs that are meant
+/// for GPUs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CpuConfig {
+    /// How many devices there are, from 1 (the default) to 64. They share the host's cores.
+    /// `GPU_CPU_DEVICES` sets it.
+    pub devices: usize,
+    /// The bytes of memory that each device has; by default, the host's. `GPU_CPU_MEMORY` sets it.
+    pub memory_limit: Option<u64>,
+    /// Threads in a warp: 32 (the default) or 64. `GPU_CPU_WARP_SIZE` sets it.
+    pub warp_size: u32,
+    /// Whether the host may touch managed memory while kernels run, as it may by default. If not,
+    /// a host access that breaks the [`Attachment`](gpu_core::Attachment) rule faults, and kernels
+    /// reach managed memory only through addresses in their arguments. `GPU_CPU_MANAGED` sets it,
+    /// to `concurrent` or `exclusive`.
+    pub concurrent_managed_access: bool,
+    /// The seed of random delays before streams' operations, which bring out ordering bugs.
+    /// `GPU_CPU_JITTER` sets it.
+    pub jitter: Option<u64>,
+}
+
+impl Default for CpuConfig {
+    fn default() -> Self {
+        Self {
+            devices: 1,
+            memory_limit: None,
+            warp_size: 32,
+            concurrent_managed_access: true,
+            jitter: None,
+        }
+    }
+}
+
+impl CpuConfig {
+    pub(crate) fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let text =
+            |name| lookup(name).map(|text| text.trim().to_lowercase()).filter(|t| !t.is_empty());
+        let default = Self::default();
+        let config = Self {
+            devices: number("GPU_CPU_DEVICES", text)?.unwrap_or(default.devices),
+            memory_limit: number("GPU_CPU_MEMORY", text)?,
+            warp_size: number("GPU_CPU_WARP_SIZE", text)?.unwrap_or(default.warp_size),
+            concurrent_managed_access: match text("GPU_CPU_MANAGED").as_deref() {
+                None | Some("concurrent") => true,
+                Some("exclusive") => false,
+                Some(other) => {
+                    return Err(bad("GPU_CPU_MANAGED", other, "`concurrent` or `exclusive`"));
+                }
+            },
+            jitter: number("GPU_CPU_JITTER", text)?,
+        };
+        config.checked()
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        if !(1..=MAX_DEVICES).contains(&self.devices) {
+            Err(bad("the device count (GPU_CPU_DEVICES)", self.devices, "from 1 to 64"))
+        } else if !matches!(self.warp_size, 32 | 64) {
+            Err(bad("the warp size (GPU_CPU_WARP_SIZE)", self.warp_size, "32 or 64"))
+        } else {
+            Ok(self)
+        }
+    }
+}
+
+fn number<'a, T: FromStr>(
+    name: &'a str,
+    text: impl Fn(&'a str) -> Option<String>,
+) -> Result<Option<T>> {
+    text(name).map(|text| text.parse().map_err(|_| bad(name, text, "a whole number"))).transpose()
+}
+
+fn bad(setting: &str, value: impl std::fmt::Display, expected: &str) -> Error {
+    Error::new(
+        ErrorKind::InvalidArgument,
+        format!("{setting} is `{value}`, but must be {expected}"),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str) -> Result<CpuConfig> {
+        CpuConfig::from_variables(|asked| (asked == name).then(|| value.into()))
+    }
+
+    #[test]
+    fn variables_ignore_case_and_spaces() {
+        assert!(!with("GPU_CPU_MANAGED", " Exclusive ").unwrap().concurrent_managed_access);
+        assert_eq!(with("GPU_CPU_MEMORY", "4096\n").unwrap().memory_limit, Some(4096));
+        assert_eq!(with("GPU_CPU_DEVICES", "").unwrap(), CpuConfig::default());
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_variable() {
+        for (name, value) in [
+            ("GPU_CPU_DEVICES", "0"),
+            ("GPU_CPU_MEMORY", "-1"),
+            ("GPU_CPU_WARP_SIZE", "48"),
+            ("GPU_CPU_MANAGED", "yes"),
+            ("GPU_CPU_JITTER", "on"),
+        ] {
+            let error = with(name, value).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+            assert!(error.message().contains(name) && error.message().contains(value), "{error}");
+        }
+    }
+}

@@ -1,0 +1,204 @@
+use std::any::Any;
+use std::os::fd::BorrowedFd;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+
+use gpu_core::{
+    AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
+    EventKind, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Priority, RawHandle,
+    Result, Sharing, Stream,
+};
+use parking_lot::Mutex;
+
+use crate::capacity::{Capacity, host_memory};
+use crate::event::CpuEvent;
+use crate::ipc_event::CpuIpcEvent;
+use crate::managed::{CpuManagedBuffer, Turnstile};
+use crate::memory::{CpuAddressRange, CpuMemory};
+use crate::module::CpuModule;
+use crate::pool::{CpuPool, ImportedPool, Pool};
+use crate::shared_file::SharedFile;
+use crate::stream::CpuStream;
+
+/// What a device's objects share.
+pub(crate) struct Context {
+    pub(crate) info: DeviceInfo,
+    pub(crate) jitter: Option<u64>,
+    /// Bounds pinned and managed memory.
+    pub(crate) host_capacity: Arc<Capacity>,
+    /// Present when the host may not touch managed memory while kernels run.
+    pub(crate) turnstile: Option<Turnstile>,
+    pools: Mutex<Vec<Weak<Pool>>>,
+    streams_made: AtomicU64,
+    loss: OnceLock<Error>,
+}
+
+impl Context {
+    /// Fails with the first fault, once there has been one.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.loss.get().map_or(Ok(()), |loss| Err(loss.clone()))
+    }
+
+    pub(crate) fn lose(&self, fault: Error) -> Error {
+        self.loss
+            .get_or_init(|| Error::new(ErrorKind::DeviceLost, fault.message()).on(&self.info))
+            .clone()
+    }
+
+    /// Where a stream finds the memory at `address`.
+    pub(crate) fn reach(&self, address: DevicePtr) -> DevicePtr {
+        self.turnstile.as_ref().map_or(address, |turnstile| turnstile.translate(address))
+    }
+
+    pub(crate) fn next_stream_id(&self) -> u64 {
+        self.streams_made.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn apply_release_thresholds(&self) {
+        self.pools
+            .lock()
+            .retain(|pool| pool.upgrade().inspect(|pool| pool.apply_threshold()).is_some());
+    }
+
+    fn register(&self, pool: Pool) -> Arc<Pool> {
+        let (pool, mut pools) = (Arc::new(pool), self.pools.lock());
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(&pool));
+        pool
+    }
+}
+
+pub(crate) struct CpuDevice {
+    context: Arc<Context>,
+    capacity: Arc<Capacity>,
+    default_pool: Arc<Pool>,
+}
+
+impl CpuDevice {
+    pub(crate) fn new(info: DeviceInfo, jitter: Option<u64>) -> Self {
+        let capacity = Capacity::new(info.total_memory);
+        let takes_turns = !info.capabilities.has(Capability::ConcurrentManagedAccess);
+        let context = Arc::new(Context {
+            info,
+            jitter,
+            host_capacity: Capacity::new(host_memory()),
+            turnstile: takes_turns.then(Turnstile::default),
+            pools: Mutex::default(),
+            streams_made: AtomicU64::new(0),
+            loss: OnceLock::new(),
+        });
+        let default_pool = context.register(Pool::private(&capacity, 0));
+        Self { context, capacity, default_pool }
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Makes an object, unless the device is lost.
+    fn make<T>(&self, make: impl FnOnce() -> Result<T>) -> Result<Box<T>> {
+        self.context
+            .check()
+            .and_then(|()| make())
+            .map(Box::new)
+            .map_err(|error| error.on(self.info()))
+    }
+}
+
+// SAFETY: each object documents how it keeps its own part of the contract.
+unsafe impl Device for CpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.context.info
+    }
+
+    fn memory_info(&self) -> Result<MemoryInfo> {
+        Ok(self.capacity.info())
+    }
+
+    fn create_stream(&self, _: Priority) -> Result<Box<dyn Stream>> {
+        Ok(self.make(|| Ok(CpuStream::new(&self.context)))?)
+    }
+
+    fn create_event(&self, kind: EventKind) -> Result<Box<dyn Event>> {
+        Ok(self.make(|| Ok(CpuEvent::new(kind)))?)
+    }
+
+    fn allocate(&self, bytes: usize, sharing: Sharing) -> Result<Box<dyn Memory>> {
+        Ok(self.make(|| CpuMemory::device(&self.capacity, bytes, sharing))?)
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(self.make(|| CpuMemory::pinned(&self.context.host_capacity, bytes))?)
+    }
+
+    unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>> {
+        // SAFETY: the caller trusts the image.
+        Ok(self.make(|| unsafe { CpuModule::load(image, Some(self.info().warp_size)) })?)
+    }
+
+    fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
+        Ok(self.make(|| Ok(CpuPool(self.context.register(Pool::new(&self.capacity, sharing)?))))?)
+    }
+
+    fn default_pool(&self) -> Result<Box<dyn MemPool>> {
+        Ok(Box::new(CpuPool(self.default_pool.clone())))
+    }
+
+    fn current_pool(&self) -> Result<Box<dyn MemPool>> {
+        self.default_pool()
+    }
+
+    fn allocate_managed(
+        &self,
+        bytes: usize,
+        attachment: Attachment<'_>,
+    ) -> Result<Box<dyn ManagedBuffer>> {
+        Ok(self.make(|| CpuManagedBuffer::new(&self.context, bytes, attachment))?)
+    }
+
+    unsafe fn register_host(&self, start: NonNull<u8>, _: usize) -> Result<Box<dyn Memory>> {
+        Ok(self.make(|| Ok(CpuMemory::registered(start)))?)
+    }
+
+    fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes))?)
+    }
+
+    fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {
+        Ok(self.make(CpuIpcEvent::create)?)
+    }
+
+    unsafe fn import_event(&self, handle: &[u8]) -> Result<Box<dyn IpcEvent>> {
+        Ok(self.make(|| CpuIpcEvent::import(handle))?)
+    }
+
+    unsafe fn import_memory(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(self.make(|| CpuMemory::imported(&SharedFile::open(handle)?, 0, bytes))?)
+    }
+
+    unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {
+        Ok(self.make(|| ImportedPool::open(descriptor))?)
+    }
+
+    fn connect_peer(&self, peer: &dyn Device) -> Result<bool> {
+        Ok((peer as &dyn Any).is::<Self>())
+    }
+
+    unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
+        // SAFETY: the caller's rule is the callee's.
+        Ok(self.make(|| not_null(stream).map(|raw| unsafe { CpuStream::from_raw(raw, false) }))?)
+    }
+
+    unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
+        // SAFETY: the caller's rule is the callee's.
+        Ok(self.make(|| not_null(stream).map(|raw| unsafe { CpuStream::from_raw(raw, true) }))?)
+    }
+}
+
+fn not_null(stream: RawHandle) -> Result<RawHandle> {
+    match stream.as_ptr().is_null() {
+        true => Err(Error::new(ErrorKind::InvalidArgument, "the CPU backend has no null stream")),
+        false => Ok(stream),
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads the files that the C++ compiler makes.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gpu_core::{Error, ErrorKind, Result};
+use object::elf::{SHF_WRITE, STT_FUNC, STT_OBJECT, STT_TLS, STV_PROTECTED};
+use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSymbol, RelocationTarget};
+
+use crate::abi;
+
+const HOST: Architecture =
+    if cfg!(target_arch = "x86_64") { Architecture::X86_64 } else { Architecture::Aarch64 };
+
+/// What a compiled library holds. Addresses are relative to where it is loaded.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) warp_size: u32,
+    pub(crate) anchor: u64,
+    pub(crate) entries: Vec<Entry>,
+    /// Every function that is marked `__global__`, with or without an entry.
+    pub(crate) kernels: Vec<String>,
+    pub(crate) variables: HashMap<String, Range<u64>>,
+    pub(crate) prints: bool,
+}
+
+/// An [`abi::Listed`] kernel.
+pub(crate) struct Entry {
+    pub(crate) index: usize,
+    pub(crate) address: u64,
+    pub(crate) kernel: String,
+}
+
+impl Contents {
+    pub(crate) fn read(image: &[u8]) -> Result<Self> {
+        let file = parse(image)?;
+        let anchor = file.symbols().find(|symbol| symbol.name() == Ok(abi::ANCHOR));
+        let Some((anchor, word)) = anchor.and_then(|s| Some((s.address(), first_word(&file, &s)?)))
+        else {
+            return Err(invalid("it was not compiled for the CPU backend"));
+        };
+        if file.architecture() != HOST {
+            return Err(invalid(format!(
+                "it is for {:?} processors, not {HOST:?}",
+                file.architecture()
+            )));
+        } else if word as u32 != abi::VERSION {
+            return Err(invalid("another release compiled it; compile it again"));
+        }
+        let mut contents = Self { anchor, warp_size: (word >> 32) as u32, ..Self::default() };
+        let is_function = |symbol: &ElfSymbol64<'_, '_>| symbol.elf_symbol().st_type() == STT_FUNC;
+        let mut functions = HashMap::new();
+        for symbol in file.symbols().filter(is_function).filter(ObjectSymbol::is_definition) {
+            let name = symbol.name().map_err(invalid)?;
+            // The compiler adds local aliases, such as `name.localalias`.
+            functions.extend((!name.contains('.')).then_some((symbol.address(), name)));
+            if symbol.elf_symbol().st_visibility() == STV_PROTECTED {
+                contents.kernels.push(name.into());
+            }
+        }
+        let pointers = relocated_pointers(&file);
+        for symbol in file.symbols().filter(|symbol| symbol.elf_symbol().st_type() == STT_OBJECT) {
+            let (name, address) = (symbol.name().map_err(invalid)?, symbol.address());
+            if let Some(index) = name.strip_prefix(abi::ENTRY_PREFIX).and_then(|i| i.parse().ok()) {
+                let target = pointers.get(&address).copied().or_else(|| first_word(&file, &symbol));
+                let kernel = target.and_then(|target| functions.get(&target));
+                contents.entries.extend(kernel.map(|&k| Entry {
+                    index,
+                    address,
+                    kernel: k.into(),
+                }));
+            } else if is_writable(&file, &symbol) {
+                contents
+                    .variables
+                    .insert(name.into(), address..address.saturating_add(symbol.size()));
+            }
+        }
+        let mut imports = file.dynamic_symbols().filter_map(|symbol| symbol.name().ok());
+        contents.prints =
+            imports.any(|name| matches!(name, "printf" | "__printf_chk" | "puts" | "putchar"));
+        Ok(contents)
+    }
+}
+
+/// The `extern __shared__` arrays of an object file: its thread-local symbols with no definition.
+pub(crate) fn dynamic_shared_arrays(object: &[u8]) -> Result<Vec<String>> {
+    let file = parse(object)?;
+    let arrays = file.symbols().filter(|s| s.is_undefined() && s.elf_symbol().st_type() == STT_TLS);
+    arrays.map(|symbol| symbol.name().map(String::from).map_err(invalid)).collect()
+}
+
+fn parse(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
+    ElfFile64::parse(bytes)
+        .map_err(|cause| invalid(format!("it is not a whole ELF file ({cause})")))
+}
+
+/// What the loader will make each pointer point to, by the pointer's address.
+fn relocated_pointers(file: &ElfFile64<'_>) -> HashMap<u64, u64> {
+    use object::ObjectSymbolTable;
+    let relocations = file.dynamic_relocations().into_iter().flatten();
+    let pointers = relocations.filter_map(|(address, relocation)| {
+        let base = match relocation.target() {
+            RelocationTarget::Symbol(index) => {
+                file.dynamic_symbol_table()?.symbol_by_index(index).ok()?.address()
+            }
+            _ => 0,
+        };
+        Some((address, base.wrapping_add_signed(relocation.addend())))
+    });
+    pointers.collect()
+}
+
+fn first_word(file: &ElfFile64<'_>, symbol: &ElfSymbol64<'_, '_>) -> Option<u64> {
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    Some(u64::from_le_bytes(section.data_range(symbol.address(), 8).ok()??.try_into().ok()?))
+}
+
+fn is_writable(file: &ElfFile64<'_>, symbol: &ElfSymbol64<'_, '_>) -> bool {
+    let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+    section.is_some_and(|section| {
+        section.elf_section_header().sh_flags(file.endian()) & u64::from(SHF_WRITE) != 0
+            && matches!(section.name(), Ok(".data" | ".bss"))
+    })
+}
+
+pub(crate) fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidImage, format!("cannot load the image: {cause}"))
+}

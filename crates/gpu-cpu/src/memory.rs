@@ -1,0 +1,112 @@
+use std::os::fd::AsFd;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
+use parking_lot::Mutex;
+
+use crate::capacity::{Capacity, Share};
+use crate::mapping::{Mapping, page_size, whole_pages};
+use crate::shared_file::{SharedFile, invalid};
+
+/// Device, pinned, registered or imported memory.
+pub(crate) struct CpuMemory {
+    address: DevicePtr,
+    is_host_memory: bool,
+    file: Option<SharedFile>,
+    _mapping: Option<Mapping>,
+    _share: Option<Share>,
+}
+
+impl CpuMemory {
+    pub(crate) fn device(capacity: &Arc<Capacity>, bytes: usize, sharing: Sharing) -> Result<Self> {
+        let bytes = whole_pages(bytes);
+        let _share = Some(capacity.take(bytes)?);
+        let create = || SharedFile::create("gpu-memory", bytes as u64);
+        let file = (sharing == Sharing::Exportable).then(create).transpose()?;
+        let mapping = match &file {
+            Some(file) => Mapping::of_file(file.as_fd(), 0, bytes)?,
+            None => Mapping::zeroed(bytes)?,
+        };
+        let address = mapping.address();
+        Ok(Self { address, is_host_memory: false, file, _mapping: Some(mapping), _share })
+    }
+
+    pub(crate) fn pinned(host: &Arc<Capacity>, bytes: usize) -> Result<Self> {
+        Ok(Self { is_host_memory: true, ..Self::device(host, bytes, Sharing::Private)? })
+    }
+
+    /// Streams reach all host memory as it is, so there is nothing to pin.
+    pub(crate) fn registered(start: NonNull<u8>) -> Self {
+        let address = DevicePtr::from_ptr(start.as_ptr());
+        Self { address, is_host_memory: true, file: None, _mapping: None, _share: None }
+    }
+
+    pub(crate) fn imported(file: &SharedFile, offset: u64, bytes: usize) -> Result<Self> {
+        if offset.checked_add(bytes as u64).is_none_or(|end| end > file.bytes()) {
+            return Err(invalid(format!("the exported memory has fewer than {bytes} bytes")));
+        }
+        let skew = offset as usize % page_size();
+        let mapping = Mapping::of_file(file.as_fd(), offset - skew as u64, skew + bytes)?;
+        let address = mapping.address().offset(skew);
+        Ok(Self {
+            address,
+            is_host_memory: false,
+            file: None,
+            _mapping: Some(mapping),
+            _share: None,
+        })
+    }
+}
+
+// SAFETY: fresh pages are zeroed, aligned and disjoint, and stay mapped until the drop.
+unsafe impl Memory for CpuMemory {
+    fn address(&self) -> DevicePtr {
+        self.address
+    }
+
+    fn host_address(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.address.as_ptr()).filter(|_| self.is_host_memory)
+    }
+
+    fn export(&self) -> Result<Vec<u8>> {
+        self.file.as_ref().map(SharedFile::handle).ok_or_else(not_exportable)
+    }
+}
+
+pub(crate) fn not_exportable() -> Error {
+    Error::new(ErrorKind::InvalidArgument, "the memory was not allocated as exportable")
+}
+
+pub(crate) struct CpuAddressRange {
+    mapping: Mapping,
+    mapped: Mutex<Share>,
+}
+
+impl CpuAddressRange {
+    pub(crate) fn new(capacity: &Arc<Capacity>, bytes: usize) -> Result<Self> {
+        Ok(Self { mapping: Mapping::reserved(bytes)?, mapped: Mutex::new(Share::empty(capacity)) })
+    }
+}
+
+// SAFETY: pages are zeroed when first touched, and the system changes only those that are named.
+unsafe impl AddressRange for CpuAddressRange {
+    fn address(&self) -> DevicePtr {
+        self.mapping.address()
+    }
+
+    unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
+        let mut mapped = self.mapped.lock();
+        mapped.grow(bytes)?;
+        // SAFETY: the caller keeps the part within the range.
+        unsafe { self.mapping.set_access(offset, bytes, true) }
+            .inspect_err(|_| mapped.shrink(bytes))
+    }
+
+    unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller names a mapped part that nothing uses.
+        unsafe { self.mapping.discard(offset, bytes)? };
+        self.mapped.lock().shrink(bytes);
+        Ok(())
+    }
+}

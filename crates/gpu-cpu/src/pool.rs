@@ -1,0 +1,296 @@
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use gpu_core::{
+    DevicePtr, Error, ErrorKind, MemPool, Memory, PoolUsage, RawHandle, Result, Sharing, Stream,
+};
+use parking_lot::Mutex;
+use rustix::fs::FallocateFlags;
+
+use crate::capacity::{Capacity, Share};
+use crate::extents::Extents;
+use crate::mapping::{Mapping, page_size, whole_pages};
+use crate::memory::{CpuMemory, not_exportable};
+use crate::queue::Queue;
+use crate::shared_file::{SharedFile, invalid, words};
+use crate::stream::queue_of;
+
+const ALIGNMENT: usize = 256;
+/// The least that a pool grows by, while the device has that much.
+const GROWTH: usize = 2 << 20;
+/// An exportable pool keeps each byte at the file offset that equals its address.
+const ADDRESS_SPACE: u64 = 1 << 48;
+
+pub(crate) struct Pool {
+    file: Option<SharedFile>,
+    state: Mutex<State>,
+}
+
+struct State {
+    reserved: Share,
+    peak_reserved: u64,
+    threshold: u64,
+    used: u64,
+    /// The length of each allocation, by its address.
+    live: HashMap<usize, usize>,
+    /// Memory that any stream may have.
+    free: Extents,
+    /// Memory that only the stream which freed it may have, until it reaches the free.
+    pending: Vec<PendingFrees>,
+}
+
+struct PendingFrees {
+    queue: Arc<Queue>,
+    /// Lengths, by the stream's position and the address.
+    in_order: BTreeMap<(u64, usize), usize>,
+    by_length: BTreeSet<(usize, u64, usize)>,
+}
+
+impl Pool {
+    pub(crate) fn private(capacity: &Arc<Capacity>, threshold: u64) -> Self {
+        let state = State {
+            reserved: Share::empty(capacity),
+            peak_reserved: 0,
+            threshold,
+            used: 0,
+            live: HashMap::new(),
+            free: Extents::default(),
+            pending: Vec::new(),
+        };
+        Self { file: None, state: Mutex::new(state) }
+    }
+
+    pub(crate) fn new(capacity: &Arc<Capacity>, sharing: Sharing) -> Result<Self> {
+        let mut pool = Self::private(capacity, u64::MAX);
+        if sharing == Sharing::Exportable {
+            pool.file = Some(SharedFile::create("gpu-pool", ADDRESS_SPACE)?);
+        }
+        Ok(pool)
+    }
+
+    /// What a synchronisation does to a pool.
+    pub(crate) fn apply_threshold(&self) {
+        let mut state = self.state.lock();
+        let threshold = state.threshold;
+        self.release(&mut state, threshold);
+    }
+
+    fn find(&self, state: &mut State, queue: &Arc<Queue>, bytes: usize) -> Result<Range<usize>> {
+        state.collect_finished();
+        let snug = state.reuse(queue, bytes, bytes.saturating_add(bytes / 4));
+        if let Some(found) = snug.or_else(|| state.free.allocate(bytes)) {
+            return Ok(found);
+        }
+        let grown = self.grow(state, bytes.max(GROWTH)).or_else(|_| {
+            self.release(state, 0);
+            self.grow(state, bytes)
+        });
+        let found = state.free.allocate(bytes).or_else(|| state.reuse(queue, bytes, usize::MAX));
+        found.ok_or_else(|| {
+            grown.err().unwrap_or(Error::new(ErrorKind::OutOfMemory, "the pool is full"))
+        })
+    }
+
+    fn grow(&self, state: &mut State, bytes: usize) -> Result<()> {
+        let bytes = whole_pages(bytes);
+        state.reserved.grow(bytes)?;
+        let mapping = match &self.file {
+            Some(file) => Mapping::mirroring(file.as_fd(), bytes),
+            None => Mapping::zeroed(bytes),
+        };
+        state.free.insert(mapping.inspect_err(|_| state.reserved.shrink(bytes))?.into_addresses());
+        state.peak_reserved = state.peak_reserved.max(state.reserved.bytes());
+        Ok(())
+    }
+
+    fn release(&self, state: &mut State, keep: u64) {
+        state.collect_finished();
+        loop {
+            let excess = whole_pages(state.reserved.bytes().saturating_sub(keep) as usize);
+            let pages = (excess > 0).then(|| state.free.take_aligned(page_size(), excess));
+            let Some(pages) = pages.flatten() else { return };
+            if let Some(file) = &self.file {
+                let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+                if let Err(cause) =
+                    rustix::fs::fallocate(file, hole, pages.start as u64, pages.len() as u64)
+                {
+                    tracing::warn!(%cause, "cannot give back an exportable pool's memory");
+                }
+            }
+            state.reserved.shrink(pages.len());
+            // SAFETY: these are whole pages that `grow` mapped, and they were free.
+            drop(unsafe { Mapping::from_addresses(pages) });
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // Importers may still read the file, so its contents stay.
+        self.file = None;
+        self.release(&mut self.state.lock(), 0);
+    }
+}
+
+impl State {
+    fn collect_finished(&mut self) {
+        self.pending.retain_mut(|frees| {
+            let reached = frees.queue.completed();
+            while let Some(entry) = frees.in_order.first_entry().filter(|e| e.key().0 <= reached) {
+                let ((position, start), length) = entry.remove_entry();
+                frees.by_length.remove(&(length, position, start));
+                self.free.insert(start..start + length);
+            }
+            !frees.in_order.is_empty()
+        });
+    }
+
+    /// Takes `bytes` from a block of at most `most` that `queue` has freed.
+    fn reuse(&mut self, queue: &Arc<Queue>, bytes: usize, most: usize) -> Option<Range<usize>> {
+        let frees = self.pending.iter_mut().find(|frees| Arc::ptr_eq(&frees.queue, queue))?;
+        let fit = frees.by_length.range((bytes, 0, 0)..).next().filter(|fit| fit.0 <= most);
+        let &(length, position, start) = fit?;
+        frees.by_length.remove(&(length, position, start));
+        frees.in_order.remove(&(position, start));
+        if length > bytes {
+            frees.insert(position, start + bytes, length - bytes);
+        }
+        Some(start..start + bytes)
+    }
+}
+
+impl PendingFrees {
+    fn insert(&mut self, position: u64, start: usize, length: usize) {
+        self.in_order.insert((position, start), length);
+        self.by_length.insert((length, position, start));
+    }
+}
+
+pub(crate) struct CpuPool(pub(crate) Arc<Pool>);
+
+// SAFETY: freed bytes go only to the stream that freed them, until it has passed the free.
+unsafe impl MemPool for CpuPool {
+    fn allocate(&self, stream: &dyn Stream, bytes: usize) -> Result<DevicePtr> {
+        let queue = queue_of(stream)?;
+        queue.context().check()?;
+        let bytes = bytes.max(1).checked_next_multiple_of(ALIGNMENT).unwrap_or(usize::MAX);
+        let mut state = self.0.state.lock();
+        let found = self.0.find(&mut state, queue, bytes)?;
+        state.live.insert(found.start, bytes);
+        state.used += bytes as u64;
+        Ok(DevicePtr(found.start as u64))
+    }
+
+    unsafe fn free(&self, stream: &dyn Stream, address: DevicePtr) -> Result<()> {
+        let (queue, start) = (queue_of(stream)?, address.0 as usize);
+        let mut state = self.0.state.lock();
+        let length = state.live.remove(&start).ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format!("{address:?} is no allocation of this pool"),
+            )
+        })?;
+        state.used -= length as u64;
+        let known = state.pending.iter().position(|frees| Arc::ptr_eq(&frees.queue, queue));
+        let index = known.unwrap_or_else(|| {
+            let (in_order, by_length) = Default::default();
+            state.pending.push(PendingFrees { queue: queue.clone(), in_order, by_length });
+            state.pending.len() - 1
+        });
+        state.pending[index].insert(queue.submitted(), start, length);
+        Ok(())
+    }
+
+    fn release_threshold(&self) -> Result<u64> {
+        Ok(self.0.state.lock().threshold)
+    }
+
+    fn set_release_threshold(&self, bytes: u64) -> Result<()> {
+        self.0.state.lock().threshold = bytes;
+        Ok(())
+    }
+
+    fn trim(&self, keep: u64) -> Result<()> {
+        self.0.release(&mut self.0.state.lock(), keep);
+        Ok(())
+    }
+
+    fn usage(&self) -> Result<PoolUsage> {
+        let state = self.0.state.lock();
+        Ok(PoolUsage::new(state.used, state.reserved.bytes(), state.peak_reserved))
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(Arc::as_ptr(&self.0))
+    }
+
+    fn export(&self) -> Result<OwnedFd> {
+        let file = self.0.file.as_ref().ok_or_else(not_exportable)?;
+        file.as_fd().try_clone_to_owned().map_err(|cause| Error::io("export a pool", cause))
+    }
+
+    unsafe fn export_allocation(&self, address: DevicePtr) -> Result<Vec<u8>> {
+        let file = self.0.file.as_ref().ok_or_else(not_exportable)?;
+        Ok([file.inode(), address.0].map(u64::to_le_bytes).concat())
+    }
+}
+
+/// Another process's pool.
+pub(crate) struct ImportedPool(SharedFile);
+
+impl ImportedPool {
+    pub(crate) fn open(descriptor: BorrowedFd<'_>) -> Result<Self> {
+        let own =
+            descriptor.try_clone_to_owned().map_err(|cause| Error::io("import a pool", cause))?;
+        match SharedFile::from_file(own.into())? {
+            file if file.bytes() == ADDRESS_SPACE => Ok(Self(file)),
+            _ => Err(invalid("the descriptor is not a pool's")),
+        }
+    }
+}
+
+fn only_imports<T>() -> Result<T> {
+    Err(Error::new(ErrorKind::InvalidOperation, "an imported pool can only import allocations"))
+}
+
+// SAFETY: it allocates nothing.
+unsafe impl MemPool for ImportedPool {
+    fn allocate(&self, _: &dyn Stream, _: usize) -> Result<DevicePtr> {
+        only_imports()
+    }
+
+    unsafe fn free(&self, _: &dyn Stream, _: DevicePtr) -> Result<()> {
+        only_imports()
+    }
+
+    fn release_threshold(&self) -> Result<u64> {
+        only_imports()
+    }
+
+    fn set_release_threshold(&self, _: u64) -> Result<()> {
+        only_imports()
+    }
+
+    fn trim(&self, _: u64) -> Result<()> {
+        only_imports()
+    }
+
+    fn usage(&self) -> Result<PoolUsage> {
+        only_imports()
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(self)
+    }
+
+    unsafe fn import_allocation(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
+        match words(handle)? {
+            [pool, offset] if pool == self.0.inode() => {
+                Ok(Box::new(CpuMemory::imported(&self.0, offset, bytes)?))
+            }
+            _ => Err(invalid("the handle is of another pool's allocation")),
+        }
+    }
+}

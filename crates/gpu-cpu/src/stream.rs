@@ -1,0 +1,121 @@
+use std::any::Any;
+use std::sync::Arc;
+
+use gpu_core::{
+    Device, DevicePtr, Event, Fill, HostFunction, Launch, RawHandle, Result, Stream, Transfer,
+    Transfer2d, downcast,
+};
+
+use crate::command::Command;
+use crate::device::{Context, CpuDevice};
+use crate::event::CpuEvent;
+use crate::grid::Grid;
+use crate::ipc_event::CpuIpcEvent;
+use crate::module::CpuKernel;
+use crate::queue::Queue;
+
+pub(crate) struct CpuStream {
+    queue: Arc<Queue>,
+    is_owner: bool,
+}
+
+pub(crate) fn queue_of(stream: &dyn Stream) -> Result<&Arc<Queue>> {
+    Ok(&downcast::<CpuStream>(stream)?.queue)
+}
+
+impl CpuStream {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self { queue: Queue::new(context), is_owner: true }
+    }
+
+    /// # Safety
+    ///
+    /// `raw` is the handle of a live stream. An owner takes the place of one that was forgotten.
+    pub(crate) unsafe fn from_raw(raw: RawHandle, is_owner: bool) -> Self {
+        let queue = raw.as_ptr().cast_const().cast::<Queue>();
+        if !is_owner {
+            // SAFETY: the handle points into an `Arc` that its owner keeps alive.
+            unsafe { Arc::increment_strong_count(queue) };
+        }
+        // SAFETY: the count was just added, or is the forgotten owner's.
+        Self { queue: unsafe { Arc::from_raw(queue) }, is_owner }
+    }
+
+    fn push(&self, command: Command) -> Result<()> {
+        self.queue.push(command).map(drop)
+    }
+}
+
+impl Drop for CpuStream {
+    fn drop(&mut self) {
+        if self.is_owner {
+            self.queue.close();
+        }
+    }
+}
+
+// SAFETY: one thread runs the commands in order, and publishes its position after each.
+unsafe impl Stream for CpuStream {
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let mut grid = Grid::new(downcast::<CpuKernel>(launch.kernel)?, launch)?;
+        if let Some(turnstile) = &self.queue.context().turnstile {
+            grid.translate_arguments(|address| turnstile.translate(address));
+        }
+        self.push(Command::Launch(grid))
+    }
+
+    unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
+        self.push(Command::Copy(Transfer2d::new(transfer, 1, 0, 0)))
+    }
+
+    unsafe fn fill(&self, fill: Fill) -> Result<()> {
+        self.push(Command::Fill(fill))
+    }
+
+    fn record(&self, event: &dyn Event) -> Result<()> {
+        match (event as &dyn Any).downcast_ref::<CpuIpcEvent>() {
+            Some(event) => event.record(&self.queue),
+            None => downcast::<CpuEvent>(event)?.record(&self.queue),
+        }
+    }
+
+    fn wait(&self, event: &dyn Event) -> Result<()> {
+        let command = match (event as &dyn Any).downcast_ref::<CpuIpcEvent>() {
+            Some(event) => event.waiting_command(),
+            None => downcast::<CpuEvent>(event)?.waiting_command(),
+        };
+        command.map_or_else(|| self.queue.context().check(), |command| self.push(command))
+    }
+
+    fn host_function(&self, function: HostFunction) -> Result<()> {
+        self.push(Command::Call(function))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.queue.wait_for(self.queue.submitted())?;
+        self.queue.context().apply_release_thresholds();
+        Ok(())
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(Arc::as_ptr(&self.queue))
+    }
+
+    unsafe fn write(&self, destination: DevicePtr, source: &[u8]) -> Result<()> {
+        self.push(Command::Write(destination, smallvec::SmallVec::from_slice(source)))
+    }
+
+    unsafe fn copy_2d(&self, transfer: Transfer2d) -> Result<()> {
+        self.push(Command::Copy(transfer))
+    }
+
+    unsafe fn copy_batch(&self, transfers: &[Transfer]) -> Result<()> {
+        self.push(Command::CopyBatch(transfers.to_vec()))
+    }
+
+    unsafe fn copy_from_peer(&self, peer: &dyn Device, mut transfer: Transfer) -> Result<()> {
+        transfer.source = downcast::<CpuDevice>(peer)?.context().reach(transfer.source);
+        // SAFETY: devices share one address space, and the caller vouches for both ranges.
+        unsafe { self.copy(transfer) }
+    }
+}

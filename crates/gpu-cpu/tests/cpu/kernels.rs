@@ -1,0 +1,106 @@
+use gpu_core::ErrorKind;
+
+use crate::rig::Rig;
+
+const SCHEDULING: &str = r#"
+#define KERNEL extern "C" __global__ void
+#define RANK ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x)
+#define BLOCK ((blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x)
+#define SIZE (blockDim.x * blockDim.y * blockDim.z)
+KERNEL count(unsigned* out) { out[BLOCK * SIZE + RANK] += BLOCK * SIZE + RANK; }
+KERNEL reverse(unsigned* out) {
+    extern __shared__ unsigned slots[];
+    slots[50000 + RANK] = BLOCK + RANK;
+    __syncthreads();
+    out[BLOCK * SIZE + RANK] = slots[50000 + SIZE - 1 - RANK];
+}
+KERNEL some_exit(unsigned* out) {
+    if (RANK % 3 == 0) return;
+    out[RANK] = __syncthreads_count(1);
+}
+KERNEL halves(unsigned* out) {
+    unsigned value = RANK;
+    if (RANK % 32 < 16) value = __shfl_sync(0x0000ffff, value, 3, 32);
+    else value = __shfl_sync(0xffff0000, __shfl_xor_sync(0xffff0000, value, 1), 20, 32);
+    out[RANK] = value + __shfl_xor_sync(0xffffffff, value, 16);
+}
+KERNEL first_lanes(unsigned* out) {
+    if (RANK < 32) out[RANK] = __reduce_add_sync(0xffffffff, RANK);
+    __syncthreads();
+}
+KERNEL hand_over(unsigned* out) {
+    if (RANK == SIZE - 1) atomicExch(out, 7);
+    for (long long end = clock64() + 5000000000; !atomicAdd(out, 0) && clock64() < end;) __nanosleep(10);
+    out[RANK] = out[0];
+}
+"#;
+
+#[test]
+fn threads_meet_correctly_however_they_diverge() {
+    for warp_size in [32, 64] {
+        let rig = Rig::new(|config| config.warp_size = warp_size);
+        let module = &*rig.load(&rig.compile(SCHEDULING));
+        let expect =
+            |count: u32, value: &dyn Fn(u32) -> u32| (0..count).map(value).collect::<Vec<_>>();
+        assert_eq!(
+            rig.run(module, "count", (300, 5, 3), (7, 5, 3)).unwrap(),
+            expect(4500 * 105, &|i| i)
+        );
+        assert_eq!(rig.run(module, "count", 1_100_000, 1).unwrap(), expect(1_100_000, &|i| i));
+        let reversed = expect(9 * 1024, &|i| i / 1024 + 1023 - i % 1024);
+        assert_eq!(rig.run(module, "reverse", 9, (16, 8, 8)).unwrap(), reversed);
+        assert_eq!(
+            rig.run(module, "some_exit", 1, 100).unwrap(),
+            expect(100, &|i| (i % 3).min(1) * 66)
+        );
+        assert_eq!(
+            rig.run(module, "halves", 1, 96).unwrap(),
+            expect(96, &|i| i / 32 * 64 + 3 + 21)
+        );
+        assert_eq!(
+            rig.run(module, "first_lanes", 1, 128).unwrap(),
+            expect(128, &|i| u32::from(i < 32) * 496)
+        );
+        assert_eq!(rig.run(module, "hand_over", 1, 70).unwrap(), [7; 70]);
+    }
+}
+
+#[test]
+fn a_fault_names_its_cause_and_loses_only_its_own_device() {
+    let source = r#"extern "C" __global__ void check(unsigned* out) {
+                        __syncthreads();
+                        assert(blockIdx.x != 5 || threadIdx.x != 9);
+                    }"#;
+    let (rig, other) = (Rig::new(|_| {}), Rig::new(|_| {}));
+    let image = rig.compile(source);
+    let module = rig.load(&image);
+    let fault = rig.run(&*module, "check", 64, 32).unwrap_err();
+    assert_eq!(fault.kind(), ErrorKind::DeviceLost);
+    for part in ["`check`", "(5, 0, 0)", "thread 9", "kernel.cu:3", "blockIdx.x != 5"] {
+        assert!(fault.message().contains(part), "{fault}");
+    }
+    assert_eq!(rig.run(&*module, "check", 1, 1).unwrap_err().message(), fault.message());
+    assert_eq!(other.run(&*other.load(&image), "check", 5, 32).unwrap(), [0; 160]);
+}
+
+#[test]
+fn each_load_has_its_own_variables_and_bad_images_are_refused() {
+    let rig = Rig::new(|_| {});
+    let image = rig.compile(
+        r#"__device__ unsigned calls = 10;
+           extern "C" __global__ void call(unsigned* out) { *out = ++calls; }"#,
+    );
+    let first = rig.load(&image);
+    for round in 1..20 {
+        assert_eq!(rig.run(&*first, "call", 1, 1).unwrap(), [10 + round]);
+        assert_eq!(rig.run(&*rig.load(&image), "call", 1, 1).unwrap(), [11]);
+    }
+    assert_eq!(first.global("calls").unwrap().bytes, 4);
+
+    let (code, wide) = (image.code(), Rig::new(|config| config.warp_size = 64));
+    for (rig, bytes) in [(&rig, &b"text"[..]), (&rig, &code[..code.len() / 2]), (&wide, code)] {
+        // SAFETY: the test compiled it.
+        let error = unsafe { rig.device.load_module(bytes) }.err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::InvalidImage, "{error}");
+    }
+}

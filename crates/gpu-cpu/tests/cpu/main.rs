@@ -1,0 +1,6 @@
+//! What is particular to the CPU backend. `gpu-conformance` tests the contract.
+
+mod kernels;
+mod memory;
+mod rig;
+mod streams;

@@ -71,7 +71,7 @@ unsafe impl Device for RocmDevice {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(HostMemory::allocate(&self.context, self.info.pci_address, bytes)?))
+        Ok(Box::new(HostMemory::allocate(&self.context, bytes)?))
     }
 
     unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>> {

@@ -2,12 +2,11 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use gpu_core::{DevicePtr, Error, ErrorKind, Memory, PciAddress, Result, Sharing};
+use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::{report, restate};
-use crate::hsa::{AgentCache, PoolMemory};
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
 const BLOCK: usize = 2 << 20;
@@ -112,44 +111,20 @@ pub(crate) struct HostMemory {
     context: Arc<Context>,
     host: DevicePtr,
     device: DevicePtr,
-    origin: Origin,
-}
-
-enum Origin {
-    /// `hipHostMalloc`.
-    Hip,
-    /// Registered with HIP. It holds the memory too, unless that is the caller's.
-    Registered(Option<PoolMemory<'static>>),
+    is_registered: bool,
 }
 
 impl HostMemory {
-    /// Allocates from the pool of the CPU nearest to `gpu`, and where HIP likes if there is none.
-    pub(crate) fn allocate(
-        context: &Arc<Context>,
-        gpu: Option<PciAddress>,
-        bytes: usize,
-    ) -> Result<Self> {
+    /// HIP takes the pages from the standard pool of the CPU nearest to the current device. They
+    /// cannot come from the agent cache: HIP refuses to register memory that HSA allocated, and
+    /// copies asynchronously only to and from memory that it knows.
+    pub(crate) fn allocate(context: &Arc<Context>, bytes: usize) -> Result<Self> {
         check_size(bytes)?;
-        match gpu.map(|gpu| Self::allocate_near(context, gpu, bytes)) {
-            Some(Ok(memory)) => return Ok(memory),
-            Some(Err(error)) => tracing::debug!(%error, "cannot pin memory on the nearest CPU"),
-            None => {}
-        }
         let (mut host, flags) = (null_mut(), hipHostMallocPortable | hipHostMallocMapped);
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipHostMalloc(&mut host, bytes, flags))? };
         let host = allocated(host)?;
-        Ok(Self { context: context.clone(), host, device: host, origin: Origin::Hip })
-    }
-
-    fn allocate_near(context: &Arc<Context>, gpu: PciAddress, bytes: usize) -> Result<Self> {
-        let agents = AgentCache::global()?;
-        let pages = agents.allocate_host(agents.by_pci_address(gpu)?, bytes)?;
-        // HIP copies asynchronously only to and from memory that it has been told about.
-        // SAFETY: the registration keeps the pages until it ends.
-        let mut memory = unsafe { Self::register(context, pages.as_ptr(), bytes)? };
-        memory.origin = Origin::Registered(Some(pages));
-        Ok(memory)
+        Ok(Self { context: context.clone(), host, device: host, is_registered: false })
     }
 
     /// # Safety
@@ -164,8 +139,7 @@ impl HostMemory {
         // SAFETY: the caller vouches for the range.
         unsafe { call_in!(context, hipHostRegister(start.as_ptr().cast(), bytes, flags))? };
         let host = DevicePtr::from_ptr(start.as_ptr());
-        let origin = Origin::Registered(None);
-        let mut memory = Self { context: context.clone(), host, device: host, origin };
+        let mut memory = Self { context: context.clone(), host, device: host, is_registered: true };
         let mut device = null_mut();
         // SAFETY: the range is registered, and the pointer is to a local.
         unsafe { call_in!(context, hipHostGetDevicePointer(&mut device, host.as_ptr(), 0))? };
@@ -187,14 +161,12 @@ unsafe impl Memory for HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        let Self { context, host, origin, .. } = self;
+        let host = self.host.as_ptr();
         // SAFETY: the allocation or the registration is ours. Both calls wait for the device.
         report("release host memory", unsafe {
-            match origin {
-                Origin::Hip => call_in!(context, hipHostFree(host.as_ptr())),
-                // Pages that HIP still has registered must not be handed out again.
-                Origin::Registered(pages) => call_in!(context, hipHostUnregister(host.as_ptr()))
-                    .inspect_err(|_| std::mem::forget(pages.take())),
+            match self.is_registered {
+                true => call_in!(&self.context, hipHostUnregister(host)),
+                false => call_in!(&self.context, hipHostFree(host)),
             }
         });
     }

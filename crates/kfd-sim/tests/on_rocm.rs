@@ -1,0 +1,187 @@
+//! What the conformance suite cannot ask of every backend, on AMD's real libraries over the
+//! simulated driver. `cargo xtask check-rocm` runs each module on the machine that it needs.
+
+use std::ptr::NonNull;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use gpu_core::{
+    Backend, Device, ErrorKind, EventKind, Fill, Library, Pattern, Priority, Sharing, Stream,
+    Transfer,
+};
+use gpu_rocm::RocmBackend;
+use gpu_rocm::hsa::{AgentCache, Grain};
+
+const MIB: usize = 1 << 20;
+
+fn open(index: usize) -> (Arc<dyn Device>, Box<dyn Stream>) {
+    let device = RocmBackend::new().open(index).unwrap();
+    assert!(device.info().simulated);
+    let stream = device.create_stream(Priority::Normal).unwrap();
+    (device, stream)
+}
+
+/// Holds `stream` until the result is dropped, or for 20 seconds.
+fn gate(stream: &dyn Stream) -> mpsc::Sender<()> {
+    let (key, closed) = mpsc::channel();
+    let hold = move || _ = closed.recv_timeout(Duration::from_secs(20));
+    stream.host_function(Box::new(hold)).unwrap();
+    key
+}
+
+/// On 2 sockets with 2 GPUs.
+mod two_sockets {
+    use super::*;
+
+    #[test]
+    fn host_and_kernarg_memory_come_from_the_nearest_cpu_and_the_gpu_reaches_them() {
+        let agents = AgentCache::global().unwrap();
+        for index in 0..2 {
+            let (device, gpu) = (open(index).0, agents.by_hip_device(index).unwrap());
+            let nearest = gpu.nearest_cpu.as_ref().unwrap();
+            assert_eq!((nearest.cpu.node_id, nearest.is_fallback), (index as u32, false));
+            assert_eq!(device.info().numa_node, Some(index as u32));
+            let grains =
+                [gpu.cpu_pool(), gpu.kernarg_pool(), gpu.pool].map(|pool| pool.unwrap().grain);
+            assert_eq!(grains, [Grain::Fine, Grain::Fine, Grain::Coarse]);
+
+            for memory in [agents.allocate_host(gpu, 5000), agents.allocate_kernarg(gpu, 5000)] {
+                let memory = memory.unwrap();
+                // SAFETY: the memory has this many bytes.
+                unsafe { memory.as_ptr().write_bytes(7, memory.size()) };
+                let expected = (nearest.cpu.agent.handle, vec![gpu.agent.handle]);
+                assert_eq!(owner_and_users(memory.as_ptr()), expected);
+            }
+            let pinned = device.allocate_pinned(MIB).unwrap();
+            assert_eq!(owner_and_users(pinned.host_address().unwrap()).0, nearest.cpu.agent.handle);
+        }
+        let error = agents.by_hip_device(2).unwrap_err();
+        assert!(error.kind() == ErrorKind::UnknownDevice && error.message().contains("rocm:2"));
+    }
+
+    /// What the runtime says of `address`: whose pool it is from, and which GPUs can access it.
+    fn owner_and_users(address: NonNull<u8>) -> (u64, Vec<u64>) {
+        type Malloc = unsafe extern "C" fn(usize) -> *mut std::ffi::c_void;
+        type Query =
+            extern "C" fn(NonNull<u8>, &mut [u64; 7], Malloc, &mut u32, &mut *mut u64) -> u32;
+        const AGENT_OWNER: usize = 5;
+        let (mut info, mut count, mut users) = ([56, 0, 0, 0, 0, 0, 0], 0, std::ptr::null_mut());
+        // SAFETY: `info` is a `hsa_amd_pointer_info_t` with its size set, and the runtime gives a
+        // list of `count` agents.
+        unsafe {
+            let name = "libhsa-runtime64.so.1".into();
+            let library = Library::open("HSA", [name], ErrorKind::Driver, "").unwrap();
+            let query: Query = library.required("hsa_amd_pointer_info").unwrap();
+            assert_eq!(query(address, &mut info, libc::malloc, &mut count, &mut users), 0);
+            (info[AGENT_OWNER], std::slice::from_raw_parts(users, count as usize).to_vec())
+        }
+    }
+
+    #[test]
+    fn a_block_whose_free_is_pending_on_another_stream_is_not_handed_out() {
+        let (device, first) = open(0);
+        let second = device.create_stream(Priority::Normal).unwrap();
+        let pool = device.create_pool(Sharing::Private).unwrap();
+        let block = pool.allocate(&*first, MIB).unwrap();
+        let key = gate(&*second);
+        // SAFETY: nothing uses the blocks.
+        unsafe {
+            pool.free(&*second, block).unwrap();
+            let other = pool.allocate(&*first, MIB).unwrap();
+            drop(key);
+            pool.free(&*first, other).unwrap();
+            assert_ne!(other, block);
+        }
+        [first, second].iter().for_each(|stream| stream.synchronize().unwrap());
+        pool.trim(0).unwrap();
+        assert_eq!(pool.usage().unwrap().reserved, 0);
+    }
+
+    #[test]
+    fn an_event_can_be_queried_while_another_thread_waits_for_it() {
+        let (device, stream) = open(1);
+        let (event, key) = (device.create_event(EventKind::Ordering).unwrap(), gate(&*stream));
+        stream.record(&*event).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| event.synchronize().unwrap());
+            for _ in 0..50 {
+                std::thread::sleep(Duration::from_millis(1));
+                assert!(!event.is_complete().unwrap());
+            }
+            drop(key);
+        });
+        drop(stream);
+        assert!(event.is_complete().unwrap());
+    }
+
+    #[test]
+    fn sharing_leaves_no_file_even_while_the_objects_live() {
+        let (device, stream) = open(0);
+        let (event, pool) =
+            (device.create_ipc_event().unwrap(), device.create_pool(Sharing::Exportable).unwrap());
+        stream.record(&*event).unwrap();
+        let _handles = (event.export().unwrap(), pool.export().unwrap());
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let shared: Vec<_> =
+            maps.lines().filter(|l| l.contains("/dev/shm/") || l.contains("ipc-event")).collect();
+        assert!(
+            shared.len() == 2 && shared.iter().all(|line| line.ends_with("(deleted)")),
+            "{shared:#?}"
+        );
+    }
+}
+
+/// On a GPU of 256 MiB whose driver refuses every allocation of 96 MiB or more.
+mod short_of_memory {
+    use super::*;
+
+    fn assert_usable(device: &dyn Device, stream: &dyn Stream) {
+        let (memory, host) = (
+            device.allocate(32 * MIB, Sharing::Private).unwrap(),
+            device.allocate_pinned(4).unwrap(),
+        );
+        // SAFETY: both outlive the work.
+        let value = unsafe {
+            stream.fill(Fill::new(memory.address(), Pattern::U32(42), 8 * MIB)).unwrap();
+            stream
+                .copy(Transfer::new(memory.address().offset(32 * MIB - 4), host.address(), 4))
+                .unwrap();
+            stream.synchronize().unwrap();
+            host.host_address().unwrap().cast::<u32>().read()
+        };
+        assert_eq!(value, 42);
+    }
+
+    #[test]
+    fn a_refused_allocation_is_out_of_memory_on_every_path() {
+        let (device, stream) = open(0);
+        let (pool, bytes) = (device.create_pool(Sharing::Private).unwrap(), 96 * MIB);
+        let range = device.reserve_addresses(bytes).unwrap();
+        assert!(device.memory_info().unwrap().free > bytes as u64);
+        for result in [
+            device.allocate(bytes, Sharing::Private).map(drop),
+            pool.allocate(&*stream, bytes).map(drop),
+            // SAFETY: it is the whole range, which is empty.
+            unsafe { range.map(0, bytes) },
+        ] {
+            let error = result.unwrap_err();
+            assert_eq!(
+                (error.kind(), error.vendor_code().unwrap().code),
+                (ErrorKind::OutOfMemory, 2)
+            );
+        }
+        assert_usable(&*device, &*stream);
+    }
+
+    #[test]
+    fn a_full_device_recovers_when_memory_is_freed() {
+        let (device, stream) = open(0);
+        let attempts: Vec<_> =
+            (0..9).map(|_| device.allocate(32 * MIB, Sharing::Private)).collect();
+        let granted = attempts.iter().take_while(|attempt| attempt.is_ok()).count();
+        assert!((5..8).contains(&granted), "{granted}");
+        assert_eq!(attempts[granted].as_ref().err().unwrap().kind(), ErrorKind::OutOfMemory);
+        drop(attempts);
+        assert_usable(&*device, &*stream);
+    }
+}

@@ -58,5 +58,6 @@ __device__ constexpr __words<1> __describe(const void*) { return {{1}}; }
 #define __GPU_KEEP __attribute__((used))
 #endif
 #define __GPU_KERNEL(_I, ...) \
-    __device__ __GPU_KEEP auto __gpu_signature_##_I = __gpu::__describe(decltype(__VA_ARGS__)()); \
+    using __gpu_kernel_##_I = decltype(__VA_ARGS__); \
+    __device__ __GPU_KEEP auto __gpu_signature_##_I = __gpu::__describe(__gpu_kernel_##_I()); \
     __GPU_ENTRY_POINT(_I, __VA_ARGS__)

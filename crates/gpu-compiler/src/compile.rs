@@ -38,11 +38,21 @@ pub(crate) fn compile_unit(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<I
 }
 
 fn build(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<Image> {
-    let mut pass = match Pass::guessing(compiler, unit, &guess_kernels(unit)) {
-        Err(error) if error.message().contains(signature::GUESSES_FILE) => {
-            Pass::guessing(compiler, unit, &[])?
+    let mut guesses = guess_kernels(unit);
+    let mut pass = loop {
+        let error = match Pass::guessing(compiler, unit, &guesses) {
+            Ok(pass) => break pass,
+            Err(error) => error,
+        };
+        // An overloaded name cannot be asked about. Nor can a broken kernel, and asking would only
+        // clutter the user's log.
+        let (tried, mut indexes) = (guesses.len(), 0..);
+        guesses.retain(|_| {
+            !indexes.next().is_some_and(|at| signature::blames_guess(error.message(), at))
+        });
+        if guesses.len() == tried {
+            return Err(error);
         }
-        outcome => outcome?,
     };
     if pass.symbols.iter().any(|symbol| pass.describe(symbol).is_none()) {
         tracing::debug!("compiling again, for kernels that only the compiler could find");
@@ -141,7 +151,7 @@ impl Pass {
         kernels.sort_by(|left, right| left.name.cmp(&right.name));
         let symbols = self.listing.variables.into_iter().map(|(symbol, _)| symbol);
         let variables = symbols.map(|symbol| (names::plain(&symbol), symbol));
-        let mangled = variables.filter(|(name, symbol)| name != symbol && !name.contains("__gpu"));
+        let mangled = variables.filter(|(name, symbol)| name != symbol && !name.starts_with("__"));
         Ok(Image::from_parts(architecture.into(), self.compiled.code, kernels, mangled.collect()))
     }
 }

@@ -12,7 +12,7 @@ use crate::listing::Listing;
 use crate::unit::line_directive;
 
 /// What a log calls the lines that ask about guessed kernels.
-pub(crate) const GUESSES_FILE: &str = "<kernel list>";
+const GUESSES_FILE: &str = "<kernel list>";
 pub(crate) const HEADER: &str = include_str!("../include/signature.h");
 
 const END: u32 = u32::MAX;
@@ -51,7 +51,7 @@ impl Questions {
         if guess.namespaces.iter().all(|name| !name.is_empty()) {
             let opening: String =
                 guess.namespaces.iter().flat_map(|n| ["namespace ", n, "{"]).collect();
-            let _ = writeln!(
+            let _ = write!(
                 self.text,
                 "{opening} namespace __gpu_otherwise {{ __GPU_ABSENT({}) }} \
                  using namespace __gpu_otherwise; {}",
@@ -61,6 +61,13 @@ impl Questions {
         }
         self.ask(&format!("&::{}", guess.qualified_name()))
     }
+}
+
+/// Whether `log` complains of the guess at `index`. Each has a line to itself.
+pub(crate) fn blames_guess(log: &str, index: usize) -> bool {
+    let line = index + 1;
+    log.contains(&format!("{GUESSES_FILE}:{line}:"))
+        || log.contains(&format!("{GUESSES_FILE}({line})"))
 }
 
 /// The answer to one question; `None` if there was no such function.

@@ -48,7 +48,7 @@ impl<'a> Unit<'a> {
         let (files, has_computed_includes) = read_files(source)?;
         let mut request = CompileRequest::default();
         request.instantiations.clone_from(&source.instantiations);
-        request.text = line_directive("<prelude>") + compiler.prelude() + "\n";
+        request.text = line_directive("<prelude>") + compiler.prelude() + "\n" + stand_ins::DIALECT;
         request.text += &line_directive("<defines>");
         for (name, value) in &source.defines {
             // These configure the compiler's own headers. The rest come after those headers, which

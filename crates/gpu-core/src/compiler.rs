@@ -1,9 +1,9 @@
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// Turns CUDA-dialect source into code that [`Device::load_module`](crate::Device::load_module)
 /// takes.
@@ -95,6 +95,38 @@ impl Compiled {
     /// `code`, for the compiler to add the rest to.
     pub fn new(code: Vec<u8>) -> Self {
         Self { code, ..Self::default() }
+    }
+}
+
+/// Parts of a [`CompileRequest`] as an array of C strings, for a vendor's compiler.
+#[derive(Debug)]
+pub struct CStrings {
+    pointers: Vec<*const c_char>,
+    _owners: Vec<CString>,
+}
+
+impl CStrings {
+    /// Copies `texts`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) when one holds a NUL.
+    pub fn new<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Self> {
+        let owners: Result<Vec<_>, _> =
+            texts.into_iter().map(|text| CString::new(&**text)).collect();
+        let owners =
+            owners.map_err(|_| Error::new(ErrorKind::InvalidArgument, "a request holds a NUL"))?;
+        Ok(Self { pointers: owners.iter().map(|text| text.as_ptr()).collect(), _owners: owners })
+    }
+
+    /// The strings, which live as long as this does.
+    pub fn pointers(&self) -> &[*const c_char] {
+        &self.pointers
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> c_int {
+        self.pointers.len() as c_int
     }
 }
 

@@ -153,6 +153,21 @@ inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { __gpu::wait(__gpu::Reason::pause, 0, 0); }
 [[noreturn]] inline void __trap() { __gpu::fault("it called __trap()"); }
 
+namespace __gpu {
+// The counter only grows: a round ends when it reaches the next multiple of the block count.
+inline void synchronize_grid() {
+    unsigned* const arrivals = current->grid_barrier;
+    if (!arrivals) fault("it synchronised the grid, but the launch is not cooperative");
+    __syncthreads();
+    if (thread_rank() == 0) {
+        const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
+        const unsigned round = __atomic_fetch_add(arrivals, 1, __ATOMIC_SEQ_CST) / blocks;
+        while (__atomic_load_n(arrivals, __ATOMIC_SEQ_CST) / blocks == round) __nanosleep(0);
+    }
+    __syncthreads();
+}
+}
+
 // Nanoseconds, as a GPU at 1 GHz would count. <time.h> would take names that kernels may want.
 extern "C" int __gpu_clock_gettime(int clock, long* time) __asm__("clock_gettime");
 inline long long clock64() {

@@ -93,12 +93,3 @@ __GPU_REDUCE(max, a < b ? b : a)
 __GPU_REDUCE(and, a & b)
 __GPU_REDUCE(or, a | b)
 __GPU_REDUCE(xor, a ^ b)
-
-// HIP's forms, which have no mask.
-#define __shfl(...) __shfl_sync(~0u, __VA_ARGS__)
-#define __shfl_up(...) __shfl_up_sync(~0u, __VA_ARGS__)
-#define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)
-#define __shfl_xor(...) __shfl_xor_sync(~0u, __VA_ARGS__)
-inline __gpu::Mask __ballot(int vote) { return __ballot_sync(~0u, vote); }
-inline int __any(int vote) { return __any_sync(~0u, vote); }
-inline int __all(int vote) { return __all_sync(~0u, vote); }

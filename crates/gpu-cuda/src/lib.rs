@@ -20,6 +20,7 @@ mod managed;
 mod memory;
 mod module;
 mod numa;
+mod nvrtc;
 mod pool;
 mod stream;
 

@@ -1,0 +1,52 @@
+// Blocks, warp tiles and the grid. hiprtc has its own, and NVRTC needs the toolkit's for the grid.
+#if !defined(__GPU_COOPERATIVE_GROUPS_H) && !defined(__HIPCC_RTC__)
+#define __GPU_COOPERATIVE_GROUPS_H
+namespace cooperative_groups {
+struct thread_block {
+    static __device__ void sync() { __syncthreads(); }
+    static __device__ unsigned thread_rank() {
+        return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    }
+    static __device__ unsigned num_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+    static __device__ unsigned size() { return num_threads(); }
+    static __device__ dim3 group_index() { return dim3(blockIdx.x, blockIdx.y, blockIdx.z); }
+    static __device__ dim3 thread_index() { return dim3(threadIdx.x, threadIdx.y, threadIdx.z); }
+};
+__device__ inline thread_block this_thread_block() { return {}; }
+
+template <unsigned _N> struct thread_block_tile {
+    static __device__ unsigned __first() { return thread_block::thread_rank() % warpSize / _N * _N; }
+    static __device__ unsigned long long __lanes() { return ~0ull >> (64 - _N) << __first(); }
+    static __device__ void sync() { __syncwarp(__lanes()); }
+    static __device__ unsigned thread_rank() { return thread_block::thread_rank() % _N; }
+    static __device__ unsigned num_threads() { return _N; }
+    static __device__ unsigned size() { return _N; }
+    static __device__ unsigned meta_group_rank() { return thread_block::thread_rank() / _N; }
+    static __device__ unsigned meta_group_size() { return (thread_block::size() + _N - 1) / _N; }
+    template <class _T> static __device__ _T shfl(_T x, int from) { return __shfl_sync(__lanes(), x, from, _N); }
+    template <class _T> static __device__ _T shfl_up(_T x, int by) { return __shfl_up_sync(__lanes(), x, by, _N); }
+    template <class _T> static __device__ _T shfl_down(_T x, int by) { return __shfl_down_sync(__lanes(), x, by, _N); }
+    template <class _T> static __device__ _T shfl_xor(_T x, int by) { return __shfl_xor_sync(__lanes(), x, by, _N); }
+    static __device__ auto ballot(int vote) { return __ballot_sync(__lanes(), vote) >> __first(); }
+    static __device__ int any(int vote) { return __any_sync(__lanes(), vote); }
+    static __device__ int all(int vote) { return __all_sync(__lanes(), vote); }
+};
+template <unsigned _N, class _Parent> __device__ thread_block_tile<_N> tiled_partition(const _Parent&) { return {}; }
+template <class _Group> __device__ void sync(const _Group& group) { group.sync(); }
+
+#ifdef __GPU_CPU__
+struct grid_group {
+    static void sync() { __gpu::synchronize_grid(); }
+    static bool is_valid() { return __gpu::current->grid_barrier; }
+    static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
+    static unsigned long long block_rank() {
+        return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    }
+    static unsigned long long thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
+    static unsigned long long num_threads() { return num_blocks() * thread_block::size(); }
+    static unsigned long long size() { return num_threads(); }
+};
+inline grid_group this_grid() { return {}; }
+#endif
+}
+#endif

@@ -18,7 +18,7 @@ use crate::downloads;
 type Signature = (&'static str, &'static [&'static str], &'static str);
 
 /// What one of our modules declares.
-struct Declarations(&'static [Type], &'static [(&'static str, i64)], &'static [Signature]);
+struct Declarations<'a>(&'a [Type], &'a [(&'a str, i64)], &'a [Signature]);
 
 const HIP: Declarations = Declarations(hip::TYPES, hip::CONSTANTS, Hip::SIGNATURES);
 const HIPRTC: Declarations =
@@ -38,8 +38,13 @@ pub(crate) fn run() -> Result<()> {
     let hsa = downloads::conda_rocm()?.join("include");
     let version = |major| format!("#if HIP_VERSION_MAJOR != {major}\n#error another HIP\n#endif\n");
     let runtime = |major| format!("#include <hip/hip_runtime_api.h>\n{}", version(major));
-    check("HIP 6", &hip6, &runtime(6), &HIP)?;
-    check("HIP 7", &hip7, &runtime(7), &HIP)?;
+    // This header is C but for its linkage. Its one function of ours is called only on HIP 6.
+    let extension =
+        std::fs::read_to_string(hip6.join("hip/hip_ext.h"))?.replace("extern \"C\"", "");
+    check("HIP 6", &hip6, &(runtime(6) + &extension), &HIP)?;
+    let on_7: Vec<_> =
+        HIP.2.iter().copied().filter(|f| f.0 != "hipExtModuleLaunchKernel").collect();
+    check("HIP 7", &hip7, &runtime(7), &Declarations(HIP.0, HIP.1, &on_7))?;
     check("hiprtc 6", &hip6, "#include <hip/hiprtc.h>\n", &HIPRTC)?;
     check("HSA", &hsa, "#include <hsa/hsa_ext_amd.h>\n", &HSA)
 }

@@ -1,34 +1,10 @@
 use std::sync::Arc;
 
-use gpu_core::{Backend, Compiler, Device, DeviceInfo, Error, ErrorKind, Result};
+use gpu_core::{Backend, Compiler, Device, DeviceInfo, Result};
 
 use crate::api::Api;
 use crate::device::RocmDevice;
-use crate::info;
-
-/// Where stream-ordered allocations come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pools {
-    /// HIP's memory pools, where the device has them.
-    Hip,
-    /// Not from HIP's pools: devices do not claim them, and the runtime pools plain `hipMalloc`.
-    Off,
-}
-
-impl Pools {
-    fn from_environment() -> Result<Self> {
-        let value = std::env::var_os("GPU_ROCM_POOLS").unwrap_or_default();
-        match value.to_str() {
-            Some("" | "on") => Ok(Self::Hip),
-            Some("off") => Ok(Self::Off),
-            _ => {
-                let message = format!("GPU_ROCM_POOLS is {value:?}: it must be `on` or `off`");
-                Err(Error::new(ErrorKind::InvalidArgument, message))
-            }
-        }
-    }
-}
+use crate::{IpcEvents, Pools, info};
 
 /// AMD GPUs, through HIP.
 ///
@@ -43,6 +19,7 @@ impl Pools {
 #[derive(Clone, Debug, Default)]
 pub struct RocmBackend {
     pools: Option<Pools>,
+    ipc_events: Option<IpcEvents>,
 }
 
 impl RocmBackend {
@@ -55,6 +32,14 @@ impl RocmBackend {
     #[must_use]
     pub fn pools(mut self, pools: Pools) -> Self {
         self.pools = Some(pools);
+        self
+    }
+
+    /// Chooses the events that processes share, in place of the variable `GPU_ROCM_IPC_EVENTS`
+    /// (`own`, the default, or `hip`).
+    #[must_use]
+    pub fn ipc_events(mut self, ipc_events: IpcEvents) -> Self {
+        self.ipc_events = Some(ipc_events);
         self
     }
 
@@ -75,7 +60,8 @@ impl Backend for RocmBackend {
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
         let api = Api::get()?;
-        Ok(Arc::new(RocmDevice::new(api, self.describe(api, index)?)?))
+        let ipc_events = self.ipc_events.map_or_else(IpcEvents::from_environment, Ok)?;
+        Ok(Arc::new(RocmDevice::new(api, self.describe(api, index)?, ipc_events)?))
     }
 
     fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {

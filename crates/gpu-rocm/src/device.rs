@@ -9,12 +9,14 @@ use gpu_core::{
 };
 use hip_runtime_sys::{hipErrorPeerAccessAlreadyEnabled, hipStream_t};
 
+use crate::IpcEvents;
 use crate::address_range::RocmAddressRange;
 use crate::api::{Api, call};
 use crate::context::{Context, call_in};
 use crate::error::is_status;
 use crate::event::RocmEvent;
 use crate::graph::RocmGraph;
+use crate::hip_ipc_event::HipIpcEvent;
 use crate::ipc_event::RocmIpcEvent;
 use crate::managed::RocmManagedBuffer;
 use crate::memory::{DeviceMemory, HostMemory};
@@ -25,11 +27,12 @@ use crate::stream::{Ownership, RocmStream};
 pub(crate) struct RocmDevice {
     pub(crate) context: Arc<Context>,
     info: DeviceInfo,
+    ipc_events: IpcEvents,
 }
 
 impl RocmDevice {
-    pub(crate) fn new(api: &'static Api, info: DeviceInfo) -> Result<Self> {
-        Ok(Self { context: Context::new(api, api.ordinal(info.index)?), info })
+    pub(crate) fn new(api: &'static Api, info: DeviceInfo, ipc_events: IpcEvents) -> Result<Self> {
+        Ok(Self { context: Context::new(api, api.ordinal(info.index)?), info, ipc_events })
     }
 
     /// The context, if the device has `capability`.
@@ -113,7 +116,10 @@ unsafe impl Device for RocmDevice {
     }
 
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {
-        Ok(Box::new(RocmIpcEvent::new(&self.context)?))
+        Ok(Box::new(match self.ipc_events {
+            IpcEvents::Own => RocmIpcEvent::new(&self.context)?,
+            IpcEvents::Hip => RocmIpcEvent::Hip(HipIpcEvent::new(&self.context, &self.info)?),
+        }))
     }
 
     unsafe fn import_event(&self, handle: &[u8]) -> Result<Box<dyn IpcEvent>> {

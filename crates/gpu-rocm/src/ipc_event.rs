@@ -8,12 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpu_core::{Error, ErrorKind, Event, EventKind, IpcEvent, Memory, RawHandle, Result};
-use hip_runtime_sys::{hipEvent_t, hipIpcEventHandle_t};
 use parking_lot::Mutex;
 
 use crate::context::{Context, call_in};
-use crate::error::{is_ready, report};
 use crate::event::RocmEvent;
+use crate::hip_ipc_event::HipIpcEvent;
 use crate::memory::{HostMemory, handle_bytes};
 use crate::poll;
 use crate::stream::RocmStream;
@@ -22,8 +21,7 @@ use crate::timeline::Timeline;
 pub(crate) enum RocmIpcEvent {
     Created(Producer),
     Imported(Timeline),
-    /// Opened from the handle of another program's `hipIpcGetEventHandle`.
-    Foreign(Foreign),
+    Hip(HipIpcEvent),
 }
 
 pub(crate) struct Producer {
@@ -33,12 +31,6 @@ pub(crate) struct Producer {
     registration: HostMemory,
     timeline: Timeline,
     recording: Mutex<()>,
-}
-
-pub(crate) struct Foreign {
-    context: Arc<Context>,
-    raw: hipEvent_t,
-    handle: [u8; 64],
 }
 
 impl RocmIpcEvent {
@@ -59,17 +51,18 @@ impl RocmIpcEvent {
         if Timeline::recognises(&handle) {
             return Timeline::open(handle).map(Self::Imported);
         }
-        let mut raw = hipEvent_t::default();
-        let theirs = hipIpcEventHandle_t { reserved: handle.map(|byte| byte as _) };
         // SAFETY: the caller vouches for the handle.
-        unsafe { call_in!(context, hipIpcOpenEventHandle(&mut raw, theirs))? };
-        Ok(Self::Foreign(Foreign { context: context.clone(), raw, handle }))
+        unsafe { HipIpcEvent::import(context, handle) }.map(Self::Hip)
     }
 
     pub(crate) fn record_on(&self, stream: &RocmStream) -> Result<()> {
-        let Self::Created(Producer { local, registration, timeline, recording }) = self else {
-            let message = "only the process that made an IPC event can record it";
-            return Err(Error::new(ErrorKind::InvalidOperation, message));
+        let Producer { local, registration, timeline, recording } = match self {
+            Self::Created(producer) => producer,
+            Self::Hip(event) if event.local().is_some() => return event.record_on(stream),
+            _ => {
+                let message = "only the process that made an IPC event can record it";
+                return Err(Error::new(ErrorKind::InvalidOperation, message));
+            }
         };
         let _one_at_a_time = recording.lock();
         let number = timeline.latest() + 1;
@@ -84,10 +77,15 @@ impl RocmIpcEvent {
 
     /// Makes `stream`'s later work wait for the event.
     pub(crate) fn hold_back(&self, stream: &RocmStream) -> Result<()> {
-        match self {
-            Self::Created(producer) => producer.local.hold_back(stream),
+        let local = match self {
+            Self::Created(producer) => Some(&producer.local),
+            Self::Imported(_) => None,
+            Self::Hip(event) => event.local(),
+        };
+        match local {
+            Some(local) => local.hold_back(stream),
             // A wait on the device could never be ended if the producer were killed.
-            _ => self.synchronize(),
+            None => self.synchronize(),
         }
     }
 }
@@ -99,7 +97,7 @@ unsafe impl Event for RocmIpcEvent {
             Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
                 timeline.has_reached(timeline.latest())
             }
-            Self::Foreign(foreign) => foreign.is_complete(),
+            Self::Hip(event) => event.is_complete(),
         }
     }
 
@@ -109,7 +107,7 @@ unsafe impl Event for RocmIpcEvent {
                 let recording = timeline.latest();
                 poll::until(|| timeline.has_reached(recording))
             }
-            Self::Foreign(foreign) => poll::until(|| foreign.is_complete()),
+            Self::Hip(event) => poll::until(|| event.is_complete()),
         }
     }
 
@@ -122,7 +120,7 @@ unsafe impl Event for RocmIpcEvent {
             Self::Created(producer) => producer.local.raw(),
             // There is no `hipEvent_t`: this only tells the event from others.
             Self::Imported(timeline) => RawHandle::from_ptr(timeline.start().as_ptr()),
-            Self::Foreign(foreign) => RawHandle::from_ptr(foreign.raw.0),
+            Self::Hip(event) => RawHandle::from_ptr(event.raw.0),
         }
     }
 }
@@ -134,27 +132,8 @@ unsafe impl IpcEvent for RocmIpcEvent {
             Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
                 timeline.handle()
             }
-            Self::Foreign(foreign) => foreign.handle,
+            Self::Hip(event) => event.handle,
         }
         .into())
-    }
-}
-
-impl Foreign {
-    fn is_complete(&self) -> Result<bool> {
-        let hip = &self.context.api.hip;
-        // SAFETY: the event is alive.
-        is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) })
-    }
-}
-
-impl Drop for Foreign {
-    fn drop(&mut self) {
-        // HIP's destructor waits for the event, for ever if its producer was killed.
-        if !matches!(self.is_complete(), Ok(true)) {
-            return tracing::debug!("leaking another process's pending event");
-        }
-        // SAFETY: the event is ours.
-        report("close an event", unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) });
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct KernelLayout {
     /// Where each argument is in the packed buffer, without the hidden ones.
     pub(crate) arguments: Vec<Range<usize>>,
     pub(crate) static_shared_memory: u32,
+    /// Whether its code is one instruction, which can only be the one that ends it.
+    pub(crate) is_empty: bool,
 }
 
 pub(crate) struct Variable {
@@ -74,12 +76,12 @@ fn layout(file: &ElfFile64<'_>, kernel: &Value) -> Option<KernelLayout> {
         Some(offset..offset + argument[".size"].as_u64()? as usize)
     };
     let arguments = kernel[".args"].as_array().into_iter().flatten();
+    let name = descriptor.strip_suffix(".kd")?;
+    let find = |name| file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name));
     Some(KernelLayout {
-        symbol: descriptor.strip_suffix(".kd")?.into(),
-        descriptor: file
-            .dynamic_symbols()
-            .find(|symbol| symbol.name() == Ok(descriptor))?
-            .address(),
+        symbol: name.into(),
+        is_empty: find(name)?.size() == 4,
+        descriptor: find(descriptor)?.address(),
         arguments: arguments
             .filter(|argument| !is_hidden(argument))
             .map(place)

@@ -157,6 +157,9 @@ pub(crate) unsafe fn run(dispatch: &Dispatch, is_cooperative: bool) -> Result<()
         return unsafe { blit::run_hsa(dispatch) };
     };
     let layout = &kernel.layout;
+    if layout.is_empty {
+        return Ok(());
+    }
     let arguments: Vec<_> = (layout.arguments.iter())
         // SAFETY: HIP packed the buffer by the same metadata.
         .map(|place| unsafe {

@@ -9,8 +9,8 @@ use gpu_core::{
     Backend, Device, ErrorKind, EventKind, Fill, Library, Pattern, Priority, Sharing, Stream,
     Transfer,
 };
-use gpu_rocm::RocmBackend;
 use gpu_rocm::hsa::{AgentCache, Grain};
+use gpu_rocm::{IpcEvents, RocmBackend};
 
 const MIB: usize = 1 << 20;
 
@@ -128,6 +128,67 @@ mod two_sockets {
             shared.len() == 2 && shared.iter().all(|line| line.ends_with("(deleted)")),
             "{shared:#?}"
         );
+    }
+}
+
+/// HIP's own events, between this process and a copy of it.
+mod hip_events {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    const NAME: &str =
+        "hip_events::an_importer_sees_each_of_many_recordings_pending_and_no_file_is_left";
+    const HANDLE: &str = "ON_ROCM_EVENT";
+
+    /// Answers each `query` and `wait` on its input with whether the event is complete.
+    fn importer(name: &str) {
+        let (device, stream) = open(0);
+        let mut handle = [0; 64];
+        handle[..name.len()].copy_from_slice(name.as_bytes());
+        // SAFETY: the handle is the parent's, which on HIP 6 is a name and then zeros.
+        let event = unsafe { device.import_event(&handle) }.unwrap();
+        for request in std::io::stdin().lines() {
+            if request.unwrap() == "wait" {
+                stream.wait(&*event).unwrap();
+            }
+            eprintln!("{}", event.is_complete().unwrap());
+        }
+    }
+
+    #[test]
+    fn an_importer_sees_each_of_many_recordings_pending_and_no_file_is_left() {
+        if let Ok(name) = std::env::var(HANDLE) {
+            return importer(&name);
+        }
+        let device = RocmBackend::new().ipc_events(IpcEvents::Hip).open(0).unwrap();
+        let stream = device.create_stream(Priority::Normal).unwrap();
+        let event = device.create_ipc_event().unwrap();
+        let name = String::from_utf8(event.export().unwrap()).unwrap().replace('\0', "");
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args([NAME, "--exact", "--nocapture"]).env(HANDLE, &name).stdout(Stdio::null());
+        let mut child = child.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut answers = BufReader::new(child.stderr.take().unwrap()).lines();
+        let mut ask = |request| {
+            writeln!(child.stdin.as_ref().unwrap(), "{request}").unwrap();
+            answers.next().unwrap().unwrap()
+        };
+        for round in 0..70 {
+            let key = gate(&*stream);
+            stream.record(&*event).unwrap();
+            assert_eq!(ask("query"), "false", "round {round}");
+            drop(key);
+            assert_eq!(ask("wait"), "true", "round {round}");
+        }
+        assert!(child.wait().unwrap().success());
+        let files = || {
+            [format!("/dev/shm{name}"), name.replace("/hip_", "/tmp/")]
+                .map(|file| std::fs::exists(file).unwrap())
+        };
+        assert_eq!(files(), [true, false]);
+        drop(event);
+        assert_eq!(files(), [false, false]);
     }
 }
 

@@ -1,0 +1,124 @@
+//! HIP's own events between processes, for exchange with programs that do not use this library.
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
+use hip_runtime_sys::*;
+
+use crate::context::{Context, call_in};
+use crate::error::{is_ready, report, text_in};
+use crate::event::RocmEvent;
+use crate::module::RocmModule;
+use crate::stream::RocmStream;
+
+pub(crate) struct HipIpcEvent {
+    context: Arc<Context>,
+    pub(crate) raw: hipEvent_t,
+    pub(crate) handle: [u8; 64],
+    /// In the process that made it, an ordinary event that is recorded with it.
+    local: Option<RocmEvent>,
+}
+
+impl HipIpcEvent {
+    pub(crate) fn new(context: &Arc<Context>, info: &DeviceInfo) -> Result<Self> {
+        let local = Some(RocmEvent::new(context, EventKind::Ordering)?);
+        let (mut raw, flags) =
+            (hipEvent_t::default(), hipEventInterprocess | hipEventDisableTiming);
+        // SAFETY: the pointer is to a local.
+        unsafe { call_in!(context, hipEventCreateWithFlags(&mut raw, flags))? };
+        let mut event = Self { context: context.clone(), raw, handle: [0; 64], local };
+        if context.api.version().0 == 6 {
+            event.make_recordings_visible(info)?;
+        }
+        let mut handle = hipIpcEventHandle_t::default();
+        // SAFETY: the event is alive, and the pointer is to a local.
+        unsafe { call_in!(context, hipIpcGetEventHandle(&mut handle, raw))? };
+        event.handle = handle.reserved.map(|byte| byte.to_ne_bytes()[0]);
+        // HIP 6 makes this file only to get a unique name.
+        event.remove_file("/tmp/");
+        Ok(event)
+    }
+
+    /// HIP 6.3 tells other processes of a recording only if the event has once been a launch's stop
+    /// event. Otherwise they see it as always complete.
+    fn make_recordings_visible(&self, info: &DeviceInfo) -> Result<()> {
+        let mut request = CompileRequest::default();
+        request.text = r#"extern "C" __global__ void nothing() {}"#.into();
+        let compiler = crate::compiler::compiler(&info.architecture)?.ok_or_else(|| {
+            Error::new(ErrorKind::CompilerUnavailable, "HIP's own IPC events need hiprtc")
+        })?;
+        let context = &self.context;
+        // SAFETY: the code is that of the source above.
+        let module = unsafe { RocmModule::load(context, info, &compiler.compile(&request)?.code)? };
+        let kernel = hipFunction_t(module.kernel("nothing")?.raw().as_ptr());
+        let (stream, none, start) = (context.side_stream()?, null_mut(), hipEvent_t::default());
+        // SAFETY: the kernel takes nothing, and its module is kept until it has run.
+        unsafe {
+            call_in!(
+                context,
+                hipExtModuleLaunchKernel(
+                    kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none, start, self.raw, 0
+                )
+            )?;
+            call_in!(context, hipStreamSynchronize(stream))
+        }
+    }
+
+    /// Removes a file that HIP 6 never does. Its handle is `/hip_` and the name that they share.
+    fn remove_file(&self, prefix: &str) {
+        let handle = text_in(&self.handle.map(|byte| byte as _));
+        let is_plain = |name: &&str| name.starts_with("event") && !name.contains('/');
+        if let Some(name) = handle.strip_prefix("/hip_").filter(is_plain)
+            && let Err(cause) = std::fs::remove_file(format!("{prefix}{name}"))
+        {
+            tracing::debug!(%cause, "cannot remove {prefix}{name}");
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `handle` came from `hipIpcGetEventHandle`.
+    pub(crate) unsafe fn import(context: &Arc<Context>, handle: [u8; 64]) -> Result<Self> {
+        let mut raw = hipEvent_t::default();
+        let theirs = hipIpcEventHandle_t { reserved: handle.map(|byte| byte as _) };
+        // SAFETY: the caller vouches for the handle.
+        unsafe { call_in!(context, hipIpcOpenEventHandle(&mut raw, theirs)) }.map_err(|error| {
+            let message = format!("HIP does not accept the event's handle: {}", error.message());
+            crate::error::restate(&error, ErrorKind::InvalidHandle, message)
+        })?;
+        Ok(Self { context: context.clone(), raw, handle, local: None })
+    }
+
+    pub(crate) fn local(&self) -> Option<&RocmEvent> {
+        self.local.as_ref()
+    }
+
+    pub(crate) fn record_on(&self, stream: &RocmStream) -> Result<()> {
+        // SAFETY: both are alive.
+        unsafe { call_in!(&self.context, hipEventRecord(self.raw, stream.raw))? };
+        self.local.iter().try_for_each(|local| local.record_on(stream))
+    }
+
+    pub(crate) fn is_complete(&self) -> Result<bool> {
+        if let Some(local) = &self.local {
+            return local.is_complete();
+        }
+        let hip = &self.context.api.hip;
+        // SAFETY: the event is alive.
+        is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) })
+    }
+}
+
+impl Drop for HipIpcEvent {
+    fn drop(&mut self) {
+        if self.local.is_some() {
+            self.remove_file("/dev/shm/hip_");
+        } else if !matches!(self.is_complete(), Ok(true)) {
+            // HIP's destructor waits for the event, for ever if its producer was killed.
+            return tracing::debug!("leaking another process's pending event");
+        }
+        // SAFETY: the event is ours.
+        report("destroy an event", unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) });
+    }
+}

@@ -42,6 +42,7 @@ template <class... _A>
 __device__ constexpr __words<sizeof...(_A) + 1> __describe(void (*)(_A...)) {
     return {{(unsigned(sizeof(_A)) << 8 | __kind<_A>::__code)..., ~0u}};
 }
+__device__ constexpr __words<1> __describe(void (*)(__absent)) { return {{1}}; }
 __device__ constexpr __words<1> __describe(const void*) { return {{1}}; }
 }
 
@@ -49,7 +50,7 @@ __device__ constexpr __words<1> __describe(const void*) { return {{1}}; }
 #ifdef __GPU_ENTRY_POINT
 #define __GPU_ABSENT(_N) inline ::__gpu::__absent _N;
 #else
-#define __GPU_ABSENT(_N) extern ::__gpu::__absent _N;
+#define __GPU_ABSENT(_N) __device__ void _N(::__gpu::__absent);
 #define __GPU_ENTRY_POINT(_I, ...)
 #endif
 #ifdef __CUDACC_RTC__

@@ -4,8 +4,9 @@ use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKin
 
 use crate::nvrtc::{self, Nvrtc};
 
-/// The last makes functions with no annotation callable from kernels, as they are on the CPU.
-const OPTIONS: [&str; 2] = ["--std=c++17", "--device-as-default-execution-space"];
+/// Lets a file have functions with no annotation. It also turns every constant into a variable on
+/// the device, so it is given only when NVRTC asks for it.
+const DEFAULT_DEVICE: &str = "-default-device";
 /// The toolkit's versions of these are for host code, and NVRTC has what kernels use of them.
 const HOST_HEADERS: [&str; 5] = [
     "cuda.h",
@@ -45,7 +46,7 @@ impl Compiler for CudaCompiler {
         let marker =
             CompilerFile::library(self.include_dirs.iter().map(|dir| dir.join("cuda_fp16.h")));
         let headers = marker.as_ref().map(CompilerFile::identity);
-        Some(format!("{} {headers:?} {OPTIONS:?}", self.library.as_ref()?.identity()))
+        Some(format!("{} {headers:?}", self.library.as_ref()?.identity()))
     }
 
     fn has_header(&self, name: &str) -> bool {
@@ -59,10 +60,16 @@ impl Compiler for CudaCompiler {
         let sets_standard =
             request.options.iter().any(|o| o.trim_start_matches('-').starts_with("std"));
         let mut options = vec![format!("--gpu-architecture={target}")];
-        options.extend(OPTIONS.into_iter().skip(sets_standard.into()).map(String::from));
+        options.extend((!sets_standard).then(|| "--std=c++17".into()));
         options.extend_from_slice(&request.options);
         options.extend(self.include_dirs.iter().map(|dir| format!("-I{}", dir.display())));
-        nvrtc.compile(request, &options)
+        match nvrtc.compile(request, &options) {
+            Err(error) if error.message().contains(DEFAULT_DEVICE) => {
+                options.push(DEFAULT_DEVICE.into());
+                nvrtc.compile(request, &options)
+            }
+            outcome => outcome,
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 // <math.h> and <stdlib.h>. The compiler has the functions; this adds the constants and `std::`.
 #ifndef __GPU_MATH_H
 #define __GPU_MATH_H
-#if defined(__CUDACC_RTC__) && __CUDACC_VER_MAJOR__ < 13
-// Older releases have no built-ins for these, but fold a division by zero, with warning 39.
+#ifdef __CUDACC_RTC__
+// NVRTC has no built-ins for these, but folds a division by zero, with warning 39.
 #pragma nv_diag_suppress 39
-#define INFINITY (1.0f / 0.0f)
-#define NAN (0.0f / 0.0f)
+constexpr float __gpu_infinity = 1.0f / 0.0f, __gpu_nan = -(0.0f / 0.0f);
+#pragma nv_diag_default 39
+#define INFINITY (+__gpu_infinity)
+#define NAN (+__gpu_nan)
 #elif !defined(INFINITY)
 #define INFINITY __builtin_huge_valf()
 #define NAN __builtin_nanf("")

@@ -11,6 +11,7 @@ use crate::api::{Api, call};
 use crate::context::{Context, call_in};
 use crate::error::report;
 use crate::memory::{allocated, check_size};
+use crate::region::{Kind, Region};
 
 /// HIP's granule is a 4 KiB page, but every mapping costs several system calls and the GPU's page
 /// tables work best in pieces of this size.
@@ -39,7 +40,7 @@ pub(crate) struct RocmAddressRange {
     address: DevicePtr,
     bytes: usize,
     /// Each mapping's size and memory, by offset.
-    mappings: Mutex<BTreeMap<usize, (usize, hipMemGenericAllocationHandle_t)>>,
+    mappings: Mutex<BTreeMap<usize, (usize, hipMemGenericAllocationHandle_t, Region)>>,
 }
 
 impl RocmAddressRange {
@@ -98,12 +99,13 @@ unsafe impl AddressRange for RocmAddressRange {
             report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
             return Err(error);
         }
-        self.mappings.lock().insert(offset, (bytes, memory));
+        let region = Region::new(self.address.offset(offset), bytes, Kind::Mapping);
+        self.mappings.lock().insert(offset, (bytes, memory, region));
         Ok(())
     }
 
     unsafe fn unmap(&self, offset: usize, _bytes: usize) -> Result<()> {
-        let (bytes, memory) = self.mappings.lock().remove(&offset).ok_or_else(|| {
+        let (bytes, memory, _) = self.mappings.lock().remove(&offset).ok_or_else(|| {
             Error::new(ErrorKind::InvalidArgument, format!("nothing is mapped at offset {offset}"))
         })?;
         // SAFETY: the caller says that no work uses it.
@@ -113,7 +115,7 @@ unsafe impl AddressRange for RocmAddressRange {
 
 impl Drop for RocmAddressRange {
     fn drop(&mut self) {
-        for (offset, (bytes, memory)) in std::mem::take(self.mappings.get_mut()) {
+        for (offset, (bytes, memory, _)) in std::mem::take(self.mappings.get_mut()) {
             // SAFETY: work keeps the range alive, so none uses it now.
             report("unmap memory", unsafe { self.release(offset, bytes, memory) });
         }

@@ -12,6 +12,7 @@ use hip_runtime_sys::*;
 use crate::context::{Context, call_in};
 use crate::error::{report, restate};
 use crate::module::{RocmKernel, argument_pointers};
+use crate::region;
 use crate::stream::RocmStream;
 
 /// HIP keeps the arguments of every update until the graph is destroyed. After this many, the
@@ -110,6 +111,18 @@ impl Drop for RocmRecording {
     }
 }
 
+/// The operation as nodes that cross no mapping's end.
+fn pieces(operation: Operation<'_>) -> Vec<Operation<'_>> {
+    match operation {
+        Operation::Copy(copy) => region::split_copy(copy).map(Operation::Copy).collect(),
+        Operation::Fill(fill) => region::split_fill(fill).map(Operation::Fill).collect(),
+        Operation::Copy2d(copy) if region::crosses_mappings(&copy) => {
+            copy.each_row().flat_map(region::split_copy).map(Operation::Copy).collect()
+        }
+        whole => vec![whole],
+    }
+}
+
 fn kernel_parameters(
     launch: &Launch<'_>,
     arguments: &mut [*mut c_void],
@@ -180,8 +193,10 @@ impl RocmGraph {
         // chain from prebuilt packets, and in HIP 6 a branch does not wait for a child graph.
         let (mut last, mut launches) = (None, Vec::with_capacity(nodes.len()));
         for Node { operation, .. } in nodes {
-            // SAFETY: the last node is this graph's, and the caller vouches for the operation.
-            last = Some(unsafe { source.add(operation, last.as_ref())? });
+            for piece in pieces(*operation) {
+                // SAFETY: the last node is this graph's, and the caller vouches for the operation.
+                last = Some(unsafe { source.add(&piece, last.as_ref())? });
+            }
             launches.push(last.filter(|_| matches!(operation, Operation::Launch(_))));
         }
         let mut executable = hipGraphExec_t::default();

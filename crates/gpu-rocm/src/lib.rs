@@ -15,6 +15,7 @@ mod error;
 mod event;
 mod graph;
 mod hip_ipc_event;
+mod host_function;
 pub mod hsa;
 mod image;
 mod info;
@@ -25,6 +26,7 @@ mod module;
 mod options;
 mod poll;
 mod pool;
+mod region;
 mod stream;
 mod timeline;
 

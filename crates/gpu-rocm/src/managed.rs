@@ -12,14 +12,16 @@ use hip_runtime_sys::*;
 use crate::context::{Context, call_in};
 use crate::error::is_ready;
 use crate::memory::{DeviceMemory, allocated, check_size};
-use crate::poll;
+use crate::region::{Kind, Region};
 use crate::stream::RocmStream;
+use crate::{host_function, poll};
 
 /// The first query of an idle stream can say that it is busy, so it is asked for this long.
 const SETTLE: Duration = Duration::from_micros(100);
 
 pub(crate) struct RocmManagedBuffer {
     context: Arc<Context>,
+    _region: Region,
     memory: DeviceMemory,
 }
 
@@ -34,7 +36,8 @@ impl RocmManagedBuffer {
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipMallocManaged(&mut address, bytes, flags(attachment)))? };
         let memory = DeviceMemory::adopt(context, allocated(address)?);
-        Ok(Self { context: context.clone(), memory })
+        let region = Region::new(memory.address(), bytes, Kind::Managed);
+        Ok(Self { context: context.clone(), _region: region, memory })
     }
 
     fn ordinal(&self, location: Location) -> i32 {
@@ -92,11 +95,15 @@ unsafe impl ManagedBuffer for RocmManagedBuffer {
         to: Location,
     ) -> Result<()> {
         let (stream, hip) = (downcast::<RocmStream>(stream)?.raw, &self.context.api.hip);
+        // HIP's prefetch blocks the host until the thread that runs host functions has done the move.
+        if host_function::any_unfinished() {
+            return Ok(());
+        }
         let _entered = self.context.enter()?;
         // SAFETY: the stream is alive.
         let query = || is_ready(hip, "hipStreamQuery", unsafe { (hip.hipStreamQuery)(stream) });
-        // HIP's prefetch blocks the host until the stream's earlier work is done. Behind such work,
-        // a move to the device starts early instead, and a move to the host is left to page faults.
+        // It also waits for the stream's earlier work. Behind such work, a move to the device
+        // starts early instead, and a move to the host is left to page faults.
         let stream = match (poll::within(SETTLE, query)?, to) {
             (true, _) => stream,
             (false, Location::Device) => self.context.side_stream()?,

@@ -7,6 +7,7 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::{report, restate};
+use crate::region::{Kind, Region};
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
 const BLOCK: usize = 2 << 20;
@@ -112,6 +113,7 @@ pub(crate) struct HostMemory {
     host: DevicePtr,
     device: DevicePtr,
     is_registered: bool,
+    region: Option<Region>,
 }
 
 impl HostMemory {
@@ -124,7 +126,8 @@ impl HostMemory {
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipHostMalloc(&mut host, bytes, flags))? };
         let host = allocated(host)?;
-        Ok(Self { context: context.clone(), host, device: host, is_registered: false })
+        let region = Some(Region::new(host, bytes, Kind::Host(host)));
+        Ok(Self { context: context.clone(), host, device: host, is_registered: false, region })
     }
 
     /// # Safety
@@ -139,11 +142,18 @@ impl HostMemory {
         // SAFETY: the caller vouches for the range.
         unsafe { call_in!(context, hipHostRegister(start.as_ptr().cast(), bytes, flags))? };
         let host = DevicePtr::from_ptr(start.as_ptr());
-        let mut memory = Self { context: context.clone(), host, device: host, is_registered: true };
+        let mut memory = Self {
+            context: context.clone(),
+            host,
+            device: host,
+            is_registered: true,
+            region: None,
+        };
         let mut device = null_mut();
         // SAFETY: the range is registered, and the pointer is to a local.
         unsafe { call_in!(context, hipHostGetDevicePointer(&mut device, host.as_ptr(), 0))? };
         memory.device = allocated(device)?;
+        memory.region = Some(Region::new(memory.device, bytes, Kind::Host(host)));
         Ok(memory)
     }
 }
@@ -161,6 +171,7 @@ unsafe impl Memory for HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
+        self.region = None;
         let host = self.host.as_ptr();
         // SAFETY: the allocation or the registration is ours. Both calls wait for the device.
         report("release host memory", unsafe {

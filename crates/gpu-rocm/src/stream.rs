@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::ffi::c_void;
 use std::sync::Arc;
 
 use gpu_core::{
@@ -16,6 +15,7 @@ use crate::event::RocmEvent;
 use crate::graph::{RocmGraph, RocmRecording};
 use crate::ipc_event::RocmIpcEvent;
 use crate::module::{RocmKernel, argument_pointers};
+use crate::{host_function, region};
 
 /// What a stream's events need to know about it. HIP 6 reads the stream whenever one of its events
 /// is queried, even after it is destroyed, and such a query breaks a capture.
@@ -85,16 +85,33 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
-        let (to, from) = (transfer.destination.as_ptr(), transfer.source.as_ptr());
-        let Self { context, raw, .. } = self;
-        // SAFETY: the caller vouches for both ranges.
-        unsafe {
-            call_in!(context, hipMemcpyAsync(to, from, transfer.bytes, hipMemcpyDefault, *raw))
+        if let Some(row) = region::on_host(transfer) {
+            // SAFETY: the caller vouches for both ranges.
+            return unsafe {
+                host_function::copy(self, Transfer2d::new(row, 1, row.bytes, row.bytes))
+            };
         }
+        let Self { context, raw, .. } = self;
+        region::split_copy(transfer).try_for_each(|piece| {
+            let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
+            // SAFETY: the caller vouches for both ranges.
+            unsafe {
+                call_in!(context, hipMemcpyAsync(to, from, piece.bytes, hipMemcpyDefault, *raw))
+            }
+        })
     }
 
     unsafe fn copy_2d(&self, transfer: Transfer2d) -> Result<()> {
         let Transfer2d { row, rows, source_pitch, destination_pitch, .. } = transfer;
+        if let Some(row) = region::on_host(row) {
+            let rows = Transfer2d::new(row, rows, source_pitch, destination_pitch);
+            // SAFETY: the caller vouches for every row.
+            return unsafe { host_function::copy(self, rows) };
+        }
+        if region::crosses_mappings(&transfer) {
+            // SAFETY: the caller vouches for every row.
+            return transfer.each_row().try_for_each(|row| unsafe { self.copy(row) });
+        }
         // SAFETY: the caller vouches for every row.
         unsafe {
             call_in!(
@@ -115,27 +132,37 @@ unsafe impl Stream for RocmStream {
 
     unsafe fn copy_from_peer(&self, peer: &dyn Device, transfer: Transfer) -> Result<()> {
         let (here, there) = (self.context.ordinal, downcast::<RocmDevice>(peer)?.context.ordinal);
-        let (to, from) = (transfer.destination.as_ptr(), transfer.source.as_ptr());
         let Self { context, raw, .. } = self;
-        // SAFETY: the caller vouches for both ranges.
-        unsafe {
-            call_in!(context, hipMemcpyPeerAsync(to, here, from, there, transfer.bytes, *raw))
-        }
+        region::split_copy(transfer).try_for_each(|piece| {
+            let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
+            // SAFETY: the caller vouches for both ranges.
+            unsafe {
+                call_in!(context, hipMemcpyPeerAsync(to, here, from, there, piece.bytes, *raw))
+            }
+        })
     }
 
     unsafe fn fill(&self, fill: Fill) -> Result<()> {
-        let (to, count) = (fill.destination.as_ptr(), fill.count);
+        if let Some(start) = region::pinned(fill.destination) {
+            // SAFETY: the caller vouches for the range.
+            return unsafe { host_function::fill(self, start, fill) };
+        }
         let Self { context, raw, .. } = self;
-        // SAFETY: the caller vouches for the range.
-        unsafe {
-            match fill.pattern {
-                Pattern::U8(value) => call_in!(context, hipMemsetD8Async(to, value, count, *raw)),
-                Pattern::U16(value) => call_in!(context, hipMemsetD16Async(to, value, count, *raw)),
-                Pattern::U32(value) => {
-                    call_in!(context, hipMemsetD32Async(to, value.cast_signed(), count, *raw))
+        region::split_fill(fill).try_for_each(|Fill { destination, pattern, count, .. }| {
+            let to = destination.as_ptr();
+            // SAFETY: the caller vouches for the range.
+            unsafe {
+                match pattern {
+                    Pattern::U8(bits) => call_in!(context, hipMemsetD8Async(to, bits, count, *raw)),
+                    Pattern::U16(bits) => {
+                        call_in!(context, hipMemsetD16Async(to, bits, count, *raw))
+                    }
+                    Pattern::U32(bits) => {
+                        call_in!(context, hipMemsetD32Async(to, bits.cast_signed(), count, *raw))
+                    }
                 }
             }
-        }
+        })
     }
 
     fn record(&self, event: &dyn Event) -> Result<()> {
@@ -153,15 +180,7 @@ unsafe impl Stream for RocmStream {
     }
 
     fn host_function(&self, function: HostFunction) -> Result<()> {
-        unsafe extern "C" fn run(function: *mut c_void) {
-            // SAFETY: it is the box made below, and HIP calls this once.
-            unsafe { Box::from_raw(function.cast::<HostFunction>())() }
-        }
-        let function = Box::into_raw(Box::new(function));
-        // SAFETY: `run` takes over the box.
-        unsafe { call_in!(&self.context, hipLaunchHostFunc(self.raw, run, function.cast())) }
-            // SAFETY: nothing was enqueued, so the box is still ours.
-            .inspect_err(|_| drop(unsafe { Box::from_raw(function) }))
+        host_function::enqueue(self, function)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -5,10 +5,12 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Endianness, Object, ObjectSymbol, SymbolKind};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rmpv::Value;
 
 const NT_AMDGPU_METADATA: u32 = 32;
+/// `s_endpgm` on gfx9 and on gfx11.
+const END_PROGRAM: [u32; 2] = [0xbf81_0000, 0xbfb0_0000];
 
 pub(crate) struct CodeObject {
     pub(crate) kernels: Vec<KernelLayout>,
@@ -22,7 +24,7 @@ pub(crate) struct KernelLayout {
     /// Where each argument is in the packed buffer, without the hidden ones.
     pub(crate) arguments: Vec<Range<usize>>,
     pub(crate) static_shared_memory: u32,
-    /// Whether its code is one instruction, which can only be the one that ends it.
+    /// Whether its code is only the instruction that ends it, so that it needs no twin.
     pub(crate) is_empty: bool,
 }
 
@@ -78,9 +80,11 @@ fn layout(file: &ElfFile64<'_>, kernel: &Value) -> Option<KernelLayout> {
     let arguments = kernel[".args"].as_array().into_iter().flatten();
     let name = descriptor.strip_suffix(".kd")?;
     let find = |name| file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name));
+    let (entry, text) = (find(name)?, file.section_by_name(".text")?);
+    let code = text.data_range(entry.address(), entry.size()).ok()?;
     Some(KernelLayout {
         symbol: name.into(),
-        is_empty: find(name)?.size() == 4,
+        is_empty: code.is_some_and(|code| END_PROGRAM.iter().any(|end| code == end.to_le_bytes())),
         descriptor: find(descriptor)?.address(),
         arguments: arguments
             .filter(|argument| !is_hidden(argument))

@@ -131,6 +131,64 @@ mod two_sockets {
     }
 }
 
+/// Work that HIP by itself refuses, or blocks the host for.
+mod transfers {
+    use gpu_core::{Attachment, DevicePtr, Location, Node, Operation, Transfer2d};
+
+    use super::*;
+
+    /// The simulated GPU's memory is readable by the host.
+    fn peek(address: DevicePtr) -> u32 {
+        // SAFETY: the tests pass live memory that no work is using.
+        unsafe { address.as_ptr::<u32>().read() }
+    }
+
+    #[test]
+    fn fills_and_copies_cross_from_one_mapping_into_the_next() {
+        let (device, stream) = open(0);
+        let range = device.reserve_addresses(6 * MIB).unwrap();
+        let at = |offset| range.address().offset(offset);
+        let fill = |value| Fill::new(at(2 * MIB - 8), Pattern::U32(value), 4);
+        let copy = Transfer::new(at(2 * MIB - 8), at(4 * MIB - 4), 16);
+        let rows = Transfer2d::new(Transfer::new(at(2 * MIB - 4), at(0), 4), 2, 4, 4 * MIB + 16);
+        let results = || [at(2 * MIB + 4), at(4 * MIB + 8), at(4 * MIB + 16)].map(peek);
+        // SAFETY: the range is mapped whole, and outlives the work.
+        unsafe {
+            (0..3).for_each(|part| range.map(part * 2 * MIB, 2 * MIB).unwrap());
+            stream.fill(fill(1)).and(stream.copy(copy)).and(stream.copy_2d(rows)).unwrap();
+            stream.synchronize().unwrap();
+            assert_eq!(results(), [1; 3]);
+            let operations =
+                [Operation::Fill(fill(2)), Operation::Copy(copy), Operation::Copy2d(rows)];
+            let graph = device.create_graph(&operations.map(|each| Node::new(each, &[]))).unwrap();
+            stream.launch_graph(&*graph).and(stream.synchronize()).unwrap();
+        }
+        assert_eq!(results(), [2; 3]);
+    }
+
+    #[test]
+    fn work_on_host_memory_alone_is_enqueued_behind_a_gate() {
+        let (device, stream) = open(0);
+        let pinned = device.allocate_pinned(MIB).unwrap();
+        let managed = device.allocate_managed(MIB, Attachment::Global).unwrap();
+        let (from, to, key) = (pinned.address(), managed.address(), gate(&*stream));
+        // SAFETY: both outlive the work, and the gate keeps it from running during the first read.
+        unsafe {
+            to.as_ptr::<u32>().write(0);
+            stream.fill(Fill::new(from, Pattern::U16(3), 8)).unwrap();
+            stream.copy(Transfer::new(from, to, 4)).unwrap();
+            stream
+                .copy_2d(Transfer2d::new(Transfer::new(from, to.offset(8), 4), 2, 4, 64))
+                .unwrap();
+            managed.prefetch(&*stream, 0..MIB, Location::Device).unwrap();
+        }
+        assert_eq!(peek(to), 0);
+        drop(key);
+        stream.synchronize().unwrap();
+        assert_eq!([to, to.offset(72)].map(peek), [0x0003_0003; 2]);
+    }
+}
+
 /// HIP's own events, between this process and a copy of it.
 mod hip_events {
     use std::io::{BufRead, BufReader, Write};

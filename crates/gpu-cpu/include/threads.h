@@ -2,8 +2,21 @@
 // The structs here and in src/abi.rs must agree.
 
 constexpr int warpSize = __GPU_WARP_SIZE;
-// Nothing takes these variables' addresses, so the optimiser keeps them in registers.
-static __thread uint3 threadIdx, blockIdx, blockDim, gridDim;
+
+// Each axis is a variable of its own whose address nothing takes, so no pointer can alias it and
+// the optimiser keeps it in a register. Fields of one struct lose that to vectorised stores.
+namespace {
+template <int> struct __gpu_axes {
+    __attribute__((tls_model("local-dynamic"))) static inline __thread unsigned x, y, z;
+    static void __set(uint3 to) { x = to.x, y = to.y, z = to.z; }
+    operator uint3() const { return {x, y, z}; }
+    operator dim3() const { return {x, y, z}; }
+};
+constexpr __gpu_axes<0> threadIdx;
+constexpr __gpu_axes<1> blockIdx;
+constexpr __gpu_axes<2> blockDim;
+constexpr __gpu_axes<3> gridDim;
+}
 
 namespace __gpu {
 enum class Reason : unsigned { barrier, warp, converge, pause, fault };
@@ -17,14 +30,14 @@ struct Wait {
 
 struct Run {
     uint3 grid, block, index;
-    unsigned first, end;
+    unsigned first, end, last_block;
     const char* arguments;
     unsigned* grid_barrier;
     void (*suspend)(void* fiber, Wait*);
 };
 
 struct Entry {
-    void (*run)(const Run*, void* fiber);
+    void (*run)(Run*, void* fiber);
     const unsigned* sizes;
     unsigned count;
 };
@@ -42,7 +55,7 @@ __attribute__((noinline)) static Wait wait(Reason reason, u64 mask, u64 value, c
     const uint3 thread = threadIdx;
     void* const fiber = current_fiber;
     current->suspend(fiber, &wait);
-    threadIdx = thread;
+    threadIdx.__set(thread);
     current_fiber = fiber;
     has_waited = true;
     return wait;
@@ -53,28 +66,36 @@ __attribute__((noinline)) static Wait wait(Reason reason, u64 mask, u64 value, c
 }
 
 // Threads run back to back until one waits; the scheduler gives the rest to another fiber. For a
-// kernel that never waits, the optimiser drops `has_waited` and is left with a plain loop. The
-// masks change no value: they prove that a thread's global index cannot wrap, so it vectorises.
-template <unsigned block_mask, class Body>
-inline void each_thread(const Run* run, void* fiber, Body body) {
+// kernel that never waits, the optimiser drops `has_waited` and is left with a plain loop.
+//
+// That loop counts the global index, as kernels compute it. If `Index` is also the type that the
+// kernel compares it in, `if (i < n)` becomes the loop's bound, and what is left vectorises with no
+// masked accesses. The masks change no value: they prove that the index cannot wrap.
+template <unsigned block_mask, class Index, class Body>
+inline void each_thread(Run* run, void* fiber, Body body) {
     current = run;
     current_fiber = fiber;
-    gridDim = run->grid;
-    blockDim = {run->block.x & 0x7ff, run->block.y, run->block.z};
-    blockIdx = {run->index.x & block_mask, run->index.y, run->index.z};
+    gridDim.__set(run->grid);
+    blockDim.__set({run->block.x & 0x7ff, run->block.y, run->block.z});
+    blockIdx.__set(run->index);
     has_waited = false;
-    const unsigned width = blockDim.x, end = run->end;
-    for (unsigned next = run->first; next < end;) {
-        const unsigned row = next < width ? 0 : next / width, start = row * width;
-        const int from = (next - start) & 0x7ff, to = (end - start < width ? end - start : width) & 0x7ff;
-        threadIdx.y = row < blockDim.y ? row : row % blockDim.y;
-        threadIdx.z = row < blockDim.y ? 0 : row / blockDim.y;
-        for (int x = from; x < to; ++x) {
-            threadIdx.x = x;
-            body();
-            if (has_waited) return;
+    const unsigned width = blockDim.x, first = run->first, end = run->end, last_block = run->last_block;
+    for (unsigned block = blockIdx.x;; run->index.x = ++block) {
+        blockIdx.x = block & block_mask;
+        const unsigned base = block_mask == ~0u ? 0 : blockIdx.x * width;
+        for (unsigned next = first; next < end;) {
+            const unsigned row = next < width ? 0 : next / width, start = row * width;
+            const unsigned from = (next - start) & 0x7ff, to = (end - start < width ? end - start : width) & 0x7ff;
+            threadIdx.y = row < blockDim.y ? row : row % blockDim.y;
+            threadIdx.z = row < blockDim.y ? 0 : row / blockDim.y;
+            for (Index i = base + from, limit = base + to; i < limit; ++i) {
+                threadIdx.x = i - base;
+                body();
+                if (has_waited) return;
+            }
+            next = start + width;
         }
-        next = start + width;
+        if (block == last_block) return;
     }
 }
 
@@ -91,12 +112,12 @@ struct InOrder {
 };
 
 template <class... A>
-__attribute__((noinline, noclone)) void run_by_call(const Run* run, void* fiber, void (*kernel)(A...)) {
+__attribute__((noinline, noclone)) void run_by_call(Run* run, void* fiber, void (*kernel)(A...)) {
     const char* bytes = run->arguments;
-    InOrder{[=](A... a) { each_thread<~0u>(run, fiber, [&] { kernel(a...); }); }, next_argument<A>(bytes)...};
+    InOrder{[=](A... a) { each_thread<~0u, unsigned>(run, fiber, [&] { kernel(a...); }); }, next_argument<A>(bytes)...};
 }
 
-// Masked stores are what lets `if (i < n)` vectorise. Older x86 processors run by call instead.
+// Masked stores let other conditions vectorise too. Older x86 processors run by call instead.
 #ifdef __x86_64__
 #define __GPU_VECTOR_UNIT __attribute__((target("avx2")))
 inline bool has_vector_unit() { return __builtin_cpu_supports("avx2"); }
@@ -104,6 +125,9 @@ inline bool has_vector_unit() { return __builtin_cpu_supports("avx2"); }
 #define __GPU_VECTOR_UNIT
 inline bool has_vector_unit() { return true; }
 #endif
+
+template <bool is_signed> struct IndexType { using type = unsigned; };
+template <> struct IndexType<true> { using type = int; };
 
 template <auto kernel, class = decltype(kernel)> struct EntryOf {
     static constexpr Entry entry{};
@@ -113,15 +137,16 @@ template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...) noexcep
 
 template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...)> {
     static constexpr unsigned small_grid = 0xfffff, sizes[] = {sizeof(A)..., 0};
+    using Index = typename IndexType<(__is_same(A, int) || ...) && !(__is_same(A, unsigned) || ...)>::type;
 
-    __GPU_VECTOR_UNIT __attribute__((flatten)) static void run_inline(const Run* run, void* fiber) {
+    __GPU_VECTOR_UNIT __attribute__((flatten)) static void run_inline(Run* run, void* fiber) {
         const char* bytes = run->arguments;
-        InOrder{[=](A... a) { each_thread<small_grid>(run, fiber, [&] { kernel(a...); }); },
+        InOrder{[=](A... a) { each_thread<small_grid, Index>(run, fiber, [&] { kernel(a...); }); },
                 next_argument<A>(bytes)...};
     }
 
-    static void run(const Run* run, void* fiber) {
-        if (run->index.x <= small_grid && has_vector_unit()) run_inline(run, fiber);
+    static void run(Run* run, void* fiber) {
+        if (run->last_block <= small_grid && has_vector_unit()) run_inline(run, fiber);
         else run_by_call<A...>(run, fiber, kernel);
     }
 

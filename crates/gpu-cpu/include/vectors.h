@@ -24,6 +24,6 @@ __GPU_VECTORS(double, double)
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
-    constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
+    template <class T, class = char[__is_same(T, uint3) ? 1 : -1]> constexpr dim3(T v) : x(v.x), y(v.y), z(v.z) {}
     constexpr operator uint3() const { return {x, y, z}; }
 };

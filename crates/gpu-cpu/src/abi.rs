@@ -43,8 +43,8 @@ pub(crate) struct Wait {
     pub(crate) data: *const c_void,
 }
 
-/// Asks for threads `first..end` of the block at `index`. The call returns when all have exited,
-/// or when one that has waited exits.
+/// Asks for threads `first..end` of each block from `index` along x to `last_block`, and keeps
+/// `index` up to date. The call returns when all have exited, or when one that has waited exits.
 #[repr(C)]
 pub(crate) struct Run {
     pub(crate) grid: Dim3,
@@ -52,6 +52,7 @@ pub(crate) struct Run {
     pub(crate) index: Dim3,
     pub(crate) first: u32,
     pub(crate) end: u32,
+    pub(crate) last_block: u32,
     /// The arguments' bytes, with no padding between them.
     pub(crate) arguments: *const u8,
     /// A counter that the blocks of a cooperative launch share; otherwise null.
@@ -59,7 +60,7 @@ pub(crate) struct Run {
     pub(crate) suspend: unsafe extern "C" fn(fiber: *const c_void, wait: *mut Wait),
 }
 
-pub(crate) type EntryPoint = unsafe extern "C" fn(run: *const Run, fiber: *const c_void);
+pub(crate) type EntryPoint = unsafe extern "C" fn(run: *mut Run, fiber: *const c_void);
 
 #[repr(C)]
 pub(crate) struct Listed {

@@ -52,7 +52,8 @@ impl Scheduler {
         Ok(outcome)
     }
 
-    /// Runs every thread of the block at `run.index`. Paused threads give up once `is_cancelled`.
+    /// Runs whole blocks from `run.index` on, through `run.last_block` or the first in which a thread
+    /// waits, and leaves `run.index` at that one. Paused threads give up once `is_cancelled`.
     ///
     /// # Safety
     ///
@@ -78,6 +79,8 @@ impl Scheduler {
             };
             if stop.is_some() {
                 self.waiting.resize(threads, None);
+                // SAFETY: every fiber is suspended.
+                unsafe { (*run).last_block = (*run).index.x };
             }
             next = self.note(fiber, stop)?.map_or(end, |thread| thread + 1);
             let warp = (next - 1) / warp_size * warp_size;

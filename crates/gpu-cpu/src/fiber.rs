@@ -23,7 +23,7 @@ const MAX_GUARDS: usize = 8192;
 static GUARDS: AtomicUsize = AtomicUsize::new(0);
 
 /// Threads to run; `None` to go on with the one that is waiting.
-type Task = Option<(EntryPoint, *const Run)>;
+type Task = Option<(EntryPoint, *mut Run)>;
 /// What a thread waits for; `None` when the task is done.
 pub(crate) type Stop = Option<NonNull<Wait>>;
 
@@ -50,7 +50,7 @@ impl Fiber {
     ///
     /// The fiber is idle. `run` suits the kernel, and stays valid until the fiber is idle again or
     /// dropped. Until then the fiber stays on this thread.
-    pub(crate) unsafe fn start(&mut self, entry_point: EntryPoint, run: *const Run) -> Stop {
+    pub(crate) unsafe fn start(&mut self, entry_point: EntryPoint, run: *mut Run) -> Stop {
         self.0.resume(Some((entry_point, run))).as_yield().flatten()
     }
 

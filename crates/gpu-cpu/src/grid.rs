@@ -211,25 +211,31 @@ impl Grid {
             index: Dim3::new(0, 0, 0),
             first: 0,
             end: 0,
+            last_block: 0,
             arguments: self.arguments.as_ptr(),
             grid_barrier: if self.is_cooperative { &progress.barrier } else { std::ptr::null() },
             suspend: fiber::suspend,
         };
         let outcome = Scheduler::with(|scheduler| {
-            for block in ranges.flatten().take_while(|_| !progress.is_cancelled.load(Relaxed)) {
-                let (row, x) =
-                    if block < width { (0, block) } else { (block / width, block % width) };
-                let (z, y) = if row < height { (0, row) } else { (row / height, row % height) };
-                run.index = Dim3::new(x as u32, y as u32, z as u32);
-                // SAFETY: the caller's rule, and the warp size is the library's own.
-                unsafe {
-                    scheduler.run(
-                        *entry_point,
-                        &mut run,
-                        library.warp_size,
-                        &progress.is_cancelled,
-                    )?
-                };
+            for std::ops::Range { start: mut block, end } in ranges {
+                while block < end {
+                    if progress.is_cancelled.load(Relaxed) {
+                        return Ok(());
+                    }
+                    let (row, x) = (block / width, block % width);
+                    run.index = Dim3::new(x as u32, (row % height) as u32, (row / height) as u32);
+                    run.last_block = (width.min(x + end - block) - 1) as u32;
+                    // SAFETY: the caller's rule, and the warp size is the library's own.
+                    unsafe {
+                        scheduler.run(
+                            *entry_point,
+                            &mut run,
+                            library.warp_size,
+                            &progress.is_cancelled,
+                        )?
+                    };
+                    block += u64::from(run.index.x) - x + 1;
+                }
             }
             Ok(())
         });

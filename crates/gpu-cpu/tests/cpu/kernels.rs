@@ -14,6 +14,9 @@ KERNEL reverse(unsigned* out) {
     __syncthreads();
     out[BLOCK * SIZE + RANK] = slots[50000 + SIZE - 1 - RANK];
 }
+KERNEL some_blocks_wait(unsigned* out) {
+    out[BLOCK * SIZE + RANK] += BLOCK % 7 == 3 ? __syncthreads_count(1) : 1;
+}
 KERNEL some_exit(unsigned* out) {
     if (RANK % 3 == 0) return;
     out[RANK] = __syncthreads_count(1);
@@ -47,6 +50,8 @@ fn threads_meet_correctly_however_they_diverge() {
             expect(4500 * 105, &|i| i)
         );
         assert_eq!(rig.run(module, "count", 1_100_000, 1).unwrap(), expect(1_100_000, &|i| i));
+        let counts = expect(300 * 40, &|i| if i / 40 % 7 == 3 { 40 } else { 1 });
+        assert_eq!(rig.run(module, "some_blocks_wait", (100, 3), 40).unwrap(), counts);
         let reversed = expect(9 * 1024, &|i| i / 1024 + 1023 - i % 1024);
         assert_eq!(rig.run(module, "reverse", 9, (16, 8, 8)).unwrap(), reversed);
         assert_eq!(

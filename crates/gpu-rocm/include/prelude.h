@@ -115,10 +115,3 @@ __device__ inline unsigned short atomicCAS(unsigned short* address, unsigned sho
     __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
 }
-
-// CUDA compares numbers of different types in their common type.
-#define __GPU_HIP_MIXED(name) \
-    template <class A, class B, class = char[__is_arithmetic(A) && __is_arithmetic(B) && !__is_same(A, B) ? 1 : -1]> \
-    __device__ inline auto name(A a, B b) { return name(decltype(a + b)(a), decltype(a + b)(b)); }
-__GPU_HIP_MIXED(min)
-__GPU_HIP_MIXED(max)

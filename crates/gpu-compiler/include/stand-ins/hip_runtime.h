@@ -1,6 +1,5 @@
 // What HIP's kernels use that CUDA's do not.
-#if !defined(__GPU_HIP_RUNTIME_H) && !defined(__HIPCC_RTC__)
-#define __GPU_HIP_RUNTIME_H
+#ifndef hipThreadIdx_x
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y
 #define hipThreadIdx_z threadIdx.z
@@ -13,7 +12,13 @@
 #define hipGridDim_x gridDim.x
 #define hipGridDim_y gridDim.y
 #define hipGridDim_z gridDim.z
+#endif
+
+#ifndef HIP_DYNAMIC_SHARED
 #define HIP_DYNAMIC_SHARED(_T, name) extern __shared__ _T name[];
+#endif
+
+#ifndef __HIPCC_RTC__
 #define __shfl(...) __shfl_sync(~0u, __VA_ARGS__)
 #define __shfl_up(...) __shfl_up_sync(~0u, __VA_ARGS__)
 #define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)

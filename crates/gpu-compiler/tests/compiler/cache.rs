@@ -1,0 +1,122 @@
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use gpu_compiler::{DiskCache, Source};
+
+use crate::counting::{Counting, signatures};
+
+fn source(name: &str) -> Source {
+    Source::new(format!("extern \"C\" __global__ void {name}() {{}}"))
+}
+
+fn files(dir: &Path) -> Vec<PathBuf> {
+    fs::read_dir(dir).unwrap().map(|file| file.unwrap().path()).collect()
+}
+
+#[test]
+fn everything_that_affects_the_code_is_in_the_key() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cache, mut compiler) =
+        (DiskCache::new(dir.path().join("cache"), 1 << 30), Counting::new("cpu"));
+    fs::write(dir.path().join("outer.h"), "#include \"inner.h\"").unwrap();
+    fs::write(dir.path().join("inner.h"), "typedef int T;").unwrap();
+    let base = Source::new(
+        "#include <outer.h>\n__global__ void k(T) {}\ntemplate <int> __global__ void t() {}",
+    )
+    .include_dir(dir.path());
+    let misses_once = |compiler: &Counting, source: &Source| {
+        let first = cache.compile(compiler, source).unwrap();
+        assert_eq!(cache.compile(compiler, source).unwrap(), first);
+        assert_eq!(compiler.take_runs(), 1, "{source:?}");
+        signatures(&first)
+    };
+    assert_eq!(misses_once(&compiler, &base), ["k(i32)"]);
+    misses_once(&compiler, &base.clone().define("A", 1));
+    misses_once(&compiler, &base.clone().option("-O1"));
+    misses_once(&compiler, &base.clone().instantiate("t<1>"));
+    misses_once(&Counting::new("cpu-warp64"), &base);
+    compiler.identity = "2.0";
+    misses_once(&compiler, &base);
+    fs::write(dir.path().join("inner.h"), "typedef long T;").unwrap();
+    assert_eq!(misses_once(&compiler, &base), ["k(i64)"]);
+}
+
+#[test]
+fn a_source_whose_includes_cannot_be_followed_is_never_stale() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cache, compiler) = (DiskCache::new(dir.path(), 1 << 30), Counting::new("cpu"));
+    let source =
+        Source::new("#define H <t.h>\n#include H\n__global__ void k(T) {}").include_dir(dir.path());
+    for (text, signature) in [("typedef int T;", "k(i32)"), ("typedef long T;", "k(i64)")] {
+        fs::write(dir.path().join("t.h"), text).unwrap();
+        assert_eq!(signatures(&cache.compile(&compiler, &source).unwrap()), [signature]);
+    }
+}
+
+#[test]
+fn entries_are_private_and_any_that_is_damaged_or_exposed_is_rebuilt() {
+    let root = tempfile::tempdir().unwrap();
+    let dir = root.path().join("cache");
+    let (cache, compiler) = (DiskCache::new(&dir, 1 << 30), Counting::new("cpu"));
+    cache.compile(&compiler, &source("other")).unwrap();
+    let other = files(&dir).remove(0);
+    cache.compile(&compiler, &source("k")).unwrap();
+    let entry = files(&dir).into_iter().find(|file| *file != other).unwrap();
+    assert_eq!(
+        [&dir, &entry].map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        [0o700, 0o600]
+    );
+    compiler.take_runs();
+
+    let (whole, mut random) = (fs::read(&entry).unwrap(), fastrand::Rng::with_seed(3));
+    let rebuilds_once = || {
+        for _ in 0..2 {
+            assert_eq!(signatures(&cache.compile(&compiler, &source("k")).unwrap()), ["k()"]);
+        }
+        assert_eq!(compiler.take_runs(), 1);
+    };
+    let mut damaged =
+        vec![Vec::new(), whole[..random.usize(..whole.len())].to_vec(), fs::read(other).unwrap()];
+    for at in [0, 10, 24, 30, random.usize(..whole.len()), whole.len() - 1] {
+        damaged.push(whole.clone());
+        damaged.last_mut().unwrap()[at] ^= random.u8(1..);
+    }
+    for bytes in damaged {
+        fs::write(&entry, bytes).unwrap();
+        rebuilds_once();
+    }
+    fs::set_permissions(&entry, Permissions::from_mode(0o666)).unwrap();
+    rebuilds_once();
+    fs::File::options().write(true).open(&entry).unwrap().set_len(1 << 40).unwrap();
+    rebuilds_once();
+}
+
+#[test]
+fn the_entry_used_longest_ago_goes_first_and_other_files_stay() {
+    let (dir, compiler) = (tempfile::tempdir().unwrap(), Counting::new("cpu"));
+    DiskCache::new(dir.path(), 1 << 30).compile(&compiler, &source("a")).unwrap();
+    let entry_bytes = files(dir.path())[0].metadata().unwrap().len();
+    fs::write(dir.path().join("notes.txt"), vec![0; 1 << 20]).unwrap();
+    compiler.take_runs();
+    let cache = DiskCache::new(dir.path(), entry_bytes * 5 / 2);
+    for (name, runs) in [("b", 1), ("a", 0), ("c", 1), ("a", 0), ("b", 1)] {
+        cache.compile(&compiler, &source(name)).unwrap();
+        assert_eq!((compiler.take_runs(), files(dir.path()).len()), (runs, 3), "{name}");
+    }
+}
+
+#[test]
+fn a_cache_that_is_off_too_small_or_unwritable_still_compiles() {
+    let (dir, compiler) = (tempfile::tempdir().unwrap(), Counting::new("cpu"));
+    let file = dir.path().join("file");
+    fs::write(&file, "").unwrap();
+    for cache in [
+        DiskCache::new(dir.path(), 0),
+        DiskCache::new(dir.path(), 9),
+        DiskCache::new(file.join("d"), 1 << 30),
+    ] {
+        assert_eq!(signatures(&cache.compile(&compiler, &source("k")).unwrap()), ["k()"]);
+        assert_eq!(files(dir.path()), std::slice::from_ref(&file));
+    }
+}

@@ -1,0 +1,44 @@
+// Shuffles, votes and tiles, for warps of any size.
+#include <cooperative_groups.h>
+
+#include "table.h"
+
+typedef unsigned long long u64;
+constexpr unsigned ALL = 0xffffffff;
+
+KERNEL shuffles(const u64* in, u64* out) {
+    const u64 x = in[COLUMN];
+    Table<u64>(out) << warpSize << __shfl_sync(ALL, x, 5) << __shfl_sync(ALL, x, threadIdx.x + 1, 8)
+        << __shfl_up_sync(ALL, x, 3) << __shfl_up_sync(ALL, x, 3, 16)
+        << __shfl_down_sync(ALL, x, 7) << __shfl_down_sync(ALL, x, 7, 16)
+        << __shfl_xor_sync(ALL, x, warpSize - 1) << __shfl_xor_sync(ALL, unsigned(x), 1, 32)
+        << __shfl_xor_sync(ALL, float(x % 1000), 2) << __shfl_xor_sync(ALL, double(x % 1000), 4);
+}
+
+KERNEL votes(const u64* in, u64* out) {
+    __shared__ u64 neighbours[128];
+    const u64 x = in[COLUMN];
+    const int lane = threadIdx.x % warpSize;
+    Table<u64> table(out);
+    table << __ballot_sync(ALL, x & 1) << (__any_sync(ALL, threadIdx.x == 70) != 0)
+        << (__all_sync(ALL, threadIdx.x != 70) != 0) << __match_any_sync(ALL, unsigned(x % 3));
+
+    neighbours[threadIdx.x] = x;
+    __syncwarp();
+    table << neighbours[threadIdx.x ^ 1];
+
+    // Only some lanes take part.
+    const auto low = __ballot_sync(ALL, lane < 10);
+    table << (lane < 10 ? __shfl_sync(low, x, 9) ^ __ballot_sync(low, x & 2) : 0);
+    table << (__activemask() >> lane & 1);
+}
+
+KERNEL tiles(const u64* in, u64* out) {
+    namespace cg = cooperative_groups;
+    const cg::thread_block block = cg::this_thread_block();
+    const auto tile = cg::tiled_partition<8>(block);
+    unsigned sum = unsigned(in[COLUMN]);
+    for (unsigned step = tile.size() / 2; step > 0; step /= 2) sum += tile.shfl_xor(sum, step);
+    block.sync();
+    Table<u64>(out) << block.thread_rank() << tile.thread_rank() << sum;
+}

@@ -1,1 +1,94 @@
-//! A safe, fast GPU API that runs on NVIDIA, AMD and the CPU.
+//! A safe, fast GPU API. One binary runs the same CUDA C++ kernels on NVIDIA, on AMD and on the CPU.
+//!
+//! ```
+//! use gpu_runtime::{Device, Grid};
+//!
+//! let device = Device::open("auto")?;
+//! let stream = device.stream()?;
+//! let source = "__global__ void add(const float* a, const float* b, float* c, unsigned n) {
+//!     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+//!     if (i < n) c[i] = a[i] + b[i];
+//! }";
+//! let add = device.compile(source)?.kernel("add")?;
+//!
+//! let (a, b) = (stream.upload(&[1.0f32, 2.0])?, stream.upload(&[3.0f32, 4.0])?);
+//! let mut c = stream.alloc::<f32>(2)?;
+//! unsafe { stream.launch(&add, Grid::cover(2, 256), (&a, &b, &mut c, 2u32))? };
+//! assert_eq!(stream.download(&c)?.wait()?, [4.0, 6.0]); // or .await
+//! # Ok::<(), gpu_runtime::Error>(())
+//! ```
+//!
+//! | to | start at |
+//! |---|---|
+//! | choose a device | [`Device::open`], [`backends`] |
+//! | enqueue work | [`Stream`] |
+//! | hold data | [`Buffer`], [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`], [`Pool`] |
+//! | run kernels | [`Device::compile`], [`Stream::launch`], [`Graph`] |
+//! | wait | [`Completion`], [`Event`], [`Wait`] |
+//! | share with other processes | [`IpcEvent`], [`Export`], [`Channel`] |
+//! | share with other libraries | [`Stream::foreign`], [`Stream::adopt`], [`Device::borrow_stream`] |
+//!
+//! Handles are `Send + Sync + 'static`, keep alive what they depend on, and drop in any order
+//! without blocking. Safe code cannot race with a device or free what it is using.
+//!
+//! # Features
+//!
+//! `cuda`, `rocm` and `cpu` are the backends, all on by default; none needs an SDK to build.
+//! `serde` serialises handles for other processes, and `dlpack` exchanges tensors.
+
+mod completion;
+mod context;
+mod device;
+mod event;
+mod graph;
+mod interop;
+mod ipc;
+mod launch;
+mod memory;
+mod order;
+mod pool;
+mod process;
+mod registry;
+mod selector;
+mod settings;
+mod stream;
+mod sync;
+mod transfer;
+
+pub use bytemuck::{Pod, Zeroable};
+pub use completion::{Completion, Wait};
+pub use device::Device;
+pub use event::Event;
+pub use gpu_compiler::{self as compiler, Bundle, Source};
+pub use gpu_core::{
+    Advice, Backend, Capabilities, Capability, DeviceInfo, DevicePtr, Dim3, Error, ErrorKind,
+    KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind, PciAddress, Priority,
+    RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
+};
+pub use graph::{Graph, LaunchId};
+pub use half::{bf16, f16};
+pub use interop::Foreign;
+pub use ipc::{
+    Channel, EventHandle, Export, ImportedPool, IpcEvent, MemoryHandle, Message, PoolHandle,
+};
+pub use launch::{Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module};
+pub use memory::{
+    Buffer, GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer, RegisterError, View,
+    ViewMut, kind,
+};
+pub use pool::{Pool, PoolOptions, PoolStats};
+pub use registry::{backends, compiler_for, register};
+pub use stream::Stream;
+pub use transfer::{BlockCopy, Rows, TransferLimits};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        rng_seed,
+        cases: 2000,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

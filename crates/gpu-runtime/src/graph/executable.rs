@@ -1,0 +1,269 @@
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use gpu_core::{Capability, DevicePtr, Error, ErrorKind, Node, Result};
+
+use super::capture::{self, Capture};
+use super::step::{Action, Step};
+use crate::launch::ArgumentType;
+use crate::memory::{Access, Allocation, Backing, Region};
+use crate::order::{Cost, Pace, Work};
+use crate::process::{self, Raw};
+use crate::stream::issue;
+use crate::{Device, Kernel, Stream};
+
+type Native = Option<Raw<Box<dyn gpu_core::Graph>>>;
+
+/// Captured work, which [`Stream::replay`] runs at a fraction of the cost of enqueueing it again.
+///
+/// It keeps its buffers and kernels alive, and its replays are ordered with all other uses of them.
+///
+/// ```
+/// # let device = gpu_runtime::Device::open("cpu")?;
+/// # let stream = device.stream()?;
+/// let mut input = stream.upload(&[1, 2])?;
+/// let (graph, output) = device.capture(|| {
+///     let mut output = stream.alloc::<i32>(2)?;
+///     stream.copy(&input, &mut output).map(|()| output)
+/// })?;
+/// stream.write(&[3, 4], &mut input)?;
+/// stream.replay(&graph)?;
+/// assert_eq!(stream.download(&output)?.wait()?, [3, 4]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+pub struct Graph {
+    /// Absent where the driver cannot hold these steps, which are then replayed one by one.
+    native: Native,
+    capture: Capture,
+    /// Every replay writes this, so that each follows the last.
+    turn: Arc<Allocation>,
+}
+
+/// One launch in a [`Graph`], from [`Graph::launches`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaunchId(usize);
+
+fn build(device: &Device, steps: &[Step]) -> Result<Native> {
+    if steps.is_empty() || !device.has(Capability::NativeGraphs) {
+        return Ok(None);
+    }
+    let arguments: Vec<_> = steps.iter().map(|step| step.action.arguments()).collect();
+    let nodes = steps
+        .iter()
+        .zip(&arguments)
+        .map(|(step, it)| Node::new(step.action.operation(it), &step.after));
+    let foreign = steps.iter().any(|step| matches!(step.action, Action::Foreign(_)));
+    // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
+    match unsafe { device.context().raw.create_graph(&nodes.collect::<Vec<_>>()) } {
+        Err(error) if error.kind() == ErrorKind::Unsupported && !foreign => {
+            tracing::debug!(%error, "a graph will be replayed step by step");
+            Ok(None)
+        }
+        result => result.map(|raw| Some(Raw::new(raw))),
+    }
+}
+
+impl Graph {
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.turn.device
+    }
+
+    /// Its launches of `kernel`, in the order of capture.
+    pub fn launches<'a>(&'a self, kernel: &'a Kernel) -> impl Iterator<Item = LaunchId> + 'a {
+        self.capture.steps.iter().enumerate().filter_map(move |(index, step)| match &step.action {
+            Action::Launch(launch) if launch.kernel == *kernel => Some(LaunchId(index)),
+            _ => None,
+        })
+    }
+
+    /// Changes a number or struct that a launch is passed, for later replays. `index` counts the
+    /// kernel's parameters from 0.
+    ///
+    /// # Safety
+    ///
+    /// With the new value, the launch still meets what [`Stream::launch`] asks.
+    pub unsafe fn set_argument<T: Pod>(
+        &mut self,
+        launch: LaunchId,
+        index: usize,
+        value: T,
+    ) -> Result<()> {
+        self.device().context().clone().run_now("update a graph", || {
+            let old =
+                self.swap_argument::<T>(launch, index, bytemuck::bytes_of(&value).to_vec())?;
+            let steps = &self.capture.steps;
+            match self.patch(std::iter::once((launch.0, &steps[launch.0])), steps) {
+                Ok(rebuilt) => rebuilt.into_iter().for_each(|native| self.replace_native(native)),
+                Err(error) => return self.swap_argument::<T>(launch, index, old).and(Err(error)),
+            }
+            Ok(())
+        })
+    }
+
+    fn swap_argument<T: Pod>(
+        &mut self,
+        id: LaunchId,
+        index: usize,
+        bytes: Vec<u8>,
+    ) -> Result<Vec<u8>> {
+        let Some(Step { action: Action::Launch(launch), .. }) = self.capture.steps.get_mut(id.0)
+        else {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "the launch is not one of this graph's",
+            ));
+        };
+        let kernel = &launch.kernel;
+        if let Some(&parameter) = kernel.parameters().and_then(|all| all.get(index)) {
+            ArgumentType::value::<T>().check(kernel.name(), index, parameter)?;
+        }
+        let Some(argument) = launch.arguments.get_mut(index).filter(|old| old.len() == bytes.len())
+        else {
+            let message = format!(
+                "`{}` has no parameter of {} bytes at index {index}",
+                kernel.name(),
+                bytes.len()
+            );
+            return Err(Error::new(ErrorKind::ArgumentMismatch, message));
+        };
+        Ok(std::mem::replace(argument, bytes))
+    }
+
+    /// Captures `body` as [`Device::capture`] does, and makes that this graph's work.
+    ///
+    /// Where the operations and their order are as before, and only arguments, grids and buffers
+    /// differ, the driver's graph is changed in place. Otherwise it is built again. Replays that
+    /// are already enqueued do not change, and after an error the graph is as it was.
+    pub fn update<T, E: From<Error>>(
+        &mut self,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        let device = self.device().clone();
+        let (new, output) = capture::run(&device, body)?;
+        let rebuilt = device.context().run("update a graph", || {
+            let (old, steps) = (&self.capture.steps, &new.steps);
+            if old.len() != steps.len()
+                || !old.iter().zip(steps).all(|(old, new)| old.has_shape_of(new))
+            {
+                return build(&device, steps).map(Some);
+            }
+            self.patch(
+                steps
+                    .iter()
+                    .enumerate()
+                    .filter(|(at, step)| !step.action.repeats(&old[*at].action)),
+                steps,
+            )
+        });
+        match rebuilt {
+            Ok(rebuilt) => rebuilt.into_iter().for_each(|native| self.replace_native(native)),
+            Err(error) => {
+                // Half patched, it names memory that is about to go.
+                self.replace_native(build(&device, &self.capture.steps).unwrap_or(None));
+                return Err(error.into());
+            }
+        }
+        let old = std::mem::replace(&mut self.capture, new);
+        self.retire(old.steps);
+        Ok(output)
+    }
+
+    /// Applies `changes` to the driver's graph. If it cannot take one, builds `steps` afresh.
+    fn patch<'a>(
+        &self,
+        changes: impl Iterator<Item = (usize, &'a Step)>,
+        steps: &[Step],
+    ) -> Result<Option<Native>> {
+        let Some(native) = &self.native else { return Ok(None) };
+        for (index, Step { action, .. }) in changes {
+            // SAFETY: the step was checked as it was captured, and the graph will keep it.
+            match unsafe { native.update(index, &action.operation(&action.arguments())) } {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    return build(self.device(), steps).map(Some);
+                }
+                result => result?,
+            }
+        }
+        Ok(None)
+    }
+
+    fn replace_native(&mut self, native: Native) {
+        tracing::debug!(device = %self.device(), "rebuilt a graph");
+        let old = std::mem::replace(&mut self.native, native);
+        self.retire(old);
+    }
+
+    fn retire(&self, object: impl Send + 'static) {
+        self.device().context().retire(self.turn.usage.pending(true), Cost::Free, object);
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        if !process::stopped() {
+            let parts = (self.native.take(), std::mem::take(&mut self.capture.steps));
+            self.retire(parts);
+        }
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({} operations on {})", self.capture.steps.len(), self.device())
+    }
+}
+
+/// # Graphs
+impl Device {
+    /// Runs `body`, and gathers into a graph, in place of running it, the work that this thread
+    /// gives any of this device's streams meanwhile. Other threads use the streams as ever.
+    ///
+    /// Launches, fills, copies within device memory, allocations, [events](Stream::record) and
+    /// [foreign work](Stream::foreign) can be captured. Work on different streams becomes parallel
+    /// branches. Buffers allocated in `body` belong to the graph too; those that it returns hold
+    /// the results of each replay.
+    ///
+    /// # Errors
+    ///
+    /// Whatever involves the host gives [`ErrorKind::NotCapturable`] and has no effect.
+    pub fn capture<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<(Graph, T), E> {
+        let (capture, output) = capture::run(self, body)?;
+        let native = self.context().run("build a graph", || build(self, &capture.steps))?;
+        let turn = Arc::new(Allocation::new(self, DevicePtr(0), 0, Backing::None));
+        Ok((Graph { native, capture, turn }, output))
+    }
+}
+
+/// # Graphs
+impl Stream {
+    /// Runs `graph` as one operation of this stream.
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        self.context().run_now("replay", || {
+            self.device().check_owns("graph", graph.device())?;
+            let memory = graph
+                .capture
+                .memory
+                .iter()
+                .map(|(allocation, write)| Access { allocation, write: *write });
+            let accesses: Vec<_> = memory.chain([Region::whole(&graph.turn).write()]).collect();
+            // SAFETY: each step was checked as it was captured, and their memory is ordered. The
+            // order of capture respects every edge.
+            let mut enqueue = |raw: &dyn gpu_core::Stream| unsafe {
+                match &graph.native {
+                    Some(native) => raw.launch_graph(&***native),
+                    None => graph.capture.steps.iter().try_for_each(|it| {
+                        issue(raw, &it.action.operation(&it.action.arguments()))
+                    }),
+                }
+            };
+            self.timeline()
+                .submit_shared(Work::new("graph", Pace::Plain, &accesses), true, &mut enqueue)
+                .map(drop)
+        })
+    }
+}

@@ -1,0 +1,111 @@
+use gpu_core::{
+    Dim3, Error, ErrorKind, Fill, Launch, Operation, Recording, Result, Transfer, Transfer2d,
+};
+
+use crate::Kernel;
+use crate::process::Raw;
+
+/// One captured operation, and the indices of the steps that it follows.
+pub(super) struct Step {
+    pub(super) action: Action,
+    pub(super) after: Vec<usize>,
+}
+
+/// An [`Operation`] that owns what it refers to.
+pub(super) enum Action {
+    Launch(OwnedLaunch),
+    Copy(Transfer),
+    Copy2d(Transfer2d),
+    Fill(Fill),
+    Foreign(Raw<Box<dyn Recording>>),
+}
+
+#[derive(PartialEq)]
+pub(super) struct OwnedLaunch {
+    pub(super) kernel: Kernel,
+    pub(super) arguments: Vec<Vec<u8>>,
+    grid: Dim3,
+    block: Dim3,
+    shared_memory: u32,
+    cooperative: bool,
+}
+
+impl Action {
+    pub(super) fn new(operation: &Operation<'_>, kernel: Option<&Kernel>) -> Result<Self> {
+        Ok(match (*operation, kernel) {
+            (
+                Operation::Launch(Launch {
+                    grid,
+                    block,
+                    arguments,
+                    shared_memory,
+                    cooperative,
+                    ..
+                }),
+                Some(kernel),
+            ) => {
+                let arguments = arguments.iter().map(|bytes| bytes.to_vec()).collect();
+                Self::Launch(OwnedLaunch {
+                    kernel: kernel.clone(),
+                    arguments,
+                    grid,
+                    block,
+                    shared_memory,
+                    cooperative,
+                })
+            }
+            (Operation::Copy(transfer), _) => Self::Copy(transfer),
+            (Operation::Copy2d(transfer), _) => Self::Copy2d(transfer),
+            (Operation::Fill(fill), _) => Self::Fill(fill),
+            _ => {
+                return Err(Error::new(
+                    ErrorKind::NotCapturable,
+                    "a graph cannot hold this operation",
+                ));
+            }
+        })
+    }
+
+    /// The borrowed arguments that [`operation`](Self::operation) needs.
+    pub(super) fn arguments(&self) -> Vec<&[u8]> {
+        match self {
+            Self::Launch(launch) => launch.arguments.iter().map(Vec::as_slice).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn operation<'a>(&'a self, arguments: &'a [&'a [u8]]) -> Operation<'a> {
+        match self {
+            Self::Launch(owned) => {
+                let mut launch =
+                    Launch::new(owned.kernel.backend(), owned.grid, owned.block, arguments);
+                (launch.shared_memory, launch.cooperative) =
+                    (owned.shared_memory, owned.cooperative);
+                Operation::Launch(launch)
+            }
+            Self::Copy(transfer) => Operation::Copy(*transfer),
+            Self::Copy2d(transfer) => Operation::Copy2d(*transfer),
+            Self::Fill(fill) => Operation::Fill(*fill),
+            Self::Foreign(recording) => Operation::Foreign(&***recording),
+        }
+    }
+
+    /// Whether both certainly do the same.
+    pub(super) fn repeats(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Launch(ours), Self::Launch(theirs)) => ours == theirs,
+            (Self::Copy(ours), Self::Copy(theirs)) => ours == theirs,
+            (Self::Copy2d(ours), Self::Copy2d(theirs)) => ours == theirs,
+            (Self::Fill(ours), Self::Fill(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
+impl Step {
+    /// Whether one can replace the other in a built graph.
+    pub(super) fn has_shape_of(&self, other: &Self) -> bool {
+        self.after == other.after
+            && std::mem::discriminant(&self.action) == std::mem::discriminant(&other.action)
+    }
+}

@@ -1,0 +1,177 @@
+//! Sharing streams and memory with other libraries in the same process.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use gpu_core::{Capability, DevicePtr, Error, ErrorKind, RawHandle, Result};
+use smallvec::SmallVec;
+
+use crate::launch::{ArgumentType, Bound};
+use crate::memory::{Allocation, Backing, Region, bytes_of};
+use crate::order::{Cost, Pace, Work};
+use crate::process::Mode;
+use crate::{Arguments, Buffer, Device, Stream, View, graph};
+
+/// What [`Stream::foreign`] hands to another library.
+#[derive(Debug)]
+pub struct Foreign {
+    stream: RawHandle,
+    addresses: SmallVec<[DevicePtr; 8]>,
+}
+
+impl Foreign {
+    /// The vendor's stream to enqueue on.
+    pub fn stream(&self) -> RawHandle {
+        self.stream
+    }
+
+    /// The addresses of the declared buffers, in order.
+    pub fn addresses(&self) -> &[DevicePtr] {
+        &self.addresses
+    }
+}
+
+/// # Other libraries
+impl Stream {
+    /// The vendor's handle, good while this stream lives. Work enqueued through it is ordered with
+    /// other streams, and keeps its buffers alive, only inside [`foreign`](Self::foreign).
+    pub fn raw(&self) -> RawHandle {
+        self.timeline().raw.raw()
+    }
+
+    /// Lets another library, such as cuBLAS or NCCL, enqueue work on this stream. `buffers` declares
+    /// what that work reads (`&`) and writes (`&mut`), and it is ordered as a launch would be.
+    ///
+    /// In a [capture](Device::capture) the work joins the graph, given
+    /// [`Capability::ForeignCapture`]. Inside `enqueue`, using a device through this crate gives
+    /// [`ErrorKind::InvalidOperation`].
+    ///
+    /// # Safety
+    ///
+    /// The work goes to this stream, and uses this crate's memory only as declared.
+    pub unsafe fn foreign<'a, R>(
+        &self,
+        buffers: impl Arguments<'a>,
+        enqueue: impl FnOnce(&Foreign) -> R,
+    ) -> Result<R> {
+        let mut enqueue = Some(enqueue);
+        let mut outcome = None;
+        let result = buffers.with_bound(|bound| {
+            let scope = Foreign { stream: self.raw(), addresses: addresses(&bound) };
+            // A panic waits until the work that came before it has been stamped.
+            self.enqueue_foreign(&bound, &mut || {
+                outcome = enqueue.take().map(|it| {
+                    catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(|| it(&scope))))
+                });
+            })
+        });
+        let output = outcome.transpose().unwrap_or_else(|panic| resume_unwind(panic));
+        result?;
+        output.ok_or_else(|| {
+            Error::new(ErrorKind::Driver, "the backend did not run the foreign work")
+        })
+    }
+
+    fn enqueue_foreign(&self, bound: &Bound<'_>, enqueue: &mut dyn FnMut()) -> Result<()> {
+        self.context().run("foreign work", || {
+            if Mode::current() != Mode::Capturing {
+                let work = Work::new("foreign work", Pace::Blocking, bound.accesses);
+                return self
+                    .submit(work, |_| {
+                        enqueue();
+                        Ok(())
+                    })
+                    .map(drop);
+            }
+            self.check_owns(bound.accesses)?;
+            if !self.device().has(Capability::ForeignCapture) {
+                return Err(Error::new(
+                    ErrorKind::NotCapturable,
+                    "this device cannot capture foreign work",
+                ));
+            }
+            let mut recording = None;
+            self.submit(Work::unnamed(Pace::Blocking, &[]), |raw| {
+                // SAFETY: the stream's lock is held, and `enqueue` catches panics.
+                unsafe { raw.record_foreign(enqueue) }.map(|it| recording = Some(it))
+            })?;
+            recording
+                .map_or(Ok(()), |recording| graph::record_foreign(self, bound.accesses, recording))
+        })
+    }
+
+    /// Wraps device memory that another library allocated, ready as of this point of the stream.
+    ///
+    /// `owner` is dropped once the buffer has been, and its work has finished. To own the memory,
+    /// pass what frees it; to borrow it, pass `()`.
+    ///
+    /// # Safety
+    ///
+    /// `address` is `len` initialised elements on this device, valid until `owner` is dropped.
+    /// Until then others use them only as [`foreign`](Self::foreign) work.
+    pub unsafe fn adopt<T: Pod>(
+        &self,
+        address: DevicePtr,
+        len: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Buffer<T>> {
+        self.context().run_now("adopt memory", || {
+            let bytes = bytes_of::<T>(len)?;
+            let backing = Backing::Owner(Box::new(owner), Cost::Stalls(bytes));
+            let allocation = Arc::new(Allocation::new(self.device(), address, bytes, backing));
+            let region = Region::whole(&allocation);
+            self.submit(Work::unnamed(Pace::Plain, &[region.write()]), |_| Ok(()))?;
+            View::<T>::of(region)?;
+            Ok(Buffer::new(allocation, len))
+        })
+    }
+}
+
+fn addresses(bound: &Bound<'_>) -> SmallVec<[DevicePtr; 8]> {
+    let passed =
+        bound.types.iter().filter(|it| !matches!(it, ArgumentType::Indirect)).zip(bound.values);
+    let pointers =
+        passed.filter(|(it, _)| matches!(it, ArgumentType::Buffer { .. } | ArgumentType::Address));
+    pointers.map(|(_, bytes)| DevicePtr(bytemuck::pod_read_unaligned(bytes))).collect()
+}
+
+/// # Other libraries
+impl Device {
+    /// Wraps a stream that another library owns, such as PyTorch's current one.
+    ///
+    /// Needs [`Capability::ForeignStreams`].
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a stream of this device. It outlives the result and its clones, and the work
+    /// given to them.
+    pub unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Stream> {
+        // SAFETY: the caller says so.
+        self.wrap_stream(|raw| unsafe { raw.borrow_stream(stream) })
+    }
+
+    /// Takes over a stream that another library made, and destroys it in the end.
+    ///
+    /// Needs [`Capability::ForeignStreams`].
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a stream of this device that nothing else will destroy.
+    pub unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Stream> {
+        // SAFETY: the caller says so.
+        self.wrap_stream(|raw| unsafe { raw.adopt_stream(stream) })
+    }
+
+    fn wrap_stream(
+        &self,
+        wrap: impl FnOnce(&dyn gpu_core::Device) -> Result<Box<dyn gpu_core::Stream>>,
+    ) -> Result<Stream> {
+        let context = self.context();
+        context.run("wrap a stream", || {
+            context.require(Capability::ForeignStreams)?;
+            Stream::new(self, wrap(&**context.raw)?)
+        })
+    }
+}

@@ -1,0 +1,188 @@
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use gpu_core::{Capability, Error, ErrorKind, RawHandle, Result};
+
+use super::EventHandle;
+use super::envelope::{Envelope, Kind};
+use super::peer::{Peer, Process};
+use crate::context::Context;
+use crate::order::{Cost, Pace, Progress, Work, poll_until, unique_id};
+use crate::{Completion, Device, Stream, process};
+
+/// An event that other processes can wait for. It keeps no time.
+///
+/// Its maker [records](Stream::record_ipc) it, any number of times. A wait, in any process, is for
+/// the latest recording, so tell the other process when one has been made, and record again only
+/// once it has begun its wait on a stream, or ended it on the host.
+///
+/// When the maker dies, the host's waits give [`ErrorKind::PeerLost`]. A stream's wait cannot be
+/// withdrawn, so one that is left pending gives that error for its whole device.
+#[derive(Clone)]
+pub struct IpcEvent(Arc<Shared>);
+
+struct Shared {
+    id: u64,
+    raw: ManuallyDrop<Box<dyn gpu_core::IpcEvent>>,
+    /// The maker, if that is another process.
+    exporter: Option<Arc<Peer>>,
+    device: Device,
+}
+
+impl IpcEvent {
+    fn new(device: &Device, raw: Box<dyn gpu_core::IpcEvent>, exporter: Option<Arc<Peer>>) -> Self {
+        Self(Arc::new(Shared {
+            id: unique_id(),
+            raw: ManuallyDrop::new(raw),
+            exporter,
+            device: device.clone(),
+        }))
+    }
+
+    /// A handle for [`Device::import_event`], good while this event lives.
+    pub fn export(&self) -> Result<EventHandle> {
+        self.0.context().run("export an event", || {
+            self.check_is_ours("export")?;
+            Envelope::new(Kind::Event, &self.0.device, Process::current(), self.0.raw.export()?)
+                .map(EventHandle)
+        })
+    }
+
+    fn check_is_ours(&self, action: &str) -> Result<()> {
+        match self.0.exporter {
+            None => Ok(()),
+            Some(_) => Err(Error::new(
+                ErrorKind::InvalidOperation,
+                format!("only its maker can {action} an event"),
+            )),
+        }
+    }
+
+    /// A future for its latest recording, which can also be waited for with a time-out.
+    pub fn completion(&self) -> Result<Completion> {
+        self.0.context().run_now("completion", || Ok(Completion::of(self.0.clone(), 0)))
+    }
+
+    /// Whether its latest recording has been reached. Never blocks.
+    pub fn is_complete(&self) -> Result<bool> {
+        self.completion()?.is_complete()
+    }
+
+    /// Blocks until its latest recording is reached.
+    pub fn synchronize(&self) -> Result<()> {
+        self.completion()?.wait()
+    }
+
+    /// The vendor's handle, good while this event lives.
+    pub fn raw(&self) -> RawHandle {
+        self.0.raw.raw()
+    }
+}
+
+impl Progress for Shared {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn context(&self) -> &Arc<Context> {
+        self.device.context()
+    }
+
+    fn poll(&self, _: u64) -> Result<bool> {
+        self.context().check()?;
+        // Looked for first, so that a signal sent just before its exit still counts.
+        let exporter = self.exporter.as_ref().map_or(Ok(()), |peer| peer.check());
+        Ok(self.raw.is_complete()? || exporter.map(|()| false)?)
+    }
+
+    fn block(&self, count: u64) -> Result<()> {
+        poll_until(None, || self.poll(count))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if !process::stopped() {
+            // SAFETY: taken once, here.
+            let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+            // Some drivers wait for every stream when one is destroyed.
+            self.context().retire(self.context().all_work(), Cost::Stalls(0), raw);
+        }
+    }
+}
+
+impl fmt::Debug for IpcEvent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IpcEvent").field("imported", &self.0.exporter.is_some()).finish()
+    }
+}
+
+/// # Other processes
+impl Device {
+    /// Makes an event to share. Needs [`Capability::IpcEvents`].
+    pub fn create_ipc_event(&self) -> Result<IpcEvent> {
+        let context = self.context();
+        context.run("create an IPC event", || {
+            context.require(Capability::IpcEvents)?;
+            Ok(IpcEvent::new(self, context.raw.create_ipc_event()?, None))
+        })
+    }
+
+    /// Opens another process's event. Needs [`Capability::IpcEvents`].
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidHandle`] for another backend's handle or this process's own, and
+    /// [`ErrorKind::PeerLost`] when the exporter has exited.
+    ///
+    /// # Safety
+    ///
+    /// The handle comes from a trusted process, which keeps its event while this one is used.
+    pub unsafe fn import_event(&self, handle: &EventHandle) -> Result<IpcEvent> {
+        let context = self.context();
+        context.run("import an event", || {
+            context.require(Capability::IpcEvents)?;
+            let exporter = Arc::new(handle.0.admit(self)?);
+            // SAFETY: the caller trusts the handle, which is this backend's.
+            Ok(IpcEvent::new(
+                self,
+                unsafe { context.raw.import_event(&handle.0.vendor)? },
+                Some(exporter),
+            ))
+        })
+    }
+}
+
+/// # Other processes
+impl Stream {
+    /// Makes `event`, which this process made, stand for all work enqueued so far.
+    pub fn record_ipc(&self, event: &IpcEvent) -> Result<()> {
+        self.context().run_now("record an IPC event", || {
+            self.device().check_owns("event", &event.0.device)?;
+            event.check_is_ours("record")?;
+            self.submit(Work::unnamed(Pace::Plain, &[]), |raw| raw.record(&**event.0.raw)).map(drop)
+        })
+    }
+
+    /// Makes later work on this stream wait for `event`'s latest recording. On ROCm 6 the host
+    /// waits too.
+    pub fn wait_ipc(&self, event: &IpcEvent) -> Result<()> {
+        let context = self.context();
+        context.run_now("wait for an IPC event", || {
+            self.device().check_owns("event", &event.0.device)?;
+            if event.0.poll(0)? {
+                return Ok(());
+            }
+            let stamp = self
+                .submit(Work::new("wait for a process", Pace::Blocking, &[]), |raw| {
+                    raw.wait(&**event.0.raw)
+                })?;
+            if let Some(exporter) = &event.0.exporter {
+                context.peer_waits.add(&stamp, exporter.clone());
+            }
+            // Its own mark tells a wait that is stuck from later work that is slow.
+            self.timeline().mark_now().map(drop)
+        })
+    }
+}

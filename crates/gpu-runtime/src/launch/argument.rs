@@ -1,0 +1,180 @@
+use bytemuck::{NoUninit, Pod};
+use gpu_core::DevicePtr;
+use smallvec::SmallVec;
+
+use super::ArgumentType;
+use crate::memory::Access;
+use crate::{Buffer, View, ViewMut};
+
+/// One argument of a kernel.
+///
+/// | Rust | kernel |
+/// |---|---|
+/// | a number or `bool` | the same type; `usize` is `size_t` |
+/// | `&Buffer<T>`, [`View<T>`] | `const T*` |
+/// | `&mut Buffer<T>`, [`ViewMut<T>`] | `T*` or `const T*` |
+/// | an `Option` of those | the same, or null |
+/// | [`ByValue`] | a struct, enum or vector type of that size |
+/// | [`DevicePtr`] | any pointer, with no ordering |
+/// | [`Indirect`] | nothing |
+///
+/// The trait is sealed.
+pub trait Argument<'a>: Bind<'a> {}
+
+impl<'a, A: Bind<'a>> Argument<'a> for A {}
+
+/// A launch's arguments: a tuple of up to 24 [`Argument`]s, or an
+/// [`ArgumentList`](crate::ArgumentList). The trait is sealed.
+pub trait Arguments<'a>: BindAll<'a> {}
+
+impl<'a, A: BindAll<'a>> Arguments<'a> for A {}
+
+/// Passes a `#[repr(C)]` struct, or a number of a generic type, by value.
+#[derive(Clone, Copy, Debug)]
+pub struct ByValue<T>(pub T);
+
+/// Declares that a kernel uses a buffer that is not among its arguments, such as one whose address
+/// is in a struct, or a module's variable. The launch is then ordered with it.
+#[derive(Clone, Copy, Debug)]
+pub struct Indirect<A>(pub A);
+
+/// An [`Access`], which a sealed trait may name.
+pub struct Use<'a>(pub(super) Option<Access<'a>>);
+
+pub trait Bind<'a> {
+    const TYPE: ArgumentType;
+    type Value: NoUninit;
+    fn bind(self) -> (Self::Value, Use<'a>);
+}
+
+/// An argument that borrows a buffer.
+pub trait BindBuffer<'a>: Bind<'a, Value = u64> {}
+
+/// Arguments, ready for a backend.
+pub struct Bound<'b> {
+    pub(crate) types: &'b [ArgumentType],
+    /// Whether `types` is a constant, whose address then stands for its contents.
+    pub(crate) constant: bool,
+    pub(crate) values: &'b [&'b [u8]],
+    pub(crate) accesses: &'b [Access<'b>],
+}
+
+pub trait BindAll<'a> {
+    fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R;
+}
+
+macro_rules! values {
+    ($($type:ty),*) => {$(
+        impl<'a> Bind<'a> for $type {
+            const TYPE: ArgumentType = ArgumentType::value::<Self>();
+            type Value = Self;
+
+            #[inline]
+            fn bind(self) -> (Self, Use<'a>) {
+                (self, Use(None))
+            }
+        }
+    )*};
+}
+
+values!(bool, i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64, half::f16, half::bf16);
+
+macro_rules! buffers {
+    ($([$($generic:ident)?] $type:ty => $view:ident, $writable:literal;)*) => {$(
+        impl<'a, T: Pod, $($generic)?> Bind<'a> for $type {
+            const TYPE: ArgumentType = ArgumentType::buffer::<T>($writable);
+            type Value = u64;
+
+            #[inline]
+            fn bind(self) -> (u64, Use<'a>) {
+                let region = $view::from(self).region();
+                (region.address.0, Use(Some(Access { allocation: region.allocation, write: $writable })))
+            }
+        }
+
+        impl<'a, T: Pod, $($generic)?> BindBuffer<'a> for $type {}
+    )*};
+}
+
+buffers! {
+    [K] &'a Buffer<T, K> => View, false;
+    [] View<'a, T> => View, false;
+    [] &'a View<'_, T> => View, false;
+    [] &'a ViewMut<'_, T> => View, false;
+    [K] &'a mut Buffer<T, K> => ViewMut, true;
+    [] ViewMut<'a, T> => ViewMut, true;
+    [] &'a mut ViewMut<'_, T> => ViewMut, true;
+}
+
+impl<'a, A: BindBuffer<'a>> Bind<'a> for Option<A> {
+    const TYPE: ArgumentType = A::TYPE;
+    type Value = u64;
+
+    #[inline]
+    fn bind(self) -> (u64, Use<'a>) {
+        self.map_or((0, Use(None)), A::bind)
+    }
+}
+
+impl<'a, A: BindBuffer<'a>> Bind<'a> for Indirect<A> {
+    const TYPE: ArgumentType = ArgumentType::Indirect;
+    type Value = ();
+
+    #[inline]
+    fn bind(self) -> ((), Use<'a>) {
+        ((), self.0.bind().1)
+    }
+}
+
+impl<'a, T: Pod> Bind<'a> for ByValue<T> {
+    const TYPE: ArgumentType = ArgumentType::value::<T>();
+    type Value = T;
+
+    #[inline]
+    fn bind(self) -> (T, Use<'a>) {
+        (self.0, Use(None))
+    }
+}
+
+impl<'a> Bind<'a> for DevicePtr {
+    const TYPE: ArgumentType = ArgumentType::Address;
+    type Value = u64;
+
+    #[inline]
+    fn bind(self) -> (u64, Use<'a>) {
+        (self.0, Use(None))
+    }
+}
+
+macro_rules! tuples {
+    (@one $($type:ident $it:ident)*) => {
+        impl<'a, $($type: Bind<'a>),*> BindAll<'a> for ($($type,)*) {
+            #[inline]
+            #[allow(unused_mut, reason = "the empty tuple pushes nothing")]
+            fn with_bound<Output>(self, body: impl FnOnce(Bound<'_>) -> Output) -> Output {
+                const COUNT: usize = <[&str]>::len(&[$(stringify!($it)),*]);
+                let ($($it,)*) = self;
+                $(let $it = $it.bind();)*
+                let mut values = SmallVec::<[&[u8]; COUNT]>::new();
+                let mut accesses = SmallVec::<[Access<'_>; COUNT]>::new();
+                $(
+                    if !matches!($type::TYPE, ArgumentType::Indirect) {
+                        values.push(bytemuck::bytes_of(&$it.0));
+                    }
+                    if let Some(access) = $it.1.0 {
+                        accesses.push(access);
+                    }
+                )*
+                let types: &'static [ArgumentType] = const { &[$($type::TYPE),*] };
+                body(Bound { types, constant: true, values: &values, accesses: &accesses })
+            }
+        }
+    };
+    () => { tuples!(@one); };
+    ($first:ident $it:ident $($rest:ident)*) => {
+        tuples!(@one $first $it $($rest)*);
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A a B b C c D d E e F f G g H h I i J j K k L l M m N n O o P p Q q R r S s T t U u V v W w X x);

@@ -1,0 +1,80 @@
+use gpu_core::{Dim3, Error, ErrorKind, KernelLimits, Limits, Result};
+
+/// The shape of a launch: its blocks, their threads and their dynamic shared memory.
+///
+/// A grid with no blocks runs nothing, and succeeds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    pub(super) blocks: Dim3,
+    pub(super) threads: Dim3,
+    pub(super) shared_memory: u32,
+    pub(super) cooperative: bool,
+}
+
+impl Grid {
+    /// `blocks` blocks of `threads` threads. Each is a number, a pair or a triple.
+    #[inline]
+    pub fn new(blocks: impl Into<Dim3>, threads: impl Into<Dim3>) -> Self {
+        Self {
+            blocks: blocks.into(),
+            threads: threads.into(),
+            shared_memory: 0,
+            cooperative: false,
+        }
+    }
+
+    /// Enough blocks of `threads` threads to give each of `len` elements a thread.
+    #[inline]
+    pub fn cover(len: usize, threads: u32) -> Self {
+        // Too many blocks, or no threads, are for the launch to refuse.
+        Self::new(u32::try_from(len.div_ceil(threads.max(1) as usize)).unwrap_or(u32::MAX), threads)
+    }
+
+    /// Gives each block `bytes` of `extern __shared__` memory. More than 48 KiB needs no other step.
+    #[inline]
+    #[must_use]
+    pub fn shared_memory(self, bytes: usize) -> Self {
+        Self { shared_memory: u32::try_from(bytes).unwrap_or(u32::MAX), ..self }
+    }
+
+    /// Makes all blocks resident at once, so that they can wait for each other. There may be at
+    /// most [`Kernel::resident_blocks`](crate::Kernel::resident_blocks) for each multiprocessor.
+    ///
+    /// Needs [`Capability::CooperativeLaunch`](crate::Capability::CooperativeLaunch).
+    #[must_use]
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    #[inline]
+    pub(super) fn check(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
+        let within = |what, axis, value: u64, limit: u64| match value <= limit {
+            true => Ok(()),
+            false => Err(past_limit(what, axis, value, limit)),
+        };
+        let axes = |extent: Dim3| [extent.x, extent.y, extent.z].map(u64::from);
+        let (blocks, threads) = (axes(self.blocks), axes(self.threads));
+        for (at, axis) in [" on x", " on y", " on z"].into_iter().enumerate() {
+            within("blocks", axis, blocks[at], axes(device.grid)[at])?;
+            within("threads in a block", axis, threads[at], axes(device.block)[at])?;
+            within("threads", axis, blocks[at] * threads[at], device.threads_per_axis)?;
+        }
+        let threads = self.threads.volume();
+        within("threads in a block", "", threads, kernel.threads_per_block.into())?;
+        within(
+            "bytes of dynamic shared memory",
+            "",
+            self.shared_memory.into(),
+            kernel.dynamic_shared_memory.into(),
+        )?;
+        if threads == 0 {
+            return Err(Error::new(ErrorKind::LaunchLimit, "a block needs at least one thread"));
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+pub(super) fn past_limit(what: &str, axis: &str, value: u64, limit: u64) -> Error {
+    Error::new(ErrorKind::LaunchLimit, format!("{value} {what}{axis} exceed the limit of {limit}"))
+}

@@ -1,0 +1,16 @@
+//! Compiling, loading and launching kernels.
+
+mod argument;
+mod argument_list;
+mod argument_type;
+mod grid;
+mod kernel;
+mod module;
+
+pub(crate) use argument::Bound;
+pub use argument::{Argument, Arguments, ByValue, Indirect};
+pub use argument_list::ArgumentList;
+pub(crate) use argument_type::ArgumentType;
+pub use grid::Grid;
+pub use kernel::Kernel;
+pub use module::Module;

@@ -1,0 +1,179 @@
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source};
+use gpu_core::{Capability, Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::Kernel;
+use crate::context::get_or_try_init;
+use crate::memory::{Allocation, Backing, Region};
+use crate::order::{Alias, Cost};
+use crate::process;
+use crate::{Buffer, Device, View};
+
+/// Kernels and variables, loaded on a device. It stays loaded while any of them is held or running.
+#[derive(Clone)]
+pub struct Module(Arc<Contents>);
+
+struct Contents {
+    code: Arc<Code>,
+    /// Absent for a prebuilt image.
+    image: Option<Image>,
+    /// Kept, so that every handle to a variable is ordered with every other.
+    globals: Mutex<HashMap<String, Arc<Allocation>>>,
+}
+
+/// A backend's module, until the work that may use it has finished.
+pub(super) struct Code {
+    loaded: ManuallyDrop<Loaded>,
+    pub(super) device: Device,
+}
+
+struct Loaded {
+    /// Before `raw`, so that they are dropped first.
+    kernels: Mutex<HashMap<String, Arc<dyn gpu_core::Kernel>>>,
+    raw: Box<dyn gpu_core::Module>,
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        if !process::stopped() {
+            // SAFETY: taken once, here.
+            let loaded = unsafe { ManuallyDrop::take(&mut self.loaded) };
+            // Waiting for all work spares each launch from stamping its module.
+            let context = self.device.context();
+            context.retire(context.all_work(), Cost::Stalls(0), loaded);
+        }
+    }
+}
+
+impl Module {
+    /// The kernels that it has, with their signatures. Empty for a prebuilt image.
+    pub fn kernels(&self) -> &[KernelInfo] {
+        self.0.image.as_ref().map_or(&[], Image::kernels)
+    }
+
+    /// Finds a kernel by its C++ name, such as `add` or `ops::scale<float>`, or by its symbol.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::UnknownSymbol`] lists the kernels present.
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let code = &self.0.code;
+        code.device.context().run("find a kernel", || {
+            let info = self.0.image.as_ref().map(|image| image.kernel(name)).transpose()?;
+            let symbol = info.map_or(name, |info| &info.symbol);
+            let raw = match code.loaded.kernels.lock().entry(symbol.to_owned()) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => {
+                    entry.insert(code.loaded.raw.kernel(symbol)?.into()).clone()
+                }
+            };
+            let parameters = info.map(|info| info.parameters.clone()).or_else(|| raw.parameters());
+            Ok(Kernel::new(code.clone(), raw, info.map_or(name, |info| &info.name), parameters))
+        })
+    }
+
+    /// A `__device__` or `__constant__` variable, as a buffer. Dropping the buffer frees nothing.
+    ///
+    /// A launch that uses the variable is ordered with other streams' use of it when it declares
+    /// the buffer with [`Indirect`](crate::Indirect). Needs [`Capability::ModuleGlobals`].
+    pub fn global<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
+        let (code, context) = (&self.0.code, self.0.code.device.context());
+        context.run("find a variable", || {
+            context.require(Capability::ModuleGlobals)?;
+            let symbol = self.0.image.as_ref().map_or(name, |image| image.global_symbol(name));
+            let allocation = match self.0.globals.lock().entry(symbol.to_owned()) {
+                Entry::Occupied(entry) => entry.get().clone(),
+                Entry::Vacant(entry) => {
+                    let global = code.loaded.raw.global(symbol)?;
+                    let backing = Backing::Owner(Box::new(code.clone()), Cost::Free);
+                    let allocation =
+                        Allocation::new(&code.device, global.address, global.bytes, backing);
+                    allocation.usage.add_alias(Alias::Any);
+                    entry.insert(Arc::new(allocation)).clone()
+                }
+            };
+            let len = View::<T>::of(Region::whole(&allocation))?.len();
+            Ok(Buffer::new(allocation, len))
+        })
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.kernels().iter().map(|kernel| &kernel.name).collect();
+        write!(f, "Module({names:?} on {})", self.0.code.device)
+    }
+}
+
+/// # Modules
+impl Device {
+    /// Compiles CUDA C++ for this device, and loads it. The result is kept in the user's disk cache.
+    ///
+    /// Pass the text, or a [`Source`] for files, headers, defines and templates.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Compile`] holds the compiler's log. [`ErrorKind::CompilerUnavailable`] says
+    /// what was tried and what to install.
+    pub fn compile(&self, source: impl Into<Source>) -> Result<Module> {
+        self.context().run("compile", || {
+            let architecture = &self.info().architecture;
+            let compiler = get_or_try_init(&self.0.compiler, || {
+                self.0.backend.compiler(architecture)?.ok_or_else(|| {
+                    let message = format!(
+                        "the backend has no compiler for {architecture}. Load a prebuilt image"
+                    );
+                    Error::new(ErrorKind::CompilerUnavailable, message)
+                })
+            })?;
+            let image = DiskCache::from_env().compile(&**compiler, &source.into())?;
+            // SAFETY: the backend's own compiler made it.
+            let raw = unsafe { self.context().raw.load_module(image.code())? };
+            Ok(self.module(raw, Some(image)))
+        })
+    }
+
+    /// Loads the image in `bundle` that suits this device. It needs no compiler.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidImage`] lists the bundle's targets when none suits.
+    ///
+    /// # Safety
+    ///
+    /// The bundle is trusted: loading runs its code, and launches believe its signatures.
+    pub unsafe fn load_bundle(&self, bundle: &Bundle) -> Result<Module> {
+        self.context().run("load a bundle", || {
+            let image = bundle.image_for(self.info())?;
+            // SAFETY: the caller trusts it.
+            let raw = unsafe { self.context().raw.load_module(image.code())? };
+            Ok(self.module(raw, Some(image.clone())))
+        })
+    }
+
+    /// Loads code in the vendor's own format: PTX, a cubin or a fatbin, or an AMD code object.
+    /// Kernels are then found by their symbols.
+    ///
+    /// # Safety
+    ///
+    /// The image is trusted and whole: drivers do not check it, and loading may run its code.
+    pub unsafe fn load_image(&self, image: &[u8]) -> Result<Module> {
+        // SAFETY: the caller trusts it.
+        self.context().run("load an image", || {
+            Ok(self.module(unsafe { self.context().raw.load_module(image)? }, None))
+        })
+    }
+
+    fn module(&self, raw: Box<dyn gpu_core::Module>, image: Option<Image>) -> Module {
+        let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });
+        let code = Arc::new(Code { loaded, device: self.clone() });
+        Module(Arc::new(Contents { code, image, globals: Mutex::default() }))
+    }
+}

@@ -1,0 +1,227 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use gpu_core::{DevicePtr, Error, ErrorKind, Result};
+
+use super::{Allocation, Backing, Region, View, ViewMut, checked};
+use crate::process::{self, Mode};
+use crate::{Device, Stream, graph};
+
+/// The kinds of [`Buffer`], which decide what it can do beyond being used on streams.
+pub mod kind {
+    /// Device memory.
+    #[derive(Debug)]
+    pub enum OnDevice {}
+    /// Host memory that the device can reach: a [`PinnedBuffer`](crate::PinnedBuffer).
+    #[derive(Debug)]
+    pub enum Pinned {}
+    /// Memory that moves between host and device: a [`ManagedBuffer`](crate::ManagedBuffer).
+    #[derive(Debug)]
+    pub enum Managed {}
+    /// Device memory that can be resized in place: a [`GrowableBuffer`](crate::GrowableBuffer).
+    #[derive(Debug)]
+    pub enum Growable {}
+}
+
+/// An owned array of `T` that a device can use.
+///
+/// Any of its device's streams may use it: `&buffer` to read and `&mut buffer` to write. Dropping
+/// it never blocks, and its memory is not reused until all that work has finished. Fresh contents
+/// are arbitrary, but initialised.
+///
+/// ```
+/// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+/// let mut numbers = stream.upload(&[1, 2, 3, 4])?;
+/// let (front, back) = numbers.view_mut().split_at(2)?;
+/// stream.copy(front, back)?;
+/// assert_eq!(stream.download(&numbers)?.wait()?, [1, 2, 1, 2]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+pub struct Buffer<T, K = kind::OnDevice> {
+    allocation: ManuallyDrop<Arc<Allocation>>,
+    address: DevicePtr,
+    pub(super) len: usize,
+    marker: PhantomData<fn() -> (T, K)>,
+}
+
+/// The size of `len` elements, if a buffer can hold them.
+#[inline]
+pub(crate) fn bytes_of<T>(len: usize) -> Result<usize> {
+    const { assert!(align_of::<T>() <= 256, "buffers are aligned to 256 bytes") };
+    len.checked_mul(size_of::<T>()).filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| {
+        let message =
+            format!("{len} elements of {} bytes overflow the address space", size_of::<T>());
+        Error::new(ErrorKind::Overflow, message)
+    })
+}
+
+impl<T: Pod, K> Buffer<T, K> {
+    /// The first `len` elements of `allocation`.
+    #[inline]
+    pub(crate) fn new(allocation: Arc<Allocation>, len: usize) -> Self {
+        Self::at(allocation, 0, len)
+    }
+
+    #[inline]
+    pub(crate) fn at(allocation: Arc<Allocation>, offset: usize, len: usize) -> Self {
+        let address = allocation.address.offset(offset);
+        Self { allocation: ManuallyDrop::new(allocation), address, len, marker: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+
+    #[inline]
+    pub(crate) fn region(&self) -> Region<'_> {
+        Region {
+            allocation: &self.allocation,
+            address: self.address,
+            bytes: self.len * size_of::<T>(),
+        }
+    }
+
+    /// Fails if a graph, an export or another handle also holds the memory.
+    pub(super) fn check_sole_owner(&mut self) -> Result<()> {
+        Arc::get_mut(&mut self.allocation).map(drop).ok_or_else(|| {
+            let message = "the buffer is shared with a graph, a module or another process";
+            Error::new(ErrorKind::InvalidOperation, message)
+        })
+    }
+
+    /// How many elements it has.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.allocation.device
+    }
+
+    /// Where the device finds it. Work that uses the address is ordered only if it also declares
+    /// the buffer, through [`Indirect`](crate::Indirect) or [`Stream::foreign`].
+    pub fn address(&self) -> DevicePtr {
+        self.address
+    }
+
+    /// All of it, to read.
+    #[inline]
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.region(), self.len)
+    }
+
+    /// All of it, to write.
+    #[inline]
+    pub fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::new(self.view())
+    }
+
+    /// Some of it, to read.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
+        self.view().slice(range)
+    }
+
+    /// Some of it, to write.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
+        self.view_mut().slice(range)
+    }
+}
+
+impl<T: Pod> Buffer<T> {
+    /// Cuts the elements from `at` on off into a buffer of their own, without copying.
+    ///
+    /// The two are then owned and ordered separately, so different streams can use them at once.
+    /// That carves an arena into tensors. The memory goes back when every piece is dropped.
+    ///
+    /// ```
+    /// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+    /// let mut arena = stream.upload(&[1, 2, 3])?;
+    /// let last = arena.split_off(2)?;
+    /// drop(arena);
+    /// assert_eq!(stream.download(&last)?.wait()?, [3]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    pub fn split_off(&mut self, at: usize) -> Result<Self> {
+        self.device().clone().context().run("split", || {
+            self.check_sole_owner()?;
+            let (front, back) = self.view().split_at(at)?;
+            let piece = |view: View<'_, T>| {
+                let whole = match &self.allocation.backing {
+                    Backing::Part(whole) => whole,
+                    _ => self.allocation(),
+                };
+                let region = view.region();
+                let backing = Backing::Part(whole.clone());
+                Self::new(self.allocation.part(region.offset(), region.bytes, backing), view.len())
+            };
+            let (front, back) = (piece(front), piece(back));
+            *self = front;
+            Ok(back)
+        })
+    }
+}
+
+impl<T, K> Drop for Buffer<T, K> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: taken once, here.
+        Allocation::release(unsafe { ManuallyDrop::take(&mut self.allocation) });
+    }
+}
+
+impl<T, K> fmt::Debug for Buffer<T, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (element, device) = (std::any::type_name::<T>(), &self.allocation.device);
+        write!(f, "Buffer<{element}>[{}] at {:?} on {device}", self.len, self.address)
+    }
+}
+
+/// # Allocation
+impl Stream {
+    /// Allocates `len` elements in stream order. Most calls reuse a block that this stream has
+    /// freed, and make no driver call.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::OutOfMemory`], with its [figures](Error::shortage), once emptying every cache
+    /// has not helped. The device stays usable.
+    #[inline]
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        if let Ok(bytes) = bytes_of::<T>(len)
+            && !(process::stopped() || self.context().is_lost() || self.device().0.checked)
+            && Mode::current() == Mode::Normal
+            && let Some(allocation) = self.cache().take(bytes)
+        {
+            tracing::trace!(stream = self.id(), bytes, "reused a block");
+            return Ok(Buffer::new(allocation, len));
+        }
+        Ok(Buffer::new(self.allocate_slowly(bytes_of::<T>(len))?, len))
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(&self, bytes: Result<usize>) -> Result<Arc<Allocation>> {
+        self.context().run("allocate", || match (Mode::current(), bytes?) {
+            (Mode::Capturing, bytes) => graph::allocate(self, bytes),
+            (_, bytes) if self.device().0.checked => checked::allocate(self, bytes),
+            (_, bytes) => self.cache().allocate(self.device(), bytes),
+        })
+    }
+
+    /// Allocates `len` copies of `value`.
+    pub fn alloc_filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
+        let mut buffer = self.alloc(len)?;
+        self.fill(&mut buffer, value).map(|()| buffer)
+    }
+}

@@ -1,0 +1,80 @@
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+
+use gpu_core::{Event, EventKind, Result, Stream};
+use parking_lot::Mutex;
+use tracing::Level;
+
+use super::Timeline;
+use crate::context::{Context, get_or_try_init};
+use crate::process::Raw;
+
+const TARGET: &str = "gpu_runtime::timeline";
+/// With this many operations unreported, enqueueing reports those that have finished.
+const BACKLOG: usize = 1024;
+
+type Timer = Raw<Box<dyn Event>>;
+
+/// Times each operation on the device, while a subscriber wants [`TARGET`].
+#[derive(Default)]
+pub(crate) struct Profiler {
+    epoch: OnceLock<Timer>,
+    unreported: Mutex<VecDeque<Span>>,
+}
+
+struct Span {
+    name: String,
+    stream: u64,
+    start: Timer,
+    end: Timer,
+}
+
+fn record(context: &Context, stream: &dyn Stream) -> Result<Timer> {
+    let event = Raw::new(context.raw.create_event(EventKind::Timing)?);
+    stream.record(&**event).map(|()| event)
+}
+
+impl Profiler {
+    #[inline]
+    pub(super) fn is_on() -> bool {
+        tracing::event_enabled!(target: TARGET, Level::TRACE)
+    }
+
+    pub(super) fn measure(
+        &self,
+        timeline: &Timeline,
+        name: Option<&str>,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (Some(name), true) = (name, Self::is_on()) else { return enqueue() };
+        let (context, raw) = (&*timeline.context, &**timeline.raw);
+        get_or_try_init(&self.epoch, || context.on_service_stream(|raw| record(context, raw)))?;
+        let start = record(context, raw)?;
+        enqueue()?;
+        // The work is enqueued, so failing to time it is not its failure.
+        if let Ok(end) = record(context, raw) {
+            let mut unreported = self.unreported.lock();
+            unreported.push_back(Span { name: name.to_owned(), stream: timeline.id, start, end });
+            if unreported.len().is_multiple_of(BACKLOG) {
+                drop(unreported);
+                self.report(context);
+            }
+        }
+        Ok(())
+    }
+
+    /// Emits a tracing event for each timed operation that has finished.
+    pub(crate) fn report(&self, context: &Context) {
+        let Some(epoch) = self.epoch.get() else { return };
+        let mut spans = std::mem::take(&mut *self.unreported.lock());
+        spans.retain(|Span { name, stream, start, end }| {
+            let Ok(complete) = end.is_complete() else { return false };
+            if complete && let (Ok(at), Ok(took)) = (start.elapsed_since(&***epoch), end.elapsed_since(&***start)) {
+                let (start_ns, duration_ns) = (at.as_nanos() as u64, took.as_nanos() as u64);
+                tracing::trace!(target: TARGET, device = %context.info, stream, name, start_ns, duration_ns);
+            }
+            !complete
+        });
+        self.unreported.lock().extend(spans);
+    }
+}

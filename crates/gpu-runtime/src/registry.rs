@@ -1,0 +1,142 @@
+use std::sync::{Arc, LazyLock};
+
+use gpu_core::{Backend, Compiler, DeviceInfo, Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use crate::selector::{Selector, is_backend_name};
+use crate::{Device, process};
+
+static BACKENDS: LazyLock<Mutex<Vec<Arc<dyn Backend>>>> = LazyLock::new(|| {
+    Mutex::new(vec![
+        #[cfg(feature = "cuda")]
+        Arc::new(gpu_cuda::CudaBackend::new()),
+        #[cfg(feature = "rocm")]
+        Arc::new(gpu_rocm::RocmBackend::new()),
+        #[cfg(feature = "cpu")]
+        Arc::new(gpu_cpu::CpuBackend::new()),
+    ])
+});
+
+/// Each device is opened once, and stays open, so that all its users share one primary pool.
+static OPEN: Mutex<Vec<(Selector, Device)>> = Mutex::new(Vec::new());
+
+/// Every backend: the built-in ones that this build enables, then those [registered](register).
+///
+/// ```
+/// for backend in gpu_runtime::backends()? {
+///     match backend.devices() {
+///         Ok(devices) => devices.iter().for_each(|info| println!("{info} is {}", info.name)),
+///         Err(why) => println!("no {}: {why}", backend.name()),
+///     }
+/// }
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+pub fn backends() -> Result<Vec<Arc<dyn Backend>>> {
+    process::check()?;
+    process::watch_for_fork();
+    Ok(BACKENDS.lock().clone())
+}
+
+/// Adds a backend, so that [`Device::open`] finds its devices by name and `auto` considers them.
+///
+/// # Errors
+///
+/// [`ErrorKind::InvalidArgument`] when its name is taken or malformed.
+pub fn register(backend: Arc<dyn Backend>) -> Result<()> {
+    process::check()?;
+    let name = backend.name();
+    let mut backends = BACKENDS.lock();
+    let problem = if !is_backend_name(name) {
+        "must be 1 to 32 lower-case letters, digits, `-` or `_`, and not `auto`"
+    } else if backends.iter().any(|other| other.name() == name) {
+        "is taken"
+    } else {
+        backends.push(backend.clone());
+        return Ok(());
+    };
+    Err(Error::new(ErrorKind::InvalidArgument, format!("the backend name {name:?} {problem}")))
+}
+
+/// The compiler for an architecture such as `cpu`, `sm_90` or `gfx942`. It needs no device, so a
+/// build script can use it with [`compiler::compile`](crate::compiler::compile).
+pub fn compiler_for(architecture: &str) -> Result<Box<dyn Compiler>> {
+    for backend in backends()? {
+        if let Some(compiler) = backend.compiler(architecture)? {
+            return Ok(compiler);
+        }
+    }
+    let message = format!(
+        "no backend compiles for {architecture:?}. Targets look like cpu, sm_90 and gfx942"
+    );
+    Err(Error::new(ErrorKind::InvalidArgument, message))
+}
+
+pub(crate) fn open(text: &str) -> Result<Device> {
+    let backends = backends()?;
+    let selector = match (Selector::parse(text), std::env::var_os("GPU_DEVICE")) {
+        (Ok(Selector::Auto), Some(text)) if !text.to_string_lossy().trim().is_empty() => {
+            Selector::parse(&text.to_string_lossy())
+                .map_err(|error| error.during("read GPU_DEVICE"))
+        }
+        (selector, _) => selector,
+    };
+    let opened = selector.and_then(|selector| match selector {
+        Selector::Auto => {
+            best(&backends).and_then(|info| open_named(&backends, info.backend, info.index))
+        }
+        Selector::Device { backend, index } => open_named(&backends, backend, index),
+    });
+    opened.map_err(|error| match error.kind() {
+        ErrorKind::UnknownDevice => {
+            let present = backends.iter().flat_map(|backend| backend.devices().unwrap_or_default());
+            let present: Vec<_> = present.map(|info| format!("{info} ({})", info.name)).collect();
+            let present = if present.is_empty() { "none".into() } else { present.join(", ") };
+            Error::new(ErrorKind::UnknownDevice, format!("{error}. Devices present: {present}"))
+        }
+        _ => error,
+    })
+}
+
+fn open_named(backends: &[Arc<dyn Backend>], name: String, index: usize) -> Result<Device> {
+    let Some(backend) = backends.iter().find(|backend| backend.name() == name) else {
+        return Err(match name.as_str() {
+            "cpu" | "cuda" | "rocm" => Error::new(
+                ErrorKind::BackendUnavailable,
+                format!("this program was built without gpu-runtime's `{name}` feature"),
+            ),
+            _ => Error::new(ErrorKind::UnknownDevice, format!("there is no backend `{name}`")),
+        });
+    };
+    let selector = Selector::Device { backend: name, index };
+    let mut open = OPEN.lock();
+    if let Some((_, device)) = open.iter().find(|(other, _)| *other == selector) {
+        return Ok(device.clone());
+    }
+    let device = Device::from_backend(backend.clone(), index)?;
+    open.push((selector, device.clone()));
+    Ok(device)
+}
+
+/// The first accelerator, or else the host.
+fn best(backends: &[Arc<dyn Backend>]) -> Result<DeviceInfo> {
+    let mut host = None;
+    let mut reasons = String::from("no backend has a device.");
+    for backend in backends {
+        match backend.devices() {
+            Ok(devices) => {
+                for info in devices {
+                    if !info.is_host {
+                        return Ok(info);
+                    }
+                    host.get_or_insert(info);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::BackendUnavailable => {
+                tracing::debug!(backend = backend.name(), %error, "passed over");
+                reasons += &format!("\n{}: {error}", backend.name());
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    host.ok_or_else(|| Error::new(ErrorKind::BackendUnavailable, reasons))
+}

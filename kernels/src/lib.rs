@@ -1,1 +1,10 @@
-//! The kernel sources that the conformance suite and the benchmarks share.
+//! The kernel sources that the conformance suite, the benchmarks and the examples share.
+//!
+//! They are a crate so that they survive `cargo package`.
+
+/// The kernels that the conformance suite runs on every backend.
+pub const SUITE: &str = include_str!("../suite.cu");
+/// The conformance suite's module variables.
+pub const GLOBALS: &str = include_str!("../globals.cu");
+/// The benchmarks' kernels.
+pub const BENCH: &str = include_str!("../bench.cu");

@@ -1,0 +1,88 @@
+use gpu_core::Capability;
+use gpu_runtime::Channel;
+
+use crate::subject::Subject;
+
+/// How a case, or a part of one, ends when no assertion has panicked.
+pub(crate) type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// One behaviour that a backend must have.
+#[derive(Clone, Copy)]
+pub(crate) struct Case {
+    pub(crate) module: &'static str,
+    pub(crate) function: &'static str,
+    pub(crate) run: fn(&Subject) -> Outcome,
+    pub(crate) needs: &'static [Capability],
+    pub(crate) needs_compiler: bool,
+    /// Whether it takes or measures the whole device's memory, and so runs with no other case.
+    pub(crate) alone: bool,
+    /// What its peer processes run.
+    pub(crate) peer: Option<fn(&Subject, &mut Channel) -> Outcome>,
+}
+
+/// The [`Case`] that a function of this module is, with the capabilities that it needs.
+macro_rules! case {
+    ($function:ident $(, $capability:ident)*) => {
+        $crate::case::Case {
+            module: module_path!(),
+            function: stringify!($function),
+            run: $function,
+            needs: &[$(gpu_core::Capability::$capability),*],
+            needs_compiler: false,
+            alone: false,
+            peer: None,
+        }
+    };
+}
+pub(crate) use case;
+
+impl Case {
+    /// Its first module under `cases`, and its function: `pool::primary_is_private`.
+    pub(crate) fn name(&self) -> String {
+        format!("{}::{}", self.module.split("::").nth(2).unwrap_or_default(), self.function)
+    }
+
+    pub(crate) const fn compiling(self) -> Self {
+        Self { needs_compiler: true, ..self }
+    }
+
+    pub(crate) const fn alone(self) -> Self {
+        Self { alone: true, ..self }
+    }
+
+    pub(crate) const fn with_peer(self, peer: fn(&Subject, &mut Channel) -> Outcome) -> Self {
+        Self { peer: Some(peer), ..self }
+    }
+}
+
+/// Asserts that `result` is an error of a kind, whose text holds each of some phrases.
+macro_rules! assert_fails {
+    ($result:expr, $kind:ident $(, $phrase:expr)* $(,)?) => {
+        match $result {
+            Ok(_) => panic!("`{}` succeeded, but must give {}", stringify!($result), stringify!($kind)),
+            Err(error) => {
+                let error = gpu_core::Error::from(error);
+                assert_eq!(error.kind(), gpu_core::ErrorKind::$kind, "{error}");
+                $(assert!(error.to_string().contains($phrase), "{error:?} does not say {:?}", $phrase);)*
+                error
+            }
+        }
+    };
+}
+pub(crate) use assert_fails;
+
+/// `assert_eq!` for long slices, which names only the first difference.
+#[track_caller]
+pub(crate) fn assert_same<T: PartialEq + std::fmt::Debug>(found: &[T], expected: &[T]) {
+    assert_eq!(found.len(), expected.len(), "the lengths differ");
+    if let Some(at) = found.iter().zip(expected).position(|(found, expected)| found != expected) {
+        panic!("element {at} of {} is {:?}, not {:?}", found.len(), found[at], expected[at]);
+    }
+}
+
+/// `len` words that depend only on `seed`.
+pub(crate) fn words(seed: u64, len: usize) -> Vec<u32> {
+    let mut words = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(bytemuck::cast_slice_mut(&mut words));
+    words
+}

@@ -1,0 +1,259 @@
+//! Transfers, fills and views.
+
+use gpu_runtime::{BlockCopy, Buffer, Grid, Rows, bf16, f16};
+
+use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
+use crate::gate::{Gate, assert_stays_pending};
+use crate::subject::{Subject, contents};
+
+pub(super) const CASES: &[Case] = &[
+    case!(round_trips_at_every_size),
+    case!(views_at_odd_offsets_leave_their_neighbours),
+    case!(fill_takes_any_element),
+    case!(reinterpreted_views_share_bytes),
+    case!(empty_buffers_copies_and_grids_succeed),
+    case!(upload_ignores_later_writes_to_its_source),
+    case!(download_is_a_snapshot_and_never_blocks),
+    case!(pinned_access_waits_for_copies),
+    case!(registered_memory_is_copied_in_place, HostRegistration),
+    case!(rows_leave_their_gaps),
+    case!(batch_moves_every_block),
+    case!(peer_copy_is_ordered_on_both_devices),
+];
+
+fn round_trips_at_every_size(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    // So that a few MiB take every path that large transfers do.
+    let mut limits = t.device.transfer_limits();
+    (limits.copy_threads, limits.pinned_bytes) = (3, 2 << 20);
+    t.device.set_transfer_limits(limits)?;
+    let all: Vec<u8> = bytemuck::cast_slice(&words(1, 2 << 20)).to_vec();
+    for len in [1, 3, 255, 4096, 4097, 16385, 65537, 1 << 19, (1 << 20) + 1, (7 << 20) - 3] {
+        let input = &all[len % 7..][..len];
+        let (uploaded, mut copied) = (stream.upload(input)?, stream.alloc(len)?);
+        stream.copy(&uploaded, &mut copied)?;
+        let mut output = vec![0; len];
+        stream.read(&copied, &mut output)?;
+        assert_same(&output, input);
+        assert_same(&contents(&stream, &copied)?, input);
+    }
+    Ok(())
+}
+
+fn views_at_odd_offsets_leave_their_neighbours(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let mut expected: Vec<u8> = (0..200).collect();
+    let mut buffer = stream.upload(&expected)?;
+    stream.fill(buffer.slice_mut(3..10)?, 0xEE)?;
+    expected[3..10].fill(0xEE);
+    stream.write(&[1, 2, 3], buffer.slice_mut(51..=53)?)?;
+    expected[51..=53].copy_from_slice(&[1, 2, 3]);
+    let (front, back) = buffer.view_mut().split_at(101)?;
+    stream.copy(front.view().slice(1..60)?, back.slice(2..61)?)?;
+    expected.copy_within(1..60, 103);
+    assert_same(&contents(&stream, &buffer)?, &expected);
+    assert_same(&stream.download(buffer.slice(99..105)?)?.wait()?, &expected[99..105]);
+    Ok(())
+}
+
+fn fill_takes_any_element(t: &Subject) -> Outcome {
+    fn check<T: bytemuck::Pod + PartialEq + std::fmt::Debug + Send + Sync>(
+        t: &Subject,
+        value: T,
+    ) -> Outcome {
+        let stream = t.device.stream()?;
+        let mut buffer = stream.upload(&[T::zeroed(); 1003])?;
+        stream.fill(buffer.slice_mut(1..1002)?, value)?;
+        assert_same(
+            &contents(&stream, &buffer)?,
+            &[&[T::zeroed()][..], &[value; 1001], &[T::zeroed()]].concat(),
+        );
+        Ok(())
+    }
+    check(t, 0xABu8)?;
+    check(t, f16::from_f32(1.5))?;
+    check(t, bf16::from_f32(-3.0))?;
+    check(t, 1.25f32)?;
+    check(t, std::f64::consts::PI)?;
+    check(t, [1u8, 2, 3])?;
+    check(t, [1u32, 2, 3, 4, 5])
+}
+
+fn reinterpreted_views_share_bytes(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let mut bytes = stream.alloc_filled(12, 0u8)?;
+    stream.fill(bytes.slice_mut(4..8)?.reinterpret()?, 1.0f32)?;
+    assert_eq!(
+        stream.download(bytes.view().reinterpret::<u32>()?)?.wait()?,
+        [0, 1.0f32.to_bits(), 0]
+    );
+    assert_fails!(bytes.slice(..7)?.reinterpret::<u32>(), LengthMismatch, "7 bytes");
+    assert_fails!(bytes.slice(1..5)?.reinterpret::<u32>(), InvalidArgument, "aligned");
+    Ok(())
+}
+
+fn empty_buffers_copies_and_grids_succeed(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let (empty, mut other) = (stream.upload::<u32>(&[])?, stream.alloc_filled(0, 1u32)?);
+    stream.copy(&empty, &mut other)?;
+    stream.copy(&t.device.alloc_pinned(0)?, &mut other)?;
+    stream.copy_batch(&empty, &mut other, &[BlockCopy { source: 0, destination: 0, len: 0 }])?;
+    stream.copy_2d(
+        &empty,
+        &mut other,
+        Rows { count: 0, width: 4, source_stride: 4, destination_stride: 4 },
+    )?;
+    stream.read(&empty, &mut [])?;
+    t.mixer()?.mix(&stream, &empty, &mut other, 1)?;
+    assert!(contents(&stream, &other)?.is_empty());
+    assert_eq!(contents(&stream, &stream.upload(&[(); 3])?)?.len(), 3);
+
+    let mut untouched = stream.upload(&[9u32])?;
+    // SAFETY: no thread runs.
+    unsafe {
+        stream.launch(&t.kernel("number_threads")?, Grid::new((4, 0), 32), (&mut untouched,))?
+    };
+    assert_eq!(contents(&stream, &untouched)?, [9]);
+    Ok(())
+}
+
+fn upload_ignores_later_writes_to_its_source(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    for len in [16, 1000, 4000, 1 << 15, 1 << 22] {
+        // Pinned memory is the hardest source: a driver would read it in place, later.
+        let (expected, mut pinned) = (words(2, len), t.device.alloc_pinned(len)?);
+        let (mut plain, pinned) = (expected.clone(), pinned.write()?);
+        pinned.copy_from_slice(&expected);
+        for source in [&mut plain[..], pinned] {
+            let mut buffer = stream.alloc(len)?;
+            let gate = Gate::shut(&stream)?;
+            stream.write(source, &mut buffer)?;
+            source.fill(0);
+            gate.open();
+            assert_same(&contents(&stream, &buffer)?, &expected);
+        }
+    }
+    Ok(())
+}
+
+fn download_is_a_snapshot_and_never_blocks(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    for len in [100, 5 << 20] {
+        let mut buffer = stream.alloc_filled(len, 0u32)?;
+        let gate = Gate::shut(&stream)?;
+        stream.fill(&mut buffer, 1)?;
+        let download = stream.download(&buffer)?;
+        stream.fill(&mut buffer, 2)?;
+        assert_stays_pending(|| download.is_complete());
+        gate.open();
+        stream.synchronize()?;
+        assert_same(&download.wait()?, &vec![1; len]);
+    }
+    Ok(())
+}
+
+fn pinned_access_waits_for_copies(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(3, 1 << 20));
+    let (mut pinned, mut buffer) =
+        (t.device.alloc_pinned(input.len())?, stream.alloc(input.len())?);
+    pinned.write()?.copy_from_slice(&input);
+
+    let gate = Gate::shut(&stream)?;
+    stream.copy(&pinned, &mut buffer)?;
+    assert_same(pinned.read()?, &input);
+    gate.open_soon();
+    pinned.write()?.fill(0);
+
+    Gate::shut(&stream)?.open_soon();
+    stream.copy(&buffer, &mut pinned)?;
+    assert_same(pollster::block_on(pinned.read_async())?, &input);
+    Ok(())
+}
+
+fn registered_memory_is_copied_in_place(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(4, 300_001));
+    let memory = input.clone();
+    let start = memory.as_ptr();
+    let mut registered = t.device.register(memory)?;
+    let mut buffer = stream.alloc(input.len())?;
+    stream.copy(&registered, &mut buffer)?;
+    stream.copy(buffer.slice(1..)?, registered.slice_mut(..300_000)?)?;
+    assert_eq!(registered.read()?.as_ptr(), start);
+    assert_same(&registered.read()?[..300_000], &input[1..]);
+    Ok(())
+}
+
+fn rows_leave_their_gaps(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(5, 1000));
+    let rows = Rows { count: 27, width: 13, source_stride: 37, destination_stride: 17 };
+    let mut expected = vec![0; 26 * 17 + 13];
+    (0..27)
+        .for_each(|row| expected[row * 17..][..13].copy_from_slice(&input[5 + row * 37..][..13]));
+    let (source, mut packed) = (stream.upload(&input)?, stream.alloc_filled(expected.len(), 0)?);
+    stream.copy_2d(source.slice(5..)?, &mut packed, rows)?;
+    assert_same(&contents(&stream, &packed)?, &expected);
+
+    let mut pinned = t.device.alloc_pinned(expected.len())?;
+    pinned.write()?.fill(0);
+    stream.copy_2d(source.slice(5..)?, &mut pinned, rows)?;
+    assert_same(pinned.read()?, &expected);
+
+    assert_fails!(stream.copy_2d(&source, &mut packed, Rows { count: 28, ..rows }), OutOfBounds);
+    assert_fails!(
+        stream.copy_2d(&source, &mut packed, Rows { source_stride: usize::MAX, ..rows }),
+        OutOfBounds
+    );
+    assert_fails!(
+        stream.copy_2d(&source, &mut packed, Rows { width: 18, ..rows }),
+        InvalidArgument,
+        "stride"
+    );
+    Ok(())
+}
+
+fn batch_moves_every_block(t: &Subject) -> Outcome {
+    let (stream, input, mut random) =
+        (t.device.stream()?, words(6, 1 << 16), fastrand::Rng::with_seed(6));
+    let mut blocks: Vec<_> = (0..200)
+        .map(|at| BlockCopy {
+            source: random.usize(..60_000),
+            destination: at * 300,
+            len: random.usize(..300),
+        })
+        .collect();
+    random.shuffle(&mut blocks);
+    let mut expected = vec![0; input.len()];
+    blocks.iter().for_each(|it| {
+        expected[it.destination..][..it.len].copy_from_slice(&input[it.source..][..it.len])
+    });
+    let (source, mut destination) = (stream.upload(&input)?, stream.alloc_filled(input.len(), 0)?);
+    stream.copy_batch(&source, &mut destination, &blocks)?;
+
+    let bad = [
+        BlockCopy { source: 1, destination: 0, len: 999 },
+        BlockCopy { source: 65_536, destination: 0, len: 1 },
+    ];
+    assert_fails!(stream.copy_batch(&source, &mut destination, &bad), OutOfBounds, "block 1");
+    assert_same(&contents(&stream, &destination)?, &expected);
+    Ok(())
+}
+
+fn peer_copy_is_ordered_on_both_devices(t: &Subject) -> Outcome {
+    let (here, there) = (t.device.stream()?, t.other_device()?.stream()?);
+    let (input, mut copy) = (words(7, 1 << 20), here.alloc(1 << 20)?);
+    let (staged, mut source): (_, Buffer<u32>) =
+        (there.upload(&input)?, there.alloc_filled(1 << 20, 0)?);
+    Gate::shut(&there)?.open_soon();
+    there.copy(&staged, &mut source)?;
+    here.copy_from_peer(&source, &mut copy)?;
+    there.fill(&mut source, 0)?;
+    drop(source);
+    assert_same(&contents(&here, &copy)?, &input);
+
+    // Pinned memory takes the path through the host, which devices of two vendors do.
+    let mut pinned = there.device().alloc_pinned(1 << 20)?;
+    there.fill(&mut pinned, 5)?;
+    here.copy_from_peer(&pinned, &mut copy)?;
+    assert_same(&contents(&here, &copy)?, &vec![5; 1 << 20]);
+    Ok(())
+}

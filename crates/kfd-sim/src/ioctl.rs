@@ -139,7 +139,7 @@ struct Enable {
 
 fn enable(call: &mut Enable) {
     // Or else the runtime writes a dump of its own after a trap.
-    const DUMPS_CORE: u32 = 1;
+    const DUMPS_CORE: u32 = 1 << 31;
     call.capabilities = DUMPS_CORE;
 }
 

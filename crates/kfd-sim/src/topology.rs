@@ -131,6 +131,7 @@ fn gpu_properties(config: &Config, gpu: u64) -> String {
     const AQL_DOORBELLS: u64 = 2 << 12;
     const SRAM_ECC: u64 = 1 << 26;
     const SHARED_VIRTUAL_MEMORY: u64 = 1 << 27;
+    const REPORTS_TRAPS: u64 = 1 << 29;
     let architecture = config.architecture;
     let simds = architecture.wave_size / 16;
     table(&[
@@ -161,7 +162,7 @@ fn gpu_properties(config: &Config, gpu: u64) -> String {
         ("max_engine_clk_fcompute", 2100),
         ("fw_version", 150),
         ("sdma_fw_version", 19),
-        ("capability", AQL_DOORBELLS | SRAM_ECC | SHARED_VIRTUAL_MEMORY),
+        ("capability", AQL_DOORBELLS | SRAM_ECC | SHARED_VIRTUAL_MEMORY | REPORTS_TRAPS),
     ])
 }
 

@@ -2,6 +2,8 @@
 
 mod cargo;
 mod check_abi;
+mod check_kernels;
+mod check_rocm;
 mod downloads;
 mod process;
 mod sim;
@@ -21,6 +23,10 @@ enum Task {
     Sim(sim::Arguments),
     /// Checks our HIP and HSA declarations against AMD's headers.
     CheckAbi,
+    /// Compiles every shared kernel with the real hiprtc and NVRTC.
+    CheckKernels,
+    /// Checks all that can be shown of ROCm with no AMD GPU.
+    CheckRocm,
 }
 
 fn main() -> ExitCode {
@@ -29,6 +35,8 @@ fn main() -> ExitCode {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
         Task::Sim(arguments) => sim::run(&arguments),
         Task::CheckAbi => check_abi::run().map(done),
+        Task::CheckKernels => check_kernels::run().map(done),
+        Task::CheckRocm => check_rocm::run().map(done),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

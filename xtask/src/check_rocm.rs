@@ -1,0 +1,168 @@
+//! `cargo xtask check-rocm`: all that can be shown of ROCm with no AMD GPU.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::sim::{Machine, Simulator};
+use crate::{cargo, downloads, process};
+
+type Variables = &'static [(&'static str, &'static str)];
+
+/// What the user's shell must not change about a check.
+const CLEARED: [&str; 7] = [
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_ROCM_POOLS",
+    "GPU_ROCM_IPC_EVENTS",
+    "KFD_SIM_MEMORY_MIB",
+    "KFD_SIM_REFUSE_MIB",
+];
+
+/// Sockets, GPUs, variables, and which of the machine's GPUs must be `rocm:0`, `rocm:1` and so on.
+const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
+    (1, 1, &[], &[0]),
+    (2, 4, &[], &[0, 1, 2, 3]),
+    (2, 4, &[("HIP_VISIBLE_DEVICES", "3,0")], &[3, 0]),
+    (2, 4, &[("ROCR_VISIBLE_DEVICES", "2,1")], &[2, 1]),
+    (2, 4, &[("ROCR_VISIBLE_DEVICES", "3,1,2"), ("HIP_VISIBLE_DEVICES", "1,0")], &[1, 3]),
+];
+
+/// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
+const BACKEND_TESTS: [(&str, u32, Variables); 4] = [
+    ("two_sockets", 2, &[]),
+    ("transfers", 1, &[]),
+    ("hip_events", 1, &[]),
+    ("short_of_memory", 1, &[("KFD_SIM_MEMORY_MIB", "256"), ("KFD_SIM_REFUSE_MIB", "96")]),
+];
+
+struct Checks {
+    simulator: Simulator,
+    gpu: PathBuf,
+}
+
+pub(crate) fn run() -> Result<()> {
+    println!("AMD's real libraries over our simulated driver, not AMD hardware");
+    let checks = Checks { simulator: Simulator::prepare()?, gpu: cargo::build_gpu()? };
+    let tests = cargo::build(&["--package", "kfd-sim", "--test", "on_rocm"], "on_rocm")?;
+    step("no library", || checks.no_library())?;
+    step("no device", || checks.no_device())?;
+    step("discovery", || process::in_parallel(&DISCOVERY, |case| checks.discovery(case)))?;
+    step("agent cache, HIP's traps and out-of-memory", || {
+        process::in_parallel(&BACKEND_TESTS, |module| checks.backend_tests(&tests, module))
+    })?;
+    step("suite on gfx942", || checks.suite("gfx942", &[], None))?;
+    step("suite on gfx1100", || checks.suite("gfx1100", &[], None))?;
+    Ok(())
+}
+
+fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    check().with_context(|| format!("failed: {title}"))?;
+    println!("ok: {title} ({:.0} s)", start.elapsed().as_secs_f64());
+    Ok(())
+}
+
+fn machine(sockets: u32, gpus: u32, architecture: &str) -> Machine {
+    Machine { sockets: Some(sockets), gpus: Some(gpus), arch: Some(architecture.into()) }
+}
+
+impl Checks {
+    fn simulated(
+        &self,
+        machine: &Machine,
+        variables: Variables,
+        program: &Path,
+    ) -> Result<Command> {
+        let mut command = self.simulator.command(machine, program)?;
+        for variable in CLEARED {
+            command.env_remove(variable);
+        }
+        command.envs(variables.iter().copied());
+        Ok(command)
+    }
+
+    /// Asking for ROCm must be an error, not a crash, that says each of `parts`.
+    fn refuses(mut gpu: Command, parts: &[&str]) -> Result<()> {
+        let output = gpu.args(["test", "rocm"]).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let is_error = output.status.code().is_some_and(|code| code != 0 && code != 101);
+        ensure!(is_error, "`gpu test rocm` ended with {}:\n{said}", output.status);
+        let missing: Vec<_> = parts.iter().filter(|part| !said.contains(**part)).collect();
+        ensure!(missing.is_empty(), "the error does not say {missing:?}:\n{said}");
+        Ok(())
+    }
+
+    fn no_library(&self) -> Result<()> {
+        if Path::new("/opt/rocm").exists() {
+            println!("not checked: no library, because this machine's /opt/rocm cannot be hidden");
+            return Ok(());
+        }
+        let (empty, mut gpu) = (tempfile::tempdir()?, Command::new(&self.gpu));
+        gpu.env("ROCM_PATH", empty.path()).env_remove("LD_LIBRARY_PATH");
+        let tried = empty.path().join("lib/libamdhip64.so.7").display().to_string();
+        Self::refuses(
+            gpu,
+            &["cannot load HIP", &tried, "/opt/rocm/lib/libamdhip64.so.6", "ROCM_PATH"],
+        )
+    }
+
+    fn no_device(&self) -> Result<()> {
+        const PARTS: [&str; 3] = ["finds no AMD GPU", "/dev/kfd", "code 100"];
+        let hidden = &[("ROCR_VISIBLE_DEVICES", "7")];
+        Self::refuses(self.simulated(&Machine::default(), hidden, &self.gpu)?, &PARTS)?;
+        let mut without_driver = Command::new(&self.gpu);
+        without_driver.env("ROCM_PATH", downloads::rocm()?).env("ROCR_VISIBLE_DEVICES", "99");
+        Self::refuses(without_driver, &PARTS)
+    }
+
+    fn discovery(
+        &self,
+        &(sockets, gpus, variables, expected): &(u32, u32, Variables, &[u32]),
+    ) -> Result<()> {
+        let mut gpu = self.simulated(&machine(sockets, gpus, "gfx942"), variables, &self.gpu)?;
+        let report: Value = serde_json::from_str(&process::output(gpu.args(["info", "--json"]))?)?;
+        let devices = report["devices"].as_array().context("`gpu info` lists no devices")?;
+        let devices: Vec<_> = devices.iter().filter(|device| device["backend"] == "rocm").collect();
+        let case = format!("{gpus} GPUs on {sockets} sockets with {variables:?}");
+        ensure!(devices.len() == expected.len(), "{case} gives {devices:#?}");
+
+        for (device, &gpu) in devices.into_iter().zip(expected) {
+            let hsa = &device["hsa"];
+            let is_right = device["pci_address"] == format!("0000:{:02x}:00.0", 0x10 + 8 * gpu)
+                && hsa["node_id"] == sockets + gpu
+                && hsa["nearest_cpu_node"] == gpu * sockets / gpus
+                && hsa["cpu_pool"]["grain"] == "fine"
+                && hsa["kernarg_pool"]["granule"] == 4096
+                && hsa["gpu_pool"]["size"] == 4_u64 << 30;
+            ensure!(is_right, "{case} gives for GPU {gpu}: {device:#}");
+        }
+        Ok(())
+    }
+
+    fn backend_tests(
+        &self,
+        tests: &Path,
+        &(module, size, variables): &(&str, u32, Variables),
+    ) -> Result<()> {
+        let mut command = self.simulated(&machine(size, size, "gfx942"), variables, tests)?;
+        // One at a time, because a gate in one test holds up every host function in the process.
+        let output = command.args([module, "--test-threads=1"]).output()?;
+        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        ensure!(output.status.success() && !log.contains("running 0 tests"), "{module}:\n{log}");
+        Ok(())
+    }
+
+    fn suite(&self, architecture: &str, variables: Variables, filter: Option<&str>) -> Result<()> {
+        let mut gpu = self.simulated(&machine(1, 2, architecture), variables, &self.gpu)?;
+        let output = gpu.args(["test", "rocm"]).args(filter).output()?;
+        let report = String::from_utf8_lossy(&output.stdout);
+        ensure!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stderr));
+        println!("  {}", report.trim_end().lines().last().unwrap_or_default());
+        Ok(())
+    }
+}

@@ -20,6 +20,7 @@
 
 mod case;
 mod cases;
+mod census;
 mod child;
 mod gate;
 mod harness;

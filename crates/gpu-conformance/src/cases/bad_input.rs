@@ -121,8 +121,8 @@ fn launch_past_a_limit_is_refused(t: &Subject) -> Outcome {
             "shared memory",
         ),
     ] {
-        // SAFETY: with a length of 0 it touches nothing.
         assert_fails!(
+            // SAFETY: with a length of 0 it touches nothing.
             unsafe { stream.launch(&kernel, grid, (&mut buffer, 0u32)) },
             LaunchLimit,
             "add_index",

@@ -3,14 +3,42 @@
 mod bad_input;
 mod copy;
 mod device;
+mod endurance;
+mod fault;
+mod future;
+mod graph;
+mod growable;
+mod interop;
+mod ipc;
 mod launch;
+mod managed;
 mod order;
 mod pool;
+mod random;
+mod raw;
 
 use crate::case::Case;
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
-    [device::CASES, pool::CASES, copy::CASES, launch::CASES, order::CASES, bad_input::CASES]
-        .into_iter()
-        .flatten()
+    [
+        device::CASES,
+        raw::STREAM_CASES,
+        raw::MEMORY_CASES,
+        pool::CASES,
+        copy::CASES,
+        launch::CASES,
+        order::CASES,
+        future::CASES,
+        managed::CASES,
+        growable::CASES,
+        graph::CASES,
+        interop::CASES,
+        ipc::CASES,
+        fault::CASES,
+        random::CASES,
+        endurance::CASES,
+        bad_input::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }

@@ -165,8 +165,8 @@ impl Device {
     ///
     /// The image is trusted and whole: drivers do not check it, and loading may run its code.
     pub unsafe fn load_image(&self, image: &[u8]) -> Result<Module> {
-        // SAFETY: the caller trusts it.
         self.context().run("load an image", || {
+            // SAFETY: the caller trusts it.
             Ok(self.module(unsafe { self.context().raw.load_module(image)? }, None))
         })
     }

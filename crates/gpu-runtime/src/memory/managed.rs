@@ -187,10 +187,10 @@ impl Stream {
         self.context().run_now("prefetch", || {
             let (managed, bytes) = managed(region)?;
             self.submit(Work::new("prefetch", Pace::Plain, &[region.read()]), |raw| {
-                // SAFETY: the stamp keeps the buffer alive.
                 if bytes.is_empty() {
                     Ok(())
                 } else {
+                    // SAFETY: the stamp keeps the buffer alive.
                     unsafe { managed.raw.prefetch(raw, bytes, to) }
                 }
             })

@@ -11,6 +11,8 @@ use crate::process;
 
 /// Frees that stall the device wait for it to be idle, until this much has piled up.
 const STALLING_BYTES: usize = 256 << 20;
+/// Each time this many chores have come, the thread's pause is cut short.
+const BATCH: usize = 32;
 const LINGER: Duration = Duration::from_secs(1);
 
 /// What releasing something does to the device's other work.
@@ -58,7 +60,7 @@ impl Context {
         }
         let mut state = self.janitor.state.lock();
         state.chores.push(chore);
-        if state.idle {
+        if state.idle || state.running && state.chores.len().is_multiple_of(BATCH) {
             self.janitor.arrived.notify_one();
         } else if !state.running {
             let context = self.clone();

@@ -86,10 +86,10 @@ impl Stream {
             let (from, to) = (source.region(), destination.region());
             let ends = Ends::new(self, from, to)?;
             let operation = Operation::Copy(Transfer::new(from.address, to.address, from.bytes));
-            // SAFETY: both ranges are whole views, which do not overlap.
             if from.bytes == 0 {
                 Ok(())
             } else {
+                // SAFETY: both ranges are whole views, which do not overlap.
                 unsafe { self.enqueue(ends.work(), &operation, None) }
             }
         })

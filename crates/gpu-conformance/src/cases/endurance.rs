@@ -1,0 +1,52 @@
+//! Long runs keep memory, threads and descriptors level.
+
+use crate::case::{Case, Outcome, case};
+use crate::census::Census;
+use crate::subject::{Subject, contents, mixed};
+
+pub(super) const CASES: &[Case] =
+    &[case!(allocate_launch_drop_stays_level), case!(streams_come_and_go)];
+
+fn allocate_launch_drop_stays_level(t: &Subject) -> Outcome {
+    let (stream, mixer, pool) = (t.device.stream()?, t.mixer()?, t.device.primary_pool()?);
+    let (mut total, mut expected) = (stream.alloc_filled(1, 0)?, 0);
+    let mut run = |rounds: u32| -> Outcome<_> {
+        for round in 0..rounds {
+            mixer.stir(&stream, &mut stream.alloc(1 + round as usize % 100)?, 0)?;
+            if round % 1000 == 0 {
+                mixer.stir(&stream, &mut total, round)?;
+                expected = mixed(expected, 0, round);
+            }
+        }
+        Ok((Census::take()?, pool.stats()?.reserved))
+    };
+    let rounds = t.scale(10_000, 10_000_000);
+    let (before, after) = (run(rounds / 10)?, run(rounds)?);
+    before.0.assert_no_growth()?;
+    assert_eq!(after.1, before.1, "reserved bytes grew");
+    assert_eq!(contents(&stream, &total)?, [expected]);
+    Ok(())
+}
+
+fn streams_come_and_go(t: &Subject) -> Outcome {
+    let (home, mixer) = (t.device.stream()?, t.mixer()?);
+    let shared = home.alloc_filled(64, 1)?;
+    let run = |streams: u32| -> Outcome<_> {
+        for number in 0..streams {
+            let stream = t.device.stream()?;
+            mixer.mix(&stream, &shared, &mut stream.alloc(64)?, 0)?;
+            // A program's pace is set by something; here, by a wait now and then.
+            if number % 20 == 0 {
+                stream.synchronize()?;
+            }
+        }
+        t.device.synchronize()?;
+        Census::take()
+    };
+    let streams = t.scale(300, 100_000);
+    let before = run(streams / 10)?;
+    run(streams)?;
+    before.assert_no_growth()?;
+    assert_eq!(t.device.primary_pool()?.stats()?.live, 256);
+    Ok(())
+}

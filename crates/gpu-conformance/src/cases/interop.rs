@@ -1,0 +1,126 @@
+//! Other libraries' streams, memory and work. The backend's raw traits play the other library.
+
+use std::sync::mpsc;
+
+use gpu_core::{Fill, Pattern, Priority, Sharing, Transfer};
+use gpu_runtime::{Buffer, Stream};
+
+use crate::case::{Case, Outcome, assert_fails, assert_same, case};
+use crate::gate::{DEADLINE, Gate, assert_stays_pending};
+use crate::subject::{Subject, contents};
+
+pub(super) const CASES: &[Case] = &[
+    case!(foreign_work_is_ordered, ForeignStreams),
+    case!(foreign_work_is_captured, ForeignStreams, ForeignCapture),
+    case!(borrowed_stream_is_shared_and_left_alive, ForeignStreams),
+    case!(adopted_stream_runs_work, ForeignStreams),
+    case!(adopted_memory_is_released_after_its_work),
+    case!(raw_handles_tell_objects_apart),
+];
+
+const LEN: usize = 1 << 18;
+
+/// Has another library copy `source` to `destination` on `stream`.
+fn foreign_copy(
+    t: &Subject,
+    stream: &Stream,
+    source: &Buffer<u32>,
+    destination: &mut Buffer<u32>,
+) -> Outcome {
+    let library = t.raw()?;
+    // SAFETY: the copy goes to the given stream, between the declared buffers of `LEN` words.
+    unsafe {
+        stream.foreign((source, destination), |scope| {
+            assert_fails!(stream.synchronize(), InvalidOperation);
+            let transfer = Transfer::new(scope.addresses()[0], scope.addresses()[1], 4 * LEN);
+            library.borrow_stream(scope.stream())?.copy(transfer)
+        })??;
+    }
+    Ok(())
+}
+
+fn foreign_work_is_ordered(t: &Subject) -> Outcome {
+    let [writer, middle, reader] = t.streams()?;
+    let (mut source, mut destination) =
+        (middle.alloc_filled(LEN, 0)?, middle.alloc_filled(LEN, 0)?);
+    let gate = Gate::shut(&writer)?;
+    writer.fill(&mut source, 1)?;
+    foreign_copy(t, &middle, &source, &mut destination)?;
+    reader.fill(&mut source, 2)?;
+    let result = reader.download(&destination)?;
+    assert_stays_pending(|| result.is_complete());
+    gate.open();
+    assert_same(&result.wait()?, &[1; LEN]);
+    Ok(())
+}
+
+fn foreign_work_is_captured(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let (mut source, mut destination) =
+        (stream.alloc_filled(LEN, 1)?, stream.alloc_filled(LEN, 0)?);
+    let (graph, ()) = t.device.capture(|| {
+        stream.fill(&mut source, 2)?;
+        foreign_copy(t, &stream, &source, &mut destination)
+    })?;
+    assert_same(&contents(&stream, &destination)?, &[0; LEN]);
+    stream.replay(&graph)?;
+    assert_same(&contents(&stream, &destination)?, &[2; LEN]);
+    Ok(())
+}
+
+fn borrowed_stream_is_shared_and_left_alive(t: &Subject) -> Outcome {
+    let theirs = t.raw()?.create_stream(Priority::Normal)?;
+    // SAFETY: `theirs` outlives this and its work.
+    let ours = unsafe { t.device.borrow_stream(theirs.raw())? };
+    assert_eq!(ours.raw(), theirs.raw());
+    let gate = Gate::shut_raw(&*theirs)?;
+    let (buffer, done) = (ours.alloc_filled(LEN, 3u32)?, ours.completion()?);
+    assert_stays_pending(|| done.is_complete());
+    drop(ours);
+    gate.open();
+    theirs.synchronize()?;
+    drop(theirs);
+    assert_same(&contents(&t.device.stream()?, &buffer)?, &[3; LEN]);
+    drop(buffer);
+    Ok(t.device.synchronize()?)
+}
+
+fn adopted_stream_runs_work(t: &Subject) -> Outcome {
+    let theirs = std::mem::ManuallyDrop::new(t.raw()?.create_stream(Priority::Normal)?);
+    // SAFETY: its maker has let go of it.
+    let ours = unsafe { t.device.adopt_stream(theirs.raw())? };
+    assert_same(&contents(&ours, &ours.alloc_filled(LEN, 3u32)?)?, &[3; LEN]);
+    drop(ours);
+    Ok(t.device.synchronize()?)
+}
+
+fn adopted_memory_is_released_after_its_work(t: &Subject) -> Outcome {
+    let (library, stream, (alive, released)) =
+        (t.raw()?, t.device.stream()?, mpsc::channel::<()>());
+    let (memory, theirs) =
+        (library.allocate(4 * LEN, Sharing::Private)?, library.create_stream(Priority::Normal)?);
+    // SAFETY: the memory has `LEN` words, is idle once adopted, and lives in the owner.
+    let buffer = unsafe {
+        theirs.fill(Fill::new(memory.address(), Pattern::U32(4), LEN))?;
+        theirs.synchronize()?;
+        stream.adopt::<u32>(memory.address(), LEN, (memory, alive))?
+    };
+    let gate = Gate::shut(&stream)?;
+    let result = stream.download(&buffer)?;
+    drop(buffer);
+    assert_stays_pending(|| Ok(released.try_recv() == Err(mpsc::TryRecvError::Disconnected)));
+    gate.open();
+    assert_same(&result.wait()?, &[4; LEN]);
+    assert_eq!(released.recv_timeout(DEADLINE), Err(mpsc::RecvTimeoutError::Disconnected));
+    Ok(())
+}
+
+fn raw_handles_tell_objects_apart(t: &Subject) -> Outcome {
+    let [first, second] = t.streams()?;
+    let events = [first.record()?, first.record()?];
+    assert_ne!(first.raw(), second.raw());
+    assert_ne!(events[0].raw()?, events[1].raw()?);
+    assert_ne!(t.kernel("mix")?.raw(), t.kernel("reverse")?.raw());
+    assert_eq!(t.kernel("mix")?.raw(), t.kernel("mix")?.raw());
+    Ok(())
+}

@@ -1,0 +1,41 @@
+use std::time::{Duration, Instant};
+
+use crate::case::Outcome;
+
+/// What this process holds of the operating system's.
+#[derive(Debug)]
+pub(crate) struct Census {
+    pub(crate) threads: usize,
+    descriptors: usize,
+    resident_bytes: usize,
+}
+
+impl Census {
+    pub(crate) fn take() -> Outcome<Self> {
+        let status = std::fs::read_to_string("/proc/self/status")?;
+        let resident =
+            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next());
+        Ok(Self {
+            threads: std::fs::read_dir("/proc/self/task")?.count(),
+            descriptors: std::fs::read_dir("/proc/self/fd")?.count(),
+            resident_bytes: resident.ok_or("no resident size")?.parse::<usize>()? << 10,
+        })
+    }
+
+    /// Asserts that the process comes back to this level. The slack covers a driver's own pools,
+    /// and the time is for threads that are on their way out.
+    pub(crate) fn assert_no_growth(&self) -> Outcome {
+        let start = Instant::now();
+        loop {
+            let now = Self::take()?;
+            if now.threads <= self.threads + 8
+                && now.descriptors <= self.descriptors + 8
+                && now.resident_bytes <= self.resident_bytes + (48 << 20)
+            {
+                return Ok(());
+            }
+            assert!(start.elapsed() < Duration::from_secs(3), "grew from {self:?} to {now:?}");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}

@@ -12,7 +12,8 @@ use anyhow::{Context, Result};
 use crate::config::{self, Config};
 
 const FIRST_GPU_ID: u32 = 1000;
-const COMPUTE_UNITS: u64 = 8;
+/// Few, because a cooperative launch takes a host thread for every block that the GPU can hold.
+const COMPUTE_UNITS: u64 = 2;
 
 /// The id by which the driver's calls name each GPU.
 pub(crate) fn gpu_ids() -> impl Iterator<Item = u32> {
@@ -139,9 +140,9 @@ fn gpu_properties(config: &Config, gpu: u64) -> String {
         ("simd_id_base", first_simd(gpu)),
         ("simd_per_cu", simds),
         ("caches_count", 1),
-        ("array_count", 2),
+        ("array_count", 1),
         ("simd_arrays_per_engine", 1),
-        ("cu_per_simd_array", COMPUTE_UNITS / 2),
+        ("cu_per_simd_array", COMPUTE_UNITS),
         ("max_waves_per_simd", 32 / simds),
         ("max_slots_scratch_cu", 32),
         ("lds_size_in_kb", 64),

@@ -42,3 +42,19 @@ KERNEL tiles(const u64* in, u64* out) {
     block.sync();
     Table<u64>(out) << block.thread_rank() << tile.thread_rank() << sum;
 }
+
+// NVRTC has the grid only with the toolkit's header.
+#if !defined(__CUDACC_RTC__) || !defined(__GPU_COOPERATIVE_GROUPS_H)
+// Every value moves one block along, three times.
+KERNEL rotate_blocks(const u64* in, u64* out) {
+    const auto grid = cooperative_groups::this_grid();
+    u64 x = in[COLUMN];
+    for (int round = 0; round < 3; ++round) {
+        out[grid.thread_rank()] = x;
+        grid.sync();
+        x = out[(COLUMN + blockDim.x) % grid.size()];
+        grid.sync();
+    }
+    out[COLUMN] = x;
+}
+#endif

@@ -2,6 +2,8 @@
 //!
 //! They are a crate so that they survive `cargo package`.
 
+pub mod dialect;
+
 /// The kernels that the conformance suite runs on every backend.
 pub const SUITE: &str = include_str!("../suite.cu");
 /// The conformance suite's module variables.

@@ -1,5 +1,6 @@
 //! The workspace's chores, run as `cargo xtask COMMAND`. Each command has its own file.
 
+mod candle;
 mod cargo;
 mod check_abi;
 mod check_kernels;
@@ -23,10 +24,15 @@ enum Task {
     Sim(sim::Arguments),
     /// Checks our HIP and HSA declarations against AMD's headers.
     CheckAbi,
+<<<<<<< Updated upstream
     /// Compiles every shared kernel with the real hiprtc and NVRTC.
     CheckKernels,
     /// Checks all that can be shown of ROCm with no AMD GPU.
     CheckRocm,
+=======
+    /// Compiles candle's kernels for every backend, and checks a sample's results.
+    Candle(candle::Arguments),
+>>>>>>> Stashed changes
 }
 
 fn main() -> ExitCode {
@@ -34,6 +40,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
         Task::Sim(arguments) => sim::run(&arguments),
+        Task::Candle(arguments) => candle::run(&arguments),
         Task::CheckAbi => check_abi::run().map(done),
         Task::CheckKernels => check_kernels::run().map(done),
         Task::CheckRocm => check_rocm::run().map(done),

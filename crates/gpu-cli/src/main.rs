@@ -1,5 +1,6 @@
 //! The `gpu` command. It exits with 0 on success, 1 on failure and 2 on a usage error.
 
+mod compile;
 mod hsa;
 mod info;
 mod test;
@@ -17,12 +18,15 @@ enum Command {
     Info(info::Arguments),
     /// Runs the conformance suite on a backend.
     Test(test::Arguments),
+    /// Compiles kernels for any targets, with no GPU, and lists their signatures.
+    Compile(compile::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Info(arguments) => info::run(&arguments),
         Command::Test(arguments) => test::run(&arguments),
+        Command::Compile(arguments) => compile::run(&arguments),
     };
     result.unwrap_or_else(|error| {
         // What a shell reports for a program that SIGPIPE has ended.

@@ -3,6 +3,7 @@
 mod bad_input;
 mod copy;
 mod device;
+mod dialect;
 mod endurance;
 mod fault;
 mod future;
@@ -27,6 +28,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         pool::CASES,
         copy::CASES,
         launch::CASES,
+        dialect::CASES,
         order::CASES,
         future::CASES,
         managed::CASES,

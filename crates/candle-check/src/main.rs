@@ -1,0 +1,70 @@
+//! Tests the kernel dialect against the sources of the `candle-kernels` crate, unmodified.
+//!
+//! `cargo xtask candle` fetches them and runs this.
+
+mod samples;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use gpu_runtime::compiler::DiskCache;
+use gpu_runtime::{Device, Source, f16};
+
+use crate::samples::Samples;
+
+/// The files that the samples come from.
+const SAMPLED: [&str; 4] = ["affine", "unary", "binary", "reduce"];
+const OTHERS: [&str; 7] = ["cast", "conv", "fill", "indexing", "quantized", "sort", "ternary"];
+
+/// Compiles candle's kernels, and checks a sample of them against references in Rust.
+#[derive(Parser)]
+struct Arguments {
+    /// The `src` folder of the candle-kernels crate.
+    sources: PathBuf,
+    /// A device to run the sample on, such as cpu or cuda:0. Repeat it for more.
+    #[arg(long = "device", default_value = "auto")]
+    devices: Vec<String>,
+    /// An architecture to compile for without running, such as sm_90. Repeat it for more.
+    #[arg(long = "target")]
+    targets: Vec<String>,
+    /// Compiles all of candle's run-time kernel files for the targets, and not only the sampled ones.
+    #[arg(long)]
+    all: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let source = |name: &str| Source::from_file(arguments.sources.join(format!("{name}.cu")));
+    let mut failures = 0;
+    for target in &arguments.targets {
+        let (compiler, mut total) = (gpu_runtime::compiler_for(target)?, 0);
+        for name in SAMPLED.iter().chain(OTHERS.iter().filter(|_| arguments.all)) {
+            match DiskCache::from_env().compile(&*compiler, &source(name)?) {
+                Ok(image) => {
+                    ensure!(!image.kernels().is_empty(), "{name}.cu has no kernels for {target}");
+                    println!("{target}: {name}.cu has {} kernels", image.kernels().len());
+                    total += image.kernels().len();
+                }
+                Err(error) => {
+                    eprintln!("{error}");
+                    failures += 1;
+                }
+            }
+        }
+        println!("{target}: {total} kernels compile");
+    }
+    for selector in &arguments.devices {
+        let device = Device::open(selector)?;
+        let modules = SAMPLED.iter().map(|name| device.compile(source(name)?));
+        let mut samples = Samples::new(device.stream()?, modules.collect::<Result<_, _>>()?);
+        samples.check("f32", |x| x as f32, 1e-5)?;
+        samples.check("f16", f16::from_f64, 4e-3)?;
+        samples.wrong.iter().for_each(|problem| eprintln!("{device}: {problem}"));
+        let right = samples.checked - samples.wrong.len();
+        println!("{device}: {right} of {} sampled kernels are right", samples.checked);
+        failures += samples.wrong.len();
+    }
+    ensure!(failures == 0, "{failures} failed");
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! `gpu compile`.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use console::style;
+use gpu_runtime::compiler::{DiskCache, Image, KernelInfo};
+use gpu_runtime::{Bundle, Source};
+use indicatif::BinaryBytes;
+use serde_json::{Value, json};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The kernel source, in CUDA C++.
+    file: PathBuf,
+    /// An architecture to compile for, such as cpu, sm_90 or gfx942. Repeat it for more.
+    #[arg(long = "target", short, value_name = "TARGET", required = true, value_delimiter = ',')]
+    targets: Vec<String>,
+    /// Adds a folder to search for headers.
+    #[arg(short = 'I', value_name = "DIR")]
+    include_dirs: Vec<PathBuf>,
+    /// Defines a macro, as 1 if no value is given.
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    defines: Vec<String>,
+    /// Instantiates a template kernel, such as 'scale<float>'.
+    #[arg(long = "instantiate", value_name = "KERNEL")]
+    instantiations: Vec<String>,
+    /// Passes one argument to each target's compiler.
+    #[arg(long = "option", value_name = "ARGUMENT", allow_hyphen_values = true)]
+    options: Vec<String>,
+    /// Writes the bundle here. Without it, the source is only checked and its kernels listed.
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Prints JSON.
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let source = source(arguments)?;
+    let mut seen = HashSet::new();
+    let targets = arguments.targets.iter().map(|target| target.trim().to_lowercase());
+    let distinct = targets.filter(|target| seen.insert(target.clone()));
+    let compilers =
+        distinct.map(|target| gpu_runtime::compiler_for(&target)).collect::<Result<Vec<_>, _>>()?;
+    if let Some(output) = arguments.output.as_ref().and_then(|path| path.canonicalize().ok()) {
+        ensure!(output != arguments.file.canonicalize()?, "the output would replace the source");
+    }
+    let cache = DiskCache::from_env();
+    let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
+    let bundle = Bundle::new(images.collect::<Result<_, _>>()?);
+    if let Some(path) = &arguments.output {
+        write(&bundle, path).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let mut out = std::io::stdout().lock();
+    match arguments.json {
+        true => writeln!(out, "{:#}", to_json(&bundle, arguments.output.as_deref()))?,
+        false => print(&mut out, &bundle, arguments.output.as_deref())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn source(arguments: &Arguments) -> Result<Source> {
+    let source = arguments
+        .include_dirs
+        .iter()
+        .fold(Source::from_file(&arguments.file)?, Source::include_dir);
+    let source = arguments.defines.iter().fold(source, |source, definition| {
+        let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
+        source.define(name, value)
+    });
+    let source = arguments.options.iter().fold(source, Source::option);
+    Ok(arguments.instantiations.iter().fold(source, Source::instantiate))
+}
+
+fn write(bundle: &Bundle, path: &Path) -> Result<()> {
+    let bytes = bundle.to_bytes();
+    ensure!(bytes.len() <= Bundle::MAX_BYTES, "a bundle holds at most {} bytes", Bundle::MAX_BYTES);
+    Ok(std::fs::write(path, bytes)?)
+}
+
+/// Each distinct kernel, with the targets that have it. Conditions in the source can make them differ.
+fn kernels(bundle: &Bundle) -> Vec<(&KernelInfo, Vec<&str>)> {
+    let mut kernels: Vec<(&KernelInfo, Vec<&str>)> = Vec::new();
+    for image in bundle.images() {
+        for kernel in image.kernels() {
+            let is_same = |known: &KernelInfo| {
+                known.name == kernel.name && known.parameters == kernel.parameters
+            };
+            match kernels.iter_mut().find(|(known, _)| is_same(known)) {
+                Some((_, targets)) => targets.push(image.architecture()),
+                None => kernels.push((kernel, vec![image.architecture()])),
+            }
+        }
+    }
+    kernels.sort_by_key(|(kernel, _)| &kernel.name);
+    kernels
+}
+
+fn print(out: &mut impl Write, bundle: &Bundle, output: Option<&Path>) -> std::io::Result<()> {
+    for (kernel, targets) in kernels(bundle) {
+        match targets.len() == bundle.images().len() {
+            true => writeln!(out, "{kernel}")?,
+            false => writeln!(
+                out,
+                "{kernel}  {}",
+                style(format!("only {}", targets.join(", "))).yellow()
+            )?,
+        }
+    }
+    for image in bundle.images() {
+        let (count, size) = (image.kernels().len(), BinaryBytes(image.code().len() as u64));
+        let noun = if count == 1 { "kernel" } else { "kernels" };
+        writeln!(out, "{}: {count} {noun}, {size}", style(image.architecture()).bold().green())?;
+    }
+    output.map_or(Ok(()), |path| writeln!(out, "wrote {}", path.display()))
+}
+
+fn to_json(bundle: &Bundle, output: Option<&Path>) -> Value {
+    let kernel = |(kernel, targets): (&KernelInfo, Vec<&str>)| {
+        let parameters =
+            kernel.parameters.iter().map(|it| json!({"type": it.to_string(), "size": it.size}));
+        json!({
+            "name": kernel.name,
+            "signature": kernel.to_string(),
+            "parameters": parameters.collect::<Value>(),
+            "targets": targets,
+        })
+    };
+    let target =
+        |image: &Image| json!({"architecture": image.architecture(), "bytes": image.code().len()});
+    json!({
+        "kernels": kernels(bundle).into_iter().map(kernel).collect::<Value>(),
+        "targets": bundle.images().iter().map(target).collect::<Value>(),
+        "output": output.map(Path::to_string_lossy),
+    })
+}

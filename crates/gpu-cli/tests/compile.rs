@@ -1,0 +1,70 @@
+//! `gpu compile`, as a user runs it.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use gpu_runtime::{Bundle, Device, Grid};
+use serde_json::{Value, json};
+
+fn compile(dir: &Path, arguments: &[&str], cxx: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpu"));
+    command.arg("compile").args(arguments).current_dir(dir);
+    command.env("GPU_CACHE_DIR", "cache").env("GPU_CXX", cxx).output().unwrap()
+}
+
+#[test]
+fn a_bundle_for_several_targets_lists_its_kernels_and_runs() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("my headers")).unwrap();
+    fs::write(dir.path().join("my headers/step.h"), "#define STEP (BASE + ONE)").unwrap();
+    let source =
+        "#include <step.h>\ntemplate <class T> __global__ void add(T* x, T y) { *x += y + STEP; }";
+    fs::write(dir.path().join("add.cu"), source).unwrap();
+    let mut arguments = vec!["-I", "my headers", "--instantiate", "add<int>"];
+    arguments.extend(
+        "add.cu --target cpu --target CPU-warp64 --target cpu -D BASE=20 -DONE -o add.gpu --json"
+            .split(' '),
+    );
+    let output = compile(dir.path(), &arguments, "");
+    assert!(output.status.success(), "{output:?}");
+    let expected = json!([{
+        "name": "add<int>",
+        "signature": "add<int>(*mut i32, i32)",
+        "parameters": [{"type": "*mut i32", "size": 8}, {"type": "i32", "size": 4}],
+        "targets": ["cpu", "cpu-warp64"],
+    }]);
+    assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["kernels"], expected);
+
+    let bundle = Bundle::from_bytes(&fs::read(dir.path().join("add.gpu")).unwrap()).unwrap();
+    let device = Device::open("cpu").unwrap();
+    let stream = device.stream().unwrap();
+    let mut x = stream.upload(&[100]).unwrap();
+    // SAFETY: the test made the bundle, whose kernel touches one element.
+    unsafe {
+        let add = device.load_bundle(&bundle).unwrap().kernel("add<int>").unwrap();
+        stream.launch(&add, Grid::new(1, 1), (&mut x, 300)).unwrap();
+    }
+    assert_eq!(stream.download(&x).unwrap().wait().unwrap(), [421]);
+}
+
+#[test]
+fn each_failure_names_its_cause_and_writes_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("good.cu"), "__global__ void k() {}").unwrap();
+    fs::write(dir.path().join("bad.cu"), "\n__global__ void k() { oops; }").unwrap();
+    for (arguments, cxx, cause) in [
+        ("absent.cu -t cpu -o out", "", "absent.cu"),
+        ("bad.cu -t cpu -o out", "", "bad.cu:2:"),
+        ("good.cu -t cpu -t z80 -o out", "", "z80"),
+        ("good.cu -t cpu -D 1=2 -o out", "", "macro"),
+        ("good.cu -t cpu -o out", "absent++", "Install g++"),
+        ("good.cu -t cpu -o absent/out", "", "absent/out"),
+        ("good.cu -t cpu -o ./good.cu", "", "replace the source"),
+    ] {
+        let output = compile(dir.path(), &arguments.split(' ').collect::<Vec<_>>(), cxx);
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0), "{arguments}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        assert!(!dir.path().join("out").exists());
+    }
+}

@@ -1,0 +1,47 @@
+//! The portable dialect: each part of it against a reference in Rust.
+
+mod execution;
+mod language;
+mod narrow_floats;
+mod numbers;
+mod program;
+mod warp;
+
+use execution::*;
+use language::*;
+use narrow_floats::*;
+use numbers::*;
+use warp::*;
+
+use crate::case::{Case, case};
+
+pub(super) const CASES: &[Case] = &[
+    case!(indices_cover_3d_grids).compiling(),
+    case!(static_shared_memory_is_per_block).compiling(),
+    case!(dynamic_shared_arrays_share_one_address).compiling(),
+    case!(barriers_count_votes).compiling(),
+    case!(fences_publish_between_blocks).compiling(),
+    case!(atomics_on_32_bit_integers).compiling(),
+    case!(atomics_on_64_bit_integers).compiling(),
+    case!(atomics_on_floats).compiling(),
+    case!(constant_and_device_variables, ModuleGlobals).compiling(),
+    case!(shuffles_at_the_devices_warp_size).compiling(),
+    case!(votes_and_ballots_at_the_devices_warp_size).compiling(),
+    case!(cooperative_group_tiles).compiling(),
+    case!(cooperative_grid_synchronises, CooperativeLaunch).compiling(),
+    case!(vector_types_and_their_makers).compiling(),
+    case!(maths_library_in_both_precisions).compiling(),
+    case!(fast_intrinsics).compiling(),
+    case!(bit_and_conversion_intrinsics).compiling(),
+    case!(half_precision).compiling(),
+    case!(bfloat16).compiling(),
+    case!(eight_bit_floats_round_and_saturate).compiling(),
+    case!(qualifiers_and_launch_bounds).compiling(),
+    case!(kernels_are_found_by_cpp_name).compiling(),
+    case!(macros_make_kernels).compiling(),
+    case!(printf_reaches_standard_output).compiling(),
+    case!(failed_assert_loses_the_device).compiling(),
+    case!(common_headers_and_defines).compiling(),
+    case!(files_compile_as_editors_save_them).compiling(),
+    case!(inline_ptx_works_on_nvidia_and_is_named_elsewhere).compiling(),
+];

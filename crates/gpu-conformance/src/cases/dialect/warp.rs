@@ -1,0 +1,78 @@
+use gpu_runtime::Grid;
+
+use super::program::{Program, long_words, source};
+use crate::case::{Outcome, assert_same};
+use crate::subject::Subject;
+
+/// The program, a value for each thread of one block, and the warp size.
+fn prepare(t: &Subject) -> Outcome<(Program, Vec<u64>, usize)> {
+    let program = Program::new(t, source("warp.cu", gpu_kernels::dialect::WARP))?;
+    Ok((program, long_words(1, 128), t.device.info().warp_size as usize))
+}
+
+pub(super) fn shuffles_at_the_devices_warp_size(t: &Subject) -> Outcome {
+    let (program, x, warp) = prepare(t)?;
+    let up = |at: usize, width| x[if at % width >= 3 { at - 3 } else { at }];
+    let down = |at: usize, width| x[if at % width + 7 < width { at + 7 } else { at }];
+    program.check(
+        "shuffles",
+        &x,
+        &[
+            ("warpSize", &|_| warp as u64),
+            ("broadcast", &|at| x[at / warp * warp + 5]),
+            ("rotation within 8", &|at| x[at / 8 * 8 + (at + 1) % 8]),
+            ("up", &|at| up(at, warp)),
+            ("up within 16", &|at| up(at, 16)),
+            ("down", &|at| down(at, warp)),
+            ("down within 16", &|at| down(at, 16)),
+            ("xor", &|at| x[at ^ (warp - 1)]),
+            ("xor of unsigned", &|at| x[at ^ 1] & 0xffff_ffff),
+            ("xor of float", &|at| x[at ^ 2] % 1000),
+            ("xor of double", &|at| x[at ^ 4] % 1000),
+        ],
+    )
+}
+
+pub(super) fn votes_and_ballots_at_the_devices_warp_size(t: &Subject) -> Outcome {
+    let (program, x, warp) = prepare(t)?;
+    let ballot = |at: usize, vote: &dyn Fn(u64) -> bool| {
+        x[at / warp * warp..][..warp]
+            .iter()
+            .rev()
+            .fold(0, |lanes, &x| lanes << 1 | u64::from(vote(x)))
+    };
+    let partial = |at: usize| x[at / warp * warp + 9] ^ ballot(at, &|x| x & 2 != 0) & 0x3ff;
+    program.check(
+        "votes",
+        &x,
+        &[
+            ("ballot", &|at| ballot(at, &|x| x & 1 == 1)),
+            ("any", &|at| (at / warp == 70 / warp).into()),
+            ("all", &|at| (at / warp != 70 / warp).into()),
+            ("match", &|at| ballot(at, &|other| other % 3 == x[at] % 3)),
+            ("__syncwarp", &|at| x[at ^ 1]),
+            ("partial mask", &|at| if at % warp < 10 { partial(at) } else { 0 }),
+            ("__activemask", &|_| 1),
+        ],
+    )
+}
+
+pub(super) fn cooperative_group_tiles(t: &Subject) -> Outcome {
+    let (program, x, _) = prepare(t)?;
+    let sum =
+        |at: usize| x[at / 8 * 8..][..8].iter().map(|x| x & 0xffff_ffff).sum::<u64>() & 0xffff_ffff;
+    program.check(
+        "tiles",
+        &x,
+        &[("block rank", &|at| at as u64), ("tile rank", &|at| at as u64 % 8), ("sum", &sum)],
+    )
+}
+
+pub(super) fn cooperative_grid_synchronises(t: &Subject) -> Outcome {
+    let (program, blocks) = (prepare(t)?.0, t.device.info().multiprocessors.min(8));
+    let (mut x, grid) = (long_words(2, blocks as usize * 64), Grid::new(blocks, 64).cooperative());
+    let found = program.run("rotate_blocks", grid, &x, x.len())?;
+    x.rotate_left(3 % blocks as usize * 64);
+    assert_same(&found, &x);
+    Ok(())
+}

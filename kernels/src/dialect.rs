@@ -1,0 +1,16 @@
+//! Kernels that use each part of the portable dialect.
+
+/// `table.h`, which all the others include.
+pub const TABLE: &str = include_str!("../dialect/table.h");
+/// Threads, memory spaces, barriers and atomics.
+pub const EXECUTION: &str = include_str!("../dialect/execution.cu");
+/// The ways in which C++ declares kernels, and `printf` and `assert`.
+pub const LANGUAGE: &str = include_str!("../dialect/language.cu");
+/// Shuffles, votes and tiles.
+pub const WARP: &str = include_str!("../dialect/warp.cu");
+/// Vector types, the maths library and intrinsics.
+pub const NUMBERS: &str = include_str!("../dialect/numbers.cu");
+/// Half, bfloat16 and the 8-bit floats.
+pub const NARROW_FLOATS: &str = include_str!("../dialect/narrow_floats.cu");
+/// Standard, vendors' and users' headers. It needs `in_folder.h`, `T` and `GREETING`.
+pub const INCLUDES: &str = include_str!("../dialect/includes.cu");

@@ -1,0 +1,80 @@
+//! `cargo xtask candle`: tests the kernel dialect against the published `candle-kernels` crate.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::{cargo, downloads, process};
+
+const CRATE: &str = "candle-kernels";
+const VERSION: &str = "0.11.1";
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A device to run the sample on. Repeat it for more.
+    #[arg(long = "device", default_value = "cpu")]
+    devices: Vec<String>,
+    /// An architecture to compile for. Repeat it for more.
+    #[arg(long = "target", default_values = ["cpu", "sm_90", "gfx942"])]
+    targets: Vec<String>,
+    /// Compiles all of candle's run-time kernel files, and not only the four that are sampled.
+    #[arg(long)]
+    all: bool,
+    /// Only prints the folder of candle's sources, for running `candle-check` on another machine.
+    #[arg(long)]
+    print_sources: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let sources = sources()?;
+    if arguments.print_sources {
+        println!("{}", sources.display());
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut check = Command::new(cargo::build(&["--package", "candle-check"], "candle-check")?);
+    check.arg(sources).args(arguments.all.then_some("--all"));
+    check.args(arguments.devices.iter().flat_map(|device| ["--device", device]));
+    check.args(arguments.targets.iter().flat_map(|target| ["--target", target]));
+    let wants = |prefix| arguments.targets.iter().any(|target| target.starts_with(prefix));
+    if wants("sm_") {
+        check.env("CUDA_HOME", nvrtc()?);
+    }
+    if wants("gfx") {
+        check.env("ROCM_PATH", downloads::rocm()?);
+    }
+    process::pass_on(&mut check)
+}
+
+/// The machine's CUDA toolkit, or else conda-forge's NVRTC and headers.
+fn nvrtc() -> Result<PathBuf> {
+    let chosen = ["CUDA_HOME", "CUDA_PATH"].into_iter().find_map(std::env::var_os);
+    let usual = Some(PathBuf::from("/usr/local/cuda")).filter(|root| root.exists());
+    let packages = [
+        "cuda-nvrtc=13.0",
+        "cuda-cudart-dev_linux-64=13.0",
+        "cuda-crt-dev_linux-64=13.0",
+        "cuda-cccl_linux-64=13.0",
+    ];
+    chosen.map(PathBuf::from).or(usual).map_or_else(|| downloads::conda("cuda-13.0", &packages), Ok)
+}
+
+/// Has cargo unpack the crate, for a package that is never built: building it needs nvcc.
+fn sources() -> Result<PathBuf> {
+    let package = tempfile::tempdir()?;
+    let manifest = package.path().join("Cargo.toml");
+    let text = format!(
+        "[workspace]\n[package]\nname = 'fetch'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n\
+         [dependencies]\n{CRATE} = '={VERSION}'\n"
+    );
+    std::fs::write(&manifest, text)?;
+    let mut metadata = cargo::command();
+    metadata.args(["metadata", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu"]);
+    let metadata: Value =
+        serde_json::from_str(&process::output(metadata.arg("--manifest-path").arg(manifest))?)?;
+    let found =
+        metadata["packages"].as_array().into_iter().flatten().find(|it| it["name"] == CRATE);
+    let manifest = found.and_then(|it| it["manifest_path"].as_str());
+    Ok(Path::new(manifest.context("cargo did not fetch candle's kernels")?).with_file_name("src"))
+}

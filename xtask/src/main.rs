@@ -24,15 +24,12 @@ enum Task {
     Sim(sim::Arguments),
     /// Checks our HIP and HSA declarations against AMD's headers.
     CheckAbi,
-<<<<<<< Updated upstream
     /// Compiles every shared kernel with the real hiprtc and NVRTC.
     CheckKernels,
     /// Checks all that can be shown of ROCm with no AMD GPU.
     CheckRocm,
-=======
     /// Compiles candle's kernels for every backend, and checks a sample's results.
     Candle(candle::Arguments),
->>>>>>> Stashed changes
 }
 
 fn main() -> ExitCode {

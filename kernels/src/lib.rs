@@ -8,5 +8,7 @@ pub mod dialect;
 pub const SUITE: &str = include_str!("../suite.cu");
 /// The conformance suite's module variables.
 pub const GLOBALS: &str = include_str!("../globals.cu");
+/// The kernels of the `decode` example's transformer.
+pub const DECODE: &str = include_str!("../decode.cu");
 /// The benchmarks' kernels.
 pub const BENCH: &str = include_str!("../bench.cu");

@@ -41,6 +41,10 @@ impl CudaPool {
         pool.set_release_threshold(u64::MAX)?;
         // Otherwise the driver may reuse memory by making one stream wait for an unrelated one.
         pool.set(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 0)?;
+        if sharing == Sharing::Exportable {
+            // The driver exports no allocation until its pool has been exported once.
+            pool.export()?;
+        }
         Ok(pool)
     }
 

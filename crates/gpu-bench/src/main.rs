@@ -1,0 +1,148 @@
+//! Benchmarks of the safe API, each beside a baseline in the same run. `docs/performance.md`
+//! describes the rows and the method.
+
+mod allocation;
+mod bench;
+mod decode;
+mod driver;
+mod heap;
+mod launch;
+mod measure;
+mod mixed;
+mod module;
+mod pipeline;
+mod saxpy;
+mod trace;
+mod transfer;
+mod waiting;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use bench::Bench;
+use clap::Parser;
+use gpu_runtime::Device;
+use indicatif::{ProgressBar, ProgressStyle};
+use measure::{Figures, Unit};
+use serde::Serialize;
+
+/// Benchmarks the safe API beside the raw driver, cudarc and rayon. Lower is better throughout.
+#[derive(Parser)]
+struct Arguments {
+    /// The device, such as `cuda:0` or `cpu`.
+    #[arg(long, default_value = "auto")]
+    device: String,
+    /// Prints JSON.
+    #[arg(long)]
+    json: bool,
+    /// Runs only the rows whose names contain one of these.
+    filters: Vec<String>,
+    /// Times one load of a module, in this fresh process.
+    #[arg(long, hide = true)]
+    load: Option<module::Way>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Runs {
+    OnGpus,
+    OnTheHost,
+    Anywhere,
+}
+
+type Row = (&'static str, Unit, Runs, fn(&Bench) -> Result<Figures>);
+
+const ROWS: &[Row] = &[
+    ("alloc_free", Unit::Ns, Runs::Anywhere, allocation::alloc_free),
+    ("launch", Unit::Ns, Runs::Anywhere, launch::launch),
+    ("alloc_launch_free", Unit::Ns, Runs::Anywhere, launch::alloc_launch_free),
+    ("alloc_free_8_threads", Unit::Ns, Runs::Anywhere, allocation::alloc_free_8_threads),
+    ("alloc_mixed", Unit::Ns, Runs::OnGpus, mixed::time),
+    ("alloc_mixed_reserved", Unit::Bytes, Runs::OnGpus, |bench| mixed::reserved(bench, 1)),
+    ("alloc_mixed_reserved_10x", Unit::Bytes, Runs::OnGpus, |bench| mixed::reserved(bench, 10)),
+    ("upload_256m", Unit::Ms, Runs::OnGpus, |bench| transfer::upload(bench, 256 << 20, 1)),
+    ("download_256m", Unit::Ms, Runs::OnGpus, transfer::download),
+    ("upload_pinned_256m", Unit::Ms, Runs::OnGpus, transfer::upload_pinned),
+    ("upload_4k", Unit::Us, Runs::Anywhere, |bench| transfer::upload(bench, 4096, 500)),
+    ("sample_loop", Unit::Us, Runs::Anywhere, transfer::sample_loop),
+    ("pipeline", Unit::Ms, Runs::OnGpus, pipeline::pipeline),
+    ("await_latency", Unit::Us, Runs::Anywhere, waiting::latency),
+    ("await_cpu", Unit::Percent, Runs::OnGpus, waiting::processor_share),
+    ("module_cached", Unit::Ms, Runs::Anywhere, module::cached),
+    ("graph_replay", Unit::Us, Runs::Anywhere, launch::graph_replay),
+    ("decode_eager", Unit::Us, Runs::OnGpus, decode::eager),
+    ("decode_graph", Unit::Us, Runs::OnGpus, decode::graph),
+    ("cpu_saxpy", Unit::Ms, Runs::OnTheHost, saxpy::saxpy),
+];
+
+#[derive(Serialize)]
+struct Outcome {
+    name: &'static str,
+    unit: Unit,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
+    let (device, mut out) = (Device::open(&arguments.device)?, std::io::stdout());
+    if let Some(way) = arguments.load {
+        return Ok(writeln!(out, "{}", module::load(&device, way)?)?);
+    }
+    ensure!(!device.info().simulated, "{device} is simulated, so its timings would mean nothing");
+    let elsewhere = if device.info().is_host { Runs::OnGpus } else { Runs::OnTheHost };
+    let wanted = |name: &str| {
+        arguments.filters.is_empty() || arguments.filters.iter().any(|it| name.contains(it))
+    };
+    let rows: Vec<_> = ROWS.iter().filter(|row| row.2 != elsewhere && wanted(row.0)).collect();
+    ensure!(!rows.is_empty(), "no row for {device} matches {:?}", arguments.filters);
+
+    let (bench, mut results) = (Bench::new(&device)?, Vec::new());
+    let bar = ProgressBar::new(rows.len() as u64)
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
+    for &(name, unit, _, measure) in rows {
+        bar.set_message(name);
+        results.push(Outcome {
+            name,
+            unit,
+            figures: measure(&bench).context(name)?.expressed_in(unit),
+        });
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+
+    let info = device.info();
+    if arguments.json {
+        let report = serde_json::json!({"device": info.name, "driver": info.driver_version, "results": results});
+        return Ok(writeln!(out, "{report:#}")?);
+    }
+    writeln!(out, "{device}: {}, {}", info.name, info.driver_version)?;
+    for Outcome { name, unit, figures: Figures { ours, baselines } } in &results {
+        write!(
+            out,
+            "{name:<25}{ours:>15.2} {:<5}",
+            serde_json::to_value(unit)?.as_str().unwrap_or_default()
+        )?;
+        baselines.iter().rev().try_for_each(|(name, theirs)| {
+            write!(out, "  {:.3} x {name} ({theirs:.2})", ours / theirs)
+        })?;
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::from(141)
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

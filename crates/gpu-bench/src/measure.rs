@@ -1,0 +1,89 @@
+//! Medians of interleaved samples.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Ns,
+    Us,
+    Ms,
+    Bytes,
+    #[serde(rename = "%")]
+    Percent,
+}
+
+/// One row's values: in seconds, bytes or a fraction until [expressed](Self::expressed_in).
+#[derive(Serialize)]
+pub struct Figures {
+    pub ours: f64,
+    pub baselines: BTreeMap<&'static str, f64>,
+}
+
+impl Figures {
+    pub fn expressed_in(mut self, unit: Unit) -> Self {
+        let factor = match unit {
+            Unit::Ns => 1e9,
+            Unit::Us => 1e6,
+            Unit::Ms => 1e3,
+            Unit::Percent => 1e2,
+            Unit::Bytes => 1.0,
+        };
+        self.baselines.values_mut().chain([&mut self.ours]).for_each(|value| *value *= factor);
+        self
+    }
+}
+
+type Sampler<'a> = Box<dyn FnMut() -> Result<f64> + 'a>;
+
+/// Our way of doing some work, and the baselines' ways. Each takes one sample a call.
+pub struct Contest<'a>(Vec<(&'static str, Sampler<'a>)>);
+
+impl<'a> Contest<'a> {
+    pub fn new(ours: impl FnMut() -> Result<f64> + 'a) -> Self {
+        Self(vec![("ours", Box::new(ours))])
+    }
+
+    pub fn against(&mut self, baseline: &'static str, theirs: impl FnMut() -> Result<f64> + 'a) {
+        self.0.push((baseline, Box::new(theirs)));
+    }
+
+    /// One round to warm up, then `rounds` that count. Who goes first rotates.
+    pub fn run(mut self, rounds: usize) -> Result<Figures> {
+        let count = self.0.len();
+        let mut samples = vec![Vec::new(); count];
+        for round in 0..=rounds {
+            for at in (0..count).map(|turn| (turn + round) % count) {
+                let sample = self.0[at].1()?;
+                samples[at].extend((round > 0).then_some(sample));
+            }
+        }
+        let medians = self.0.iter().zip(samples).map(|((name, _), mut samples)| {
+            samples.sort_by(f64::total_cmp);
+            (*name, samples[rounds / 2])
+        });
+        let mut baselines: BTreeMap<_, _> = medians.collect();
+        Ok(Figures { ours: baselines.remove("ours").unwrap_or(f64::NAN), baselines })
+    }
+}
+
+/// Seconds for each of `count` calls of `work`, with one `finish` shared among them.
+pub fn time_each(
+    count: usize,
+    mut work: impl FnMut() -> Result<()>,
+    finish: impl FnOnce() -> Result<()>,
+) -> Result<f64> {
+    let start = Instant::now();
+    (0..count).try_for_each(|_| work())?;
+    finish()?;
+    Ok(start.elapsed().as_secs_f64() / count as f64)
+}
+
+/// Seconds for each of `count` calls of `work`, which waits for itself.
+pub fn time(count: usize, work: impl FnMut() -> Result<()>) -> Result<f64> {
+    time_each(count, work, || Ok(()))
+}

@@ -9,15 +9,9 @@ use hip_runtime_sys::hiprtc::{
     HIPRTC_ERROR_OUT_OF_MEMORY, HIPRTC_SUCCESS, Hiprtc, hiprtcProgram, hiprtcResult,
 };
 
+use crate::comgr;
+
 const OPTIONS: [&str; 4] = ["-std=c++17", "-O3", "-fno-strict-aliasing", "-Wno-c++11-narrowing"];
-/// hiprtc has what these declare built in, and the installed files would declare it again.
-const BUILT_IN: [&str; 5] = [
-    "hip/hip_runtime.h",
-    "hip/hip_runtime_api.h",
-    "hip/hip_vector_types.h",
-    "hip/hip_fp16.h",
-    "hip/hip_cooperative_groups.h",
-];
 
 type GetSize = unsafe extern "C" fn(hiprtcProgram, *mut usize) -> hiprtcResult;
 type GetBytes = unsafe extern "C" fn(hiprtcProgram, *mut c_char) -> hiprtcResult;
@@ -40,6 +34,8 @@ pub(crate) fn compiler(architecture: &str) -> Result<Option<Box<dyn Compiler>>> 
 struct RocmCompiler {
     architecture: String,
     library: Option<CompilerFile>,
+    /// For headers that have no stand-in. HIP's own are built into hiprtc, and the installed files
+    /// would declare everything again.
     include_dir: Option<PathBuf>,
 }
 
@@ -50,8 +46,7 @@ impl Compiler for RocmCompiler {
 
     fn identity(&self) -> Option<String> {
         // hiprtc is a front for comgr, which holds the compiler, and takes options from these.
-        let comgr = hsa_sys::candidates(&["libamd_comgr.so.3", "libamd_comgr.so.2"]);
-        let comgr = CompilerFile::library(comgr);
+        let comgr = CompilerFile::library(comgr::candidates());
         let comgr = comgr.as_ref().map(CompilerFile::identity);
         let extra =
             ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"].map(std::env::var_os);
@@ -60,11 +55,6 @@ impl Compiler for RocmCompiler {
 
     fn prelude(&self) -> &str {
         include_str!("../include/prelude.h")
-    }
-
-    fn has_header(&self, name: &str) -> bool {
-        let is_installed = || self.include_dir.as_ref().is_some_and(|dir| dir.join(name).is_file());
-        name.starts_with("hip/") && !BUILT_IN.contains(&name) && is_installed()
     }
 
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
@@ -76,8 +66,9 @@ impl Compiler for RocmCompiler {
             _ => Some(option.clone()),
         }));
         options.extend(self.include_dir.iter().map(|dir| format!("-I{}", dir.display())));
-        Program::new(request)?
-            .compile(&CStrings::new(&options)?, &CStrings::new(&request.instantiations)?)
+        let program = Program::new(request)?;
+        comgr::check_architecture(&self.architecture)?;
+        program.compile(&CStrings::new(&options)?, &CStrings::new(&request.instantiations)?)
     }
 }
 
@@ -124,11 +115,8 @@ impl Program {
         let log = self.read(hiprtc.hiprtcGetProgramLogSize, hiprtc.hiprtcGetProgramLog)?;
         let log = String::from_utf8_lossy(&log).trim_end_matches('\0').to_owned();
         if result != HIPRTC_SUCCESS {
-            let cause = if log.trim().is_empty() {
-                "hiprtc refused the architecture or an option"
-            } else {
-                &log
-            };
+            let cause =
+                if log.trim().is_empty() { "hiprtc failed with an empty log" } else { &log };
             return Err(failure(hiprtc, result, cause));
         }
         let mut compiled =

@@ -8,6 +8,7 @@
 mod address_range;
 mod api;
 mod backend;
+mod comgr;
 mod compiler;
 mod context;
 mod device;

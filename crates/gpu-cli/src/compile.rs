@@ -52,6 +52,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let cache = DiskCache::from_env();
     let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
     let bundle = Bundle::new(images.collect::<Result<_, _>>()?);
+    ensure!(
+        !kernels(&bundle).is_empty(),
+        "{} has no `__global__` function. A template needs --instantiate",
+        source.name()
+    );
     if let Some(path) = &arguments.output {
         write(&bundle, path).with_context(|| format!("cannot write {}", path.display()))?;
     }

@@ -53,9 +53,11 @@ fn each_failure_names_its_cause_and_writes_nothing() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("good.cu"), "__global__ void k() {}").unwrap();
     fs::write(dir.path().join("bad.cu"), "\n__global__ void k() { oops; }").unwrap();
+    fs::write(dir.path().join("empty.cu"), "").unwrap();
     for (arguments, cxx, cause) in [
         ("absent.cu -t cpu -o out", "", "absent.cu"),
         ("bad.cu -t cpu -o out", "", "bad.cu:2:"),
+        ("empty.cu -t cpu -o out", "", "no `__global__`"),
         ("good.cu -t cpu -t z80 -o out", "", "z80"),
         ("good.cu -t cpu -D 1=2 -o out", "", "macro"),
         ("good.cu -t cpu -o out", "absent++", "Install g++"),

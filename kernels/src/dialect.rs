@@ -12,5 +12,5 @@ pub const WARP: &str = include_str!("../dialect/warp.cu");
 pub const NUMBERS: &str = include_str!("../dialect/numbers.cu");
 /// Half, bfloat16 and the 8-bit floats.
 pub const NARROW_FLOATS: &str = include_str!("../dialect/narrow_floats.cu");
-/// Standard, vendors' and users' headers. It needs `in_folder.h`, `T` and `GREETING`.
+/// Standard and vendors' headers.
 pub const INCLUDES: &str = include_str!("../dialect/includes.cu");

@@ -2,10 +2,27 @@
 
 // libstdc++'s special functions would double the time of a small compilation.
 #define _GLIBCXX_BITS_SPECFUN_H 1
+// The C library takes some names that are free on a GPU, and that kernels want.
+#define fadd __gpu_libc_fadd
+#define fdiv __gpu_libc_fdiv
+#define fmul __gpu_libc_fmul
+#define fsub __gpu_libc_fsub
+#define gamma __gpu_libc_gamma
+#define index __gpu_libc_index
+#define random __gpu_libc_random
+#define select __gpu_libc_select
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#undef fadd
+#undef fdiv
+#undef fmul
+#undef fsub
+#undef gamma
+#undef index
+#undef random
+#undef select
 #define __assert_fail __gpu_assert_fail
 #include <assert.h>
 extern "C" int printf(const char*, ...);

@@ -7,13 +7,15 @@ use crate::nvrtc::{self, Nvrtc};
 /// Lets a file have functions with no annotation. It also turns every constant into a variable on
 /// the device, so it is given only when NVRTC asks for it.
 const DEFAULT_DEVICE: &str = "-default-device";
-/// The toolkit's versions of these are for host code, and NVRTC has what kernels use of them.
-const HOST_HEADERS: [&str; 5] = [
-    "cuda.h",
+/// These need the toolkit's `crt` folder, which installs without nvcc lack.
+const RUNTIME_HEADERS: [&str; 7] = [
+    "builtin_types.h",
     "cuda_runtime.h",
     "cuda_runtime_api.h",
     "device_functions.h",
     "device_launch_parameters.h",
+    "vector_types.h",
+    "vector_functions.h",
 ];
 
 /// The compiler for an `architecture` such as `sm_90`, `sm_90a` or, for PTX, `compute_90`.
@@ -50,8 +52,11 @@ impl Compiler for CudaCompiler {
     }
 
     fn has_header(&self, name: &str) -> bool {
-        !HOST_HEADERS.contains(&name)
-            && self.include_dirs.iter().any(|dir| dir.join(name).is_file())
+        let has = |name| self.include_dirs.iter().any(|dir| dir.join(name).is_file());
+        // The driver's header has nothing for kernels, and names that users' macros often take.
+        name != "cuda.h"
+            && has(name)
+            && (!RUNTIME_HEADERS.contains(&name) || has("crt/host_config.h"))
     }
 
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {

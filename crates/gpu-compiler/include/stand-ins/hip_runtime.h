@@ -18,12 +18,15 @@
 #define HIP_DYNAMIC_SHARED(_T, name) extern __shared__ _T name[];
 #endif
 
-#ifndef __HIPCC_RTC__
+#if !defined(__HIPCC_RTC__) && !defined(__GPU_HIP_RUNTIME_H)
+#define __GPU_HIP_RUNTIME_H
 #define __shfl(...) __shfl_sync(~0u, __VA_ARGS__)
 #define __shfl_up(...) __shfl_up_sync(~0u, __VA_ARGS__)
 #define __shfl_down(...) __shfl_down_sync(~0u, __VA_ARGS__)
 #define __shfl_xor(...) __shfl_xor_sync(~0u, __VA_ARGS__)
 #define __ballot(vote) __ballot_sync(~0u, vote)
-#define __any(vote) __any_sync(~0u, vote)
 #define __all(vote) __all_sync(~0u, vote)
+// libcu++ has a class of this name, whose constructor survives only a plain renaming.
+#define __any __gpu_any
+__device__ inline int __gpu_any(int vote) { return __any_sync(~0u, vote); }
 #endif

@@ -109,3 +109,14 @@ fn each_load_has_its_own_variables_and_bad_images_are_refused() {
         assert_eq!(error.kind(), ErrorKind::InvalidImage, "{error}");
     }
 }
+
+#[test]
+fn kernels_may_have_names_that_the_c_library_uses() {
+    let (rig, names) = (Rig::new(|_| {}), ["fadd", "gamma", "index", "random", "select"]);
+    let kernel =
+        |name| format!("extern \"C\" __global__ void {name}(int* out) {{ *out = __LINE__; }}\n");
+    let module = rig.load(&rig.compile(names.map(kernel).concat() + "#include <algorithm>"));
+    for (name, line) in names.into_iter().zip(1..) {
+        assert_eq!(rig.run(&*module, name, 1, 1).unwrap(), [line]);
+    }
+}

@@ -73,15 +73,9 @@ pub(super) fn failed_assert_loses_the_device(t: &Subject) -> Outcome {
     Ok(())
 }
 
-pub(super) fn common_headers_and_defines(t: &Subject) -> Outcome {
-    const GREETING: &str = "a b; $(c) `d` 'e'";
-    let dir = tempfile::tempdir()?;
-    fs::write(dir.path().join("in_folder.h"), "#include \"in/memory.h\"\n#define FROM_FOLDER 21")?;
-    let source = source("includes.cu", gpu_kernels::dialect::INCLUDES)
-        .include_dir(dir.path())
-        .header("in/memory.h", "#define FROM_MEMORY 34")
-        .define("T", "unsigned short")
-        .define("GREETING", format!("{GREETING:?}"));
+pub(super) fn common_headers(t: &Subject) -> Outcome {
+    // No header may use such a name for itself.
+    let source = source("includes.cu", gpu_kernels::dialect::INCLUDES).define("N", 4);
     Program::new(t, source)?.check(
         "constants",
         &[6.25; 128],
@@ -98,10 +92,33 @@ pub(super) fn common_headers_and_defines(t: &Subject) -> Outcome {
             ("cuda::std::numeric_limits", &|_| i16::MAX.into()),
             ("std::sqrt", &|_| 2.5),
             ("half", &|_| 2.5),
-            ("a header in a folder", &|_| 21.0),
-            ("a header in memory", &|_| 34.0),
-            ("a defined type", &|_| 2.0),
-            ("a defined string", &|_| GREETING.len() as f64 + 1.0),
+            ("__hip_bfloat16", &|_| 1.5),
+            ("HIP's warp functions", &|at| (at ^ 1) as f64 + 1.0),
+        ],
+    )
+}
+
+pub(super) fn own_headers_and_defines(t: &Subject) -> Outcome {
+    const GREETING: &str = "a b; $(c) `d` 'e'";
+    let dir = tempfile::tempdir()?;
+    fs::write(dir.path().join("in_folder.h"), "#include \"in/memory.h\"\n#define FROM_FOLDER 21")?;
+    let text = "#include <table.h>
+                #include <in_folder.h>
+                KERNEL values(const T*, T* out) {
+                    Table<T>(out) << FROM_FOLDER << FROM_MEMORY << sizeof(GREETING);
+                }";
+    let source = source("own.cu", text)
+        .include_dir(dir.path())
+        .header("in/memory.h", "#define FROM_MEMORY 34")
+        .define("T", "unsigned short")
+        .define("GREETING", format!("{GREETING:?}"));
+    Program::new(t, source)?.check(
+        "values",
+        &[0u16; 128],
+        &[
+            ("a header in a folder", &|_| 21),
+            ("a header in memory", &|_| 34),
+            ("a defined string", &|_| GREETING.len() as u16 + 1),
         ],
     )
 }

@@ -41,7 +41,8 @@ pub(super) const CASES: &[Case] = &[
     case!(macros_make_kernels).compiling(),
     case!(printf_reaches_standard_output).compiling(),
     case!(failed_assert_loses_the_device).compiling(),
-    case!(common_headers_and_defines).compiling(),
+    case!(common_headers).compiling(),
+    case!(own_headers_and_defines).compiling(),
     case!(files_compile_as_editors_save_them).compiling(),
     case!(inline_ptx_works_on_nvidia_and_is_named_elsewhere).compiling(),
 ];

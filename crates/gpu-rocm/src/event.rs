@@ -42,10 +42,17 @@ impl RocmEvent {
 
     /// Makes `stream`'s later work wait for the event.
     pub(crate) fn hold_back(&self, stream: &RocmStream) -> Result<()> {
-        self.in_phase(|phase| match phase {
-            Phase::Finished => Ok(()),
-            // SAFETY: the event, the stream and the stream that recorded the event are alive.
-            _ => unsafe { call_in!(&stream.context, hipStreamWaitEvent(stream.raw, self.raw, 0)) },
+        let (context, event) = (&stream.context, self.raw);
+        poll::until(|| {
+            self.in_phase(|phase| match phase {
+                Phase::Finished => Ok(true),
+                // HIP refuses until the capture has ended, which waits for no work.
+                Phase::Capturing => Ok(false),
+                // SAFETY: the event, the stream and the stream that recorded the event are alive.
+                Phase::Running => unsafe {
+                    call_in!(context, hipStreamWaitEvent(stream.raw, event, 0)).map(|()| true)
+                },
+            })
         })
     }
 

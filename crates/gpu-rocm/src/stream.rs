@@ -209,6 +209,10 @@ unsafe impl Stream for RocmStream {
 
 impl Drop for RocmStream {
     fn drop(&mut self) {
+        let has_events = Arc::strong_count(&self.phase) > 1;
+        if self.ownership == Ownership::Borrowed && !has_events {
+            return;
+        }
         // After a failed wait the work may still be running, so its events must go on asking HIP.
         if let Err(error) = self.synchronize() {
             return report("finish a stream", Err(error));

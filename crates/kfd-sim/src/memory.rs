@@ -16,8 +16,11 @@ use crate::{config, nodes};
 const DEVICE_MEMORY: u32 = 1;
 const DRIVER_HOST_MEMORY: u32 = 2;
 
+/// The runtime gives the user device memory in blocks of at least this size.
+const SMALLEST_SHAREABLE: u64 = 2 << 20;
+
 struct Buffer {
-    /// Absent for the user's own pages and for registers.
+    /// Only device memory that could be shared has one, so that descriptors stay few.
     file: Option<OwnedFd>,
     /// The GPU whose memory it takes, and how much.
     charge: Option<(u32, u64)>,
@@ -59,11 +62,14 @@ pub(crate) unsafe fn allocate(gpu: u32, address: u64, bytes: u64, flags: u32) ->
         return Err(Errno::NOMEM);
     }
     let mut file = None;
-    if flags & (DEVICE_MEMORY | DRIVER_HOST_MEMORY) != 0 {
+    if charge.is_some() && (bytes >= SMALLEST_SHAREABLE || address == 0) {
         let pages = file.insert(rustix::fs::memfd_create("kfd-sim-buffer", MemfdFlags::CLOEXEC)?);
         rustix::fs::ftruncate(&*pages, bytes)?;
         // SAFETY: the caller vouches for the addresses.
         unsafe { map_for_device(pages.as_fd(), 0, address, bytes)? };
+    } else if flags & (DEVICE_MEMORY | DRIVER_HOST_MEMORY) != 0 {
+        // SAFETY: the caller vouches for the addresses.
+        unsafe { replace(address, bytes, ProtFlags::READ | ProtFlags::WRITE)? };
     }
     Ok(insert(&mut buffers, Buffer { file, charge }))
 }
@@ -105,10 +111,15 @@ pub(crate) unsafe fn map_for_device(
 ///
 /// They are a mapping that [`map_for_device`] made.
 pub(crate) unsafe fn unmap_for_device(address: u64, bytes: u64) -> Result<()> {
+    // SAFETY: the caller vouches for the addresses.
+    unsafe { replace(address, bytes, ProtFlags::empty()) }
+}
+
+/// Puts fresh private pages at `address`.
+unsafe fn replace(address: u64, bytes: u64, access: ProtFlags) -> Result<()> {
     let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
     // SAFETY: the caller vouches for the addresses.
-    unsafe { rustix::mm::mmap_anonymous(address as _, bytes as usize, ProtFlags::empty(), flags) }
-        .map(drop)
+    unsafe { rustix::mm::mmap_anonymous(address as _, bytes as usize, access, flags) }.map(drop)
 }
 
 /// Maps a buffer as the host asks. It is always writable, since the GPU uses the same mapping.
@@ -122,6 +133,11 @@ pub(crate) unsafe fn map_for_host(
     bytes: usize,
     is_fixed: bool,
 ) -> Result<*mut c_void> {
+    let has_no_file = BUFFERS.lock().get(&(offset >> 12)).is_some_and(|buffer| buffer.file.is_none());
+    if has_no_file && is_fixed {
+        // The runtime maps a buffer at its device address, where its pages already are.
+        return Ok(address);
+    }
     let flags = if is_fixed { MapFlags::SHARED | MapFlags::FIXED } else { MapFlags::SHARED };
     let access = ProtFlags::READ | ProtFlags::WRITE;
     // SAFETY: the caller vouches for the addresses.

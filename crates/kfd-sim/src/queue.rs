@@ -1,4 +1,4 @@
-//! The command processor: one thread for each queue, which runs its packets in order.
+//! The command processor: one thread for each busy queue, which runs its packets in order.
 //!
 //! Ringing a doorbell is a plain store, which cannot be trapped. So one more thread watches all idle
 //! queues, sleeping longer the longer they stay idle, and wakes a queue's thread when it has work.
@@ -18,6 +18,8 @@ use crate::{event, loader};
 
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// How long a queue keeps its thread while it has no work.
+const LINGER: Duration = Duration::from_millis(500);
 /// The doorbells in the runtime's page.
 const MOST_QUEUES: u32 = 1024;
 
@@ -41,11 +43,13 @@ struct SaveArea {
 struct Queue {
     /// `None` once the queue is destroyed or has faulted. Its memory is used only under this lock.
     layout: Mutex<Option<Layout>>,
+    /// Held while the queue is handed to its thread, and while that thread decides to end.
+    server: Mutex<Option<Thread>>,
     is_idle: AtomicBool,
     is_cooperative: AtomicBool,
 }
 
-static QUEUES: Mutex<BTreeMap<u32, (Arc<Queue>, Thread)>> = Mutex::new(BTreeMap::new());
+static QUEUES: Mutex<BTreeMap<u32, Arc<Queue>>> = Mutex::new(BTreeMap::new());
 static WATCHER: OnceLock<Result<Thread>> = OnceLock::new();
 
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<Thread> {
@@ -61,15 +65,14 @@ pub(crate) unsafe fn create(layout: Layout) -> Result<u32> {
     let mut queues = QUEUES.lock();
     let id = (0..MOST_QUEUES).find(|id| !queues.contains_key(id)).ok_or(Errno::NOMEM)?;
     let layout = Mutex::new(Some(layout));
-    let queue = Arc::new(Queue { layout, is_idle: true.into(), is_cooperative: false.into() });
-    queues.insert(id, (queue.clone(), spawn("kfd-sim-queue", move || queue.serve())?));
+    let queue = Arc::new(Queue { layout, server: Mutex::new(None), is_idle: true.into(), is_cooperative: false.into() });
+    queues.insert(id, queue);
     Ok(id)
 }
 
 pub(crate) fn destroy(id: u32) -> Result<()> {
-    let (queue, thread) = QUEUES.lock().remove(&id).ok_or(Errno::INVAL)?;
+    let queue = QUEUES.lock().remove(&id).ok_or(Errno::INVAL)?;
     *queue.layout.lock() = None;
-    thread.unpark();
     Ok(())
 }
 
@@ -78,7 +81,7 @@ pub(crate) fn make_cooperative(id: u32) -> Result<()> {
     QUEUES
         .lock()
         .get(&id)
-        .map(|(queue, _)| queue.is_cooperative.store(true, Release))
+        .map(|queue| queue.is_cooperative.store(true, Release))
         .ok_or(Errno::INVAL)
 }
 
@@ -92,10 +95,9 @@ pub(crate) fn look_now() {
 fn watch() {
     let mut last_work = Instant::now();
     loop {
-        for (queue, thread) in QUEUES.lock().values() {
+        for queue in QUEUES.lock().values() {
             if queue.is_idle.load(Acquire) && queue.next().is_some() {
-                queue.is_idle.store(false, Release);
-                thread.unpark();
+                queue.wake();
                 last_work = Instant::now();
             }
         }
@@ -109,10 +111,27 @@ impl Queue {
         self.layout.lock().as_ref()?.head().filter(Packet::is_unblocked)
     }
 
+    /// Hands the queue to its thread. If none can be started, the watcher tries again.
+    fn wake(self: &Arc<Self>) {
+        let (mut server, queue) = (self.server.lock(), self.clone());
+        if server.is_none() {
+            *server = spawn("kfd-sim-queue", move || queue.serve()).ok();
+        }
+        if let Some(thread) = &*server {
+            self.is_idle.store(false, Release);
+            thread.unpark();
+        }
+    }
+
     fn serve(&self) {
-        while self.layout.lock().is_some() {
+        loop {
             if self.is_idle.load(Acquire) {
-                thread::park();
+                let since = Instant::now();
+                thread::park_timeout(LINGER);
+                let mut server = self.server.lock();
+                if self.is_idle.load(Acquire) && since.elapsed() >= LINGER {
+                    return *server = None;
+                }
             } else if let Some(packet) = self.next() {
                 self.run(packet);
             } else {

@@ -57,7 +57,20 @@ pub(crate) fn run() -> Result<()> {
     })?;
     step("suite on gfx942", || checks.suite("gfx942", &[], None))?;
     step("suite on gfx1100", || checks.suite("gfx1100", &[], None))?;
-    Ok(())
+    step("pool cases with HIP's pools off", || {
+        checks.suite("gfx942", &[("GPU_ROCM_POOLS", "off")], Some("pool"))
+    })?;
+    let examples = build_examples()?;
+    step("examples", || process::in_parallel(&examples, |example| checks.example(example)))
+}
+
+fn build_examples() -> Result<Vec<PathBuf>> {
+    let build = |entry: std::io::Result<std::fs::DirEntry>| {
+        let path = entry?.path();
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        cargo::build(&["--package", "gpu-runtime", "--examples"], &name)
+    };
+    cargo::root().join("crates/gpu-runtime/examples").read_dir()?.map(build).collect()
 }
 
 fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -155,6 +168,13 @@ impl Checks {
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         ensure!(output.status.success() && !log.contains("running 0 tests"), "{module}:\n{log}");
         Ok(())
+    }
+
+    /// Each example checks its own results.
+    fn example(&self, example: &Path) -> Result<()> {
+        let (scratch, on_rocm) = (tempfile::tempdir()?, &[("GPU_DEVICE", "rocm:0")]);
+        let mut command = self.simulated(&Machine::default(), on_rocm, example)?;
+        process::output(command.current_dir(&scratch)).map(drop)
     }
 
     fn suite(&self, architecture: &str, variables: Variables, filter: Option<&str>) -> Result<()> {

@@ -27,6 +27,7 @@ pub(crate) struct Context {
     pub(crate) api: &'static Api,
     pub(crate) ordinal: c_int,
     side_stream: Mutex<Option<hipStream_t>>,
+    retired_streams: Mutex<Vec<hipStream_t>>,
 }
 
 /// Puts back the thread's earlier device when dropped.
@@ -38,7 +39,12 @@ pub(crate) struct Entered {
 
 impl Context {
     pub(crate) fn new(api: &'static Api, ordinal: c_int) -> Arc<Self> {
-        Arc::new(Self { api, ordinal, side_stream: Mutex::new(None) })
+        Arc::new(Self {
+            api,
+            ordinal,
+            side_stream: Mutex::default(),
+            retired_streams: Mutex::default(),
+        })
     }
 
     /// Makes this the thread's device. The answer is never cached: other libraries change it.
@@ -69,6 +75,27 @@ impl Context {
         Ok(stream)
     }
 
+    /// Destroys a finished stream. That waits for any host function in the process, so while there
+    /// is one, it is left for a later call.
+    ///
+    /// # Safety
+    ///
+    /// Nothing uses the stream again.
+    pub(crate) unsafe fn retire_stream(&self, stream: hipStream_t) {
+        self.retired_streams.lock().push(stream);
+        if !crate::host_function::any_unfinished() {
+            self.destroy_retired_streams();
+        }
+    }
+
+    fn destroy_retired_streams(&self) {
+        let streams = std::mem::take(&mut *self.retired_streams.lock());
+        for stream in streams {
+            // SAFETY: whoever retired it gave it up.
+            report("destroy a stream", unsafe { call_in!(self, hipStreamDestroy(stream)) });
+        }
+    }
+
     /// A stream that carries none of the user's work, for calls that need one to run on.
     pub(crate) fn side_stream(&self) -> Result<hipStream_t> {
         let mut slot = self.side_stream.lock();
@@ -95,10 +122,8 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        if let Some(stream) = self.side_stream.get_mut().take() {
-            // SAFETY: the stream is ours, and all its users held the context.
-            report("destroy a stream", unsafe { call_in!(self, hipStreamDestroy(stream)) });
-        }
+        self.retired_streams.get_mut().extend(self.side_stream.get_mut().take());
+        self.destroy_retired_streams();
     }
 }
 

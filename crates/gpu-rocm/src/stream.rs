@@ -220,8 +220,7 @@ impl Drop for RocmStream {
         *self.phase.write() = Phase::Finished;
         if self.ownership == Ownership::Owned {
             // SAFETY: the stream is ours, and its events no longer lead HIP to it.
-            let result = unsafe { call_in!(&self.context, hipStreamDestroy(self.raw)) };
-            report("destroy a stream", result);
+            unsafe { self.context.retire_stream(self.raw) };
         }
     }
 }

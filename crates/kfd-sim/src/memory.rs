@@ -133,7 +133,8 @@ pub(crate) unsafe fn map_for_host(
     bytes: usize,
     is_fixed: bool,
 ) -> Result<*mut c_void> {
-    let has_no_file = BUFFERS.lock().get(&(offset >> 12)).is_some_and(|buffer| buffer.file.is_none());
+    let has_no_file =
+        BUFFERS.lock().get(&(offset >> 12)).is_some_and(|buffer| buffer.file.is_none());
     if has_no_file && is_fixed {
         // The runtime maps a buffer at its device address, where its pages already are.
         return Ok(address);

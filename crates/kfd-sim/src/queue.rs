@@ -65,7 +65,12 @@ pub(crate) unsafe fn create(layout: Layout) -> Result<u32> {
     let mut queues = QUEUES.lock();
     let id = (0..MOST_QUEUES).find(|id| !queues.contains_key(id)).ok_or(Errno::NOMEM)?;
     let layout = Mutex::new(Some(layout));
-    let queue = Arc::new(Queue { layout, server: Mutex::new(None), is_idle: true.into(), is_cooperative: false.into() });
+    let queue = Arc::new(Queue {
+        layout,
+        server: Mutex::new(None),
+        is_idle: true.into(),
+        is_cooperative: false.into(),
+    });
     queues.insert(id, queue);
     Ok(id)
 }

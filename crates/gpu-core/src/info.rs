@@ -34,6 +34,8 @@ pub struct DeviceInfo {
     pub driver_version: String,
     /// Its optional features.
     pub capabilities: Capabilities,
+    /// DLPack's `DLDeviceType` for its memory, such as 2 for CUDA. The host needs none.
+    pub dlpack_device_type: Option<u32>,
     /// Whether it is the host's own processor, which `auto` picks last.
     pub is_host: bool,
     /// Whether a simulator stands in for the hardware, so that timings mean nothing.
@@ -58,6 +60,7 @@ impl DeviceInfo {
             numa_node: None,
             driver_version: String::new(),
             capabilities: Capabilities::default(),
+            dlpack_device_type: None,
             is_host: false,
             simulated: false,
         }

@@ -113,6 +113,7 @@ gpu_core::function_table! {
             fn cuLaunchCooperativeKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream, arguments: *mut *mut c_void) -> Status;
 
             fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint) -> Status;
+            fn cuGraphClone(clone: *mut CUgraph, graph: CUgraph) -> Status;
             fn cuGraphDestroy(graph: CUgraph) -> Status;
             fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_KERNEL_NODE_PARAMS) -> Status;
             fn cuGraphAddMemcpyNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_MEMCPY3D, context: CUcontext) -> Status;

@@ -36,7 +36,14 @@ impl CudaRecording {
             enqueue();
             context.get(|cu, out| (cu.cuStreamEndCapture)(stream, out))?
         };
-        Ok(Self { context: context.clone(), raw: Handle(raw) })
+        let captured = Self { context: context.clone(), raw: Handle(raw) };
+        // Only what can be cloned can be a node of another graph, and an allocation cannot.
+        let advice = "the foreign work allocates memory, so a graph cannot hold it. Give the library \
+                      a workspace, as with `cublasSetWorkspace`";
+        // SAFETY: the graph is live, and the output is a handle.
+        let clone = unsafe { context.get(|cu, out| (cu.cuGraphClone)(out, captured.raw.0)) };
+        let clone = clone.map_err(|error| reclassify(error, ErrorKind::NotCapturable, advice))?;
+        Ok(Self { context: context.clone(), raw: Handle(clone) })
     }
 }
 

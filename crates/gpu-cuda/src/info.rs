@@ -46,6 +46,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
     info.pci_address = Some(pci_address);
     info.numa_node = pci_address.numa_node();
     info.uuid = Some(Uuid(uuid.bytes.map(|byte| byte.to_ne_bytes()[0])));
+    info.dlpack_device_type = Some(2);
     info.total_memory = total as u64;
     info.multiprocessors = number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     info.warp_size = number(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;

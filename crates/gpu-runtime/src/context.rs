@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use crate::ipc::PeerWaits;
 use crate::order::{Janitor, Monitor, Profiler, Stamps, Timeline};
 use crate::process::{self, Mode, Raw};
-use crate::sync::RwLock;
 
 /// What everything on one device shares: the backend's device, its health and its helper threads.
 pub(crate) struct Context {
@@ -14,9 +13,6 @@ pub(crate) struct Context {
     service: OnceLock<Raw<Box<dyn gpu_core::Stream>>>,
     /// The first fault. Once set, nothing is enqueued or freed again.
     lost: OnceLock<Error>,
-    /// Makes ordering atomic for memory that the borrow checker cannot guard, because a graph or a
-    /// second handle reaches it too.
-    pub(crate) aliases: RwLock<()>,
     pub(crate) monitor: Monitor,
     pub(crate) janitor: Janitor,
     pub(crate) profiler: Profiler,
@@ -31,7 +27,6 @@ impl Context {
             timelines: Mutex::default(),
             service: OnceLock::new(),
             lost: OnceLock::new(),
-            aliases: RwLock::new(()),
             monitor: Monitor::default(),
             janitor: Janitor::default(),
             profiler: Profiler::default(),

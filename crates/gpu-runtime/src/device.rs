@@ -91,7 +91,9 @@ impl Device {
     /// Makes a stream whose work is scheduled before, or after, other streams'.
     pub fn stream_with_priority(&self, priority: Priority) -> Result<Stream> {
         let context = self.context();
-        context.run("create a stream", || Stream::new(self, context.raw.create_stream(priority)?))
+        context.run("create a stream", || {
+            Stream::new(self, context.raw.create_stream(priority)?, false)
+        })
     }
 
     /// Blocks until the work on all its streams has finished, and frees what was waiting for that.

@@ -92,7 +92,7 @@ impl Stream {
                     "this device cannot capture foreign work",
                 ));
             }
-            let mut recording = None;
+            let (mut recording, _alone) = (None, self.timeline().recording.write());
             self.submit(Work::unnamed(Pace::Blocking, &[]), |raw| {
                 // SAFETY: the stream's lock is held, and `enqueue` catches panics.
                 unsafe { raw.record_foreign(enqueue) }.map(|it| recording = Some(it))
@@ -117,16 +117,32 @@ impl Stream {
         len: usize,
         owner: impl Any + Send + Sync,
     ) -> Result<Buffer<T>> {
-        self.context().run_now("adopt memory", || {
-            let bytes = bytes_of::<T>(len)?;
-            let backing = Backing::Owner(Box::new(owner), Cost::Stalls(bytes));
-            let allocation = Arc::new(Allocation::new(self.device(), address, bytes, backing));
-            let region = Region::whole(&allocation);
-            self.submit(Work::unnamed(Pace::Plain, &[region.write()]), |_| Ok(()))?;
-            View::<T>::of(region)?;
-            Ok(Buffer::new(allocation, len))
-        })
+        self.context()
+            .run_now("adopt memory", || Ok(owned_by(self.unowned::<T>(address, len)?, len, owner)))
     }
+
+    /// Tracks foreign memory that is ready as of this point of the stream.
+    pub(crate) fn unowned<T: Pod>(
+        &self,
+        address: DevicePtr,
+        len: usize,
+    ) -> Result<Arc<Allocation>> {
+        let allocation =
+            Arc::new(Allocation::new(self.device(), address, bytes_of::<T>(len)?, Backing::None));
+        let region = View::<T>::of(Region::whole(&allocation))?.region();
+        self.submit(Work::unnamed(Pace::Plain, &[region.write()]), |_| Ok(()))?;
+        Ok(allocation)
+    }
+}
+
+/// A buffer of [unowned](Stream::unowned) memory, which `owner` keeps alive.
+pub(crate) fn owned_by<T: Pod>(
+    memory: Arc<Allocation>,
+    len: usize,
+    owner: impl Any + Send + Sync,
+) -> Buffer<T> {
+    let backing = Backing::Owner(Box::new(owner), Cost::Stalls(memory.bytes));
+    Buffer::new(memory.part(0, memory.bytes, backing), len)
 }
 
 fn addresses(bound: &Bound<'_>) -> SmallVec<[DevicePtr; 8]> {
@@ -146,10 +162,10 @@ impl Device {
     /// # Safety
     ///
     /// `stream` is a stream of this device. It outlives the result and its clones, and the work
-    /// given to them.
+    /// given to them. The last of them is not dropped in a host function or a foreign scope.
     pub unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Stream> {
         // SAFETY: the caller says so.
-        self.wrap_stream(|raw| unsafe { raw.borrow_stream(stream) })
+        self.wrap_stream(true, |raw| unsafe { raw.borrow_stream(stream) })
     }
 
     /// Takes over a stream that another library made, and destroys it in the end.
@@ -161,17 +177,18 @@ impl Device {
     /// `stream` is a stream of this device that nothing else will destroy.
     pub unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Stream> {
         // SAFETY: the caller says so.
-        self.wrap_stream(|raw| unsafe { raw.adopt_stream(stream) })
+        self.wrap_stream(false, |raw| unsafe { raw.adopt_stream(stream) })
     }
 
     fn wrap_stream(
         &self,
+        borrowed: bool,
         wrap: impl FnOnce(&dyn gpu_core::Device) -> Result<Box<dyn gpu_core::Stream>>,
     ) -> Result<Stream> {
         let context = self.context();
         context.run("wrap a stream", || {
             context.require(Capability::ForeignStreams)?;
-            Stream::new(self, wrap(&**context.raw)?)
+            Stream::new(self, wrap(&**context.raw)?, borrowed)
         })
     }
 }

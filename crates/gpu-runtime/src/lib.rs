@@ -39,6 +39,8 @@
 mod completion;
 mod context;
 mod device;
+#[cfg(feature = "dlpack")]
+mod dlpack;
 mod event;
 mod graph;
 mod interop;
@@ -49,6 +51,7 @@ mod order;
 mod pool;
 mod process;
 mod registry;
+mod rejected;
 mod selector;
 mod settings;
 mod stream;
@@ -58,6 +61,8 @@ mod transfer;
 pub use bytemuck::{Pod, Zeroable};
 pub use completion::{Completion, Wait};
 pub use device::Device;
+#[cfg(feature = "dlpack")]
+pub use dlpack::DlpackTensor;
 pub use event::Event;
 pub use gpu_compiler::{self as compiler, Bundle, Source};
 pub use gpu_core::{
@@ -73,11 +78,11 @@ pub use ipc::{
 };
 pub use launch::{Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module};
 pub use memory::{
-    Buffer, GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer, RegisterError, View,
-    ViewMut, kind,
+    Buffer, GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer, View, ViewMut, kind,
 };
 pub use pool::{Pool, PoolOptions, PoolStats};
 pub use registry::{backends, compiler_for, register};
+pub use rejected::Rejected;
 pub use stream::Stream;
 pub use transfer::{BlockCopy, Rows, TransferLimits};
 

@@ -75,6 +75,16 @@ pub(crate) fn in_background<T>(work: impl FnOnce() -> T) -> Option<T> {
     result
 }
 
+/// Starts one of a device's helper threads. It may be the last to hold `state`, so it lets go as
+/// it would call the driver.
+pub(crate) fn spawn_with<T: Send + 'static>(name: &str, state: T, body: fn(&T)) -> Result<()> {
+    spawn(name, move || {
+        let state = ManuallyDrop::new(state);
+        body(&state);
+        in_background(|| drop(ManuallyDrop::into_inner(state)));
+    })
+}
+
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
     thread.map(drop).map_err(|cause| Error::io(format_args!("start the thread {name}"), cause))

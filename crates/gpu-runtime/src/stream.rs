@@ -35,16 +35,24 @@ struct Handle {
 }
 
 /// Closes its timeline when the last handle goes.
-struct Queue(Arc<Timeline>);
+struct Queue {
+    timeline: Arc<Timeline>,
+    /// Whether its owner may destroy the raw stream once we have let go.
+    borrowed: bool,
+}
 
 impl Stream {
-    pub(crate) fn new(device: &Device, raw: Box<dyn gpu_core::Stream>) -> Result<Self> {
-        let queue = Arc::new(Queue(Timeline::new(device.context(), raw)));
+    pub(crate) fn new(
+        device: &Device,
+        raw: Box<dyn gpu_core::Stream>,
+        borrowed: bool,
+    ) -> Result<Self> {
+        let queue = Arc::new(Queue { timeline: Timeline::new(device.context(), raw), borrowed });
         Ok(Self::on(queue, &device.primary_pool()?))
     }
 
     fn on(queue: Arc<Queue>, pool: &Pool) -> Self {
-        let cache = Cache::new(pool.state(), &queue.0);
+        let cache = Cache::new(pool.state(), &queue.timeline);
         Self(Arc::new(Handle { device: pool.device().clone(), cache, queue }))
     }
 
@@ -121,7 +129,8 @@ impl Stream {
         let function =
             Box::new(|| _ = catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(function))));
         let work = Work::new("host function", Pace::Blocking, accesses);
-        self.submit(work, |raw| raw.host_function(function))
+        // A backend that refuses the function drops it, under the stream's lock.
+        self.submit(work, |raw| Mode::Callback.scope(|| raw.host_function(function)))
     }
 
     #[inline]
@@ -198,19 +207,25 @@ pub(crate) unsafe fn issue(raw: &dyn gpu_core::Stream, operation: &Operation<'_>
     }
 }
 
+impl Queue {
+    /// Whether this thread must not enqueue the frees and the event that closing takes.
+    fn must_close_later(&self) -> bool {
+        Mode::current() == Mode::Callback || !self.borrowed && self.timeline.may_be_full()
+    }
+}
+
 impl Drop for Handle {
     fn drop(&mut self) {
         if process::stopped() {
             return;
         }
-        let (cache, queue) = (self.cache.clone(), self.queue.clone());
-        if Mode::current() == Mode::Callback {
-            self.device.context().defer(Stamps::default(), Cost::Free, move || {
-                cache.close();
-                drop(queue);
-            });
+        if self.queue.must_close_later() {
+            let cache = self.cache.clone();
+            self.device
+                .context()
+                .defer(self.queue.timeline.now().into(), Cost::Free, move || cache.close());
         } else {
-            cache.close();
+            self.cache.close();
         }
     }
 }
@@ -220,14 +235,19 @@ impl Drop for Queue {
         if process::stopped() {
             return;
         }
-        if Mode::current() != Mode::Callback {
-            self.0.close();
+        let context = &self.timeline.context;
+        // A stream of our own may stay open: it lasts as long as its timeline.
+        if !self.must_close_later()
+            && let Err(error) = self.timeline.close()
+            && self.borrowed
+        {
+            context.lose(error);
         }
         // Destroying a busy stream blocks on some drivers. Watching it finish also lets every
         // buffer that it touched forget it.
-        let work = Stamps::from(self.0.now());
+        let work = Stamps::from(self.timeline.now());
         if !work.have_passed() {
-            self.0.context.retire(work, Cost::Free, ());
+            context.retire(work, Cost::Free, ());
         }
     }
 }

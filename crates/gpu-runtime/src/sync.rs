@@ -1,7 +1,7 @@
 //! The locks and atomics of the ordering and cache logic, which a model checker can replace.
 //!
-//! Lock order, outermost first: a device's `aliases`, a timeline's `head`, an allocation's
-//! `visits`, a timeline's `marks`. A cache's `shelves` are taken alone or under its pool's list.
+//! Lock order, outermost first: aliased allocations' `turn`s by address, a timeline's `recording`,
+//! its `head`, an allocation's `visits`, a timeline's `marks`. A cache's `shelves` are taken alone.
 
 #[cfg(not(all(test, shuttle)))]
 pub(crate) use {
@@ -11,5 +11,10 @@ pub(crate) use {
 #[cfg(all(test, shuttle))]
 pub(crate) use {
     shuttle::sync::atomic::{AtomicBool, AtomicU8, AtomicU64},
-    shuttle_parking_lot::{Mutex, RwLock},
+    shuttle_parking_lot::{Mutex, Mutex as BriefMutex, RwLock},
 };
+
+/// For a lock that is held for nanoseconds and seldom wanted by two. Unlocking is a plain store,
+/// which halves its cost.
+#[cfg(not(all(test, shuttle)))]
+pub(crate) type BriefMutex<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;

@@ -16,6 +16,7 @@ pub(super) const CASES: &[Case] = &[
     case!(adopted_stream_runs_work, ForeignStreams),
     case!(adopted_memory_is_released_after_its_work),
     case!(raw_handles_tell_objects_apart),
+    case!(dlpack_round_trip_keeps_order_and_frees),
 ];
 
 const LEN: usize = 1 << 18;
@@ -122,5 +123,30 @@ fn raw_handles_tell_objects_apart(t: &Subject) -> Outcome {
     assert_ne!(events[0].raw()?, events[1].raw()?);
     assert_ne!(t.kernel("mix")?.raw(), t.kernel("reverse")?.raw());
     assert_eq!(t.kernel("mix")?.raw(), t.kernel("mix")?.raw());
+    Ok(())
+}
+
+fn dlpack_round_trip_keeps_order_and_frees(t: &Subject) -> Outcome {
+    let [producer, consumer] = t.streams()?;
+    let mut buffer = producer.alloc_filled(LEN, 1u32)?;
+    if !t.device.info().is_host && t.device.info().dlpack_device_type.is_none() {
+        assert_fails!(producer.export_dlpack(buffer, &[LEN]), Unsupported);
+        return Ok(());
+    }
+    Gate::shut(&producer)?.open_soon();
+    producer.fill(&mut buffer, 2)?;
+    let (address, refused) = (
+        buffer.address(),
+        producer.export_dlpack(buffer, &[LEN, 2]).err().ok_or("a wrong shape passed")?,
+    );
+    assert_eq!(refused.error.kind(), gpu_core::ErrorKind::LengthMismatch);
+    let tensor = producer.export_dlpack(refused.value, &[LEN / 4, 1, 4])?;
+    let refused = consumer.import_dlpack::<f32>(tensor).err().ok_or("a wrong type passed")?;
+    let (imported, shape) = consumer.import_dlpack::<u32>(refused.value)?;
+    assert_eq!((imported.address(), shape), (address, vec![LEN / 4, 1, 4]));
+    assert_same(&contents(&consumer, &imported)?, &[2; LEN]);
+    drop(imported);
+    t.device.synchronize()?;
+    assert_eq!(t.device.primary_pool()?.stats()?.live, 0);
     Ok(())
 }

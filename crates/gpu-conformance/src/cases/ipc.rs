@@ -219,10 +219,11 @@ fn import_twice(t: &Subject, channel: &mut Channel) -> Outcome {
     stream.fill(&mut first, 5)?;
     drop(first);
     assert_same(&contents(&other, &second)?, &[5; LEN]);
-    drop(second);
-    assert_same(&contents(&other, &import()?)?, &[5; LEN]);
+    Gate::shut(&stream)?.open_soon();
+    stream.fill(&mut { second }, 6)?;
+    assert_same(&contents(&other, &import()?)?, &[6; LEN]);
     t.device.synchronize()?;
-    assert_same(&contents(&other, &import()?)?, &[5; LEN]);
+    assert_same(&contents(&other, &import()?)?, &[6; LEN]);
     Ok(())
 }
 

@@ -16,6 +16,7 @@ pub(super) const CASES: &[Case] = &[
     case!(events_order_what_no_buffer_does),
     case!(arena_pieces_are_independent),
     case!(drops_never_block),
+    case!(dropping_a_backed_up_stream_frees_its_cache),
     case!(host_functions_run_in_order),
     case!(host_function_cannot_use_the_device),
 ];
@@ -196,5 +197,18 @@ fn host_function_cannot_use_the_device(t: &Subject) -> Outcome {
     assert_fails!(allocated, InvalidOperation, "host function");
     t.device.synchronize()?;
     assert_eq!(t.device.primary_pool()?.stats()?.live, 0);
+    Ok(())
+}
+
+fn dropping_a_backed_up_stream_frees_its_cache(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    // More frees than a driver's queue would take behind a gate.
+    drop((0..3000).map(|_| stream.alloc::<u8>(1)).collect::<Result<Vec<_>, _>>()?);
+    let gate = Gate::shut(&stream)?;
+    drop(stream);
+    gate.open();
+    t.device.synchronize()?;
+    let stats = t.device.primary_pool()?.stats()?;
+    assert_eq!((stats.live, stats.cached), (0, 0));
     Ok(())
 }

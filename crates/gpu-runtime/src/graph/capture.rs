@@ -6,7 +6,7 @@ use gpu_core::{DevicePtr, Error, ErrorKind, Operation, Recording, Result};
 
 use super::step::{Action, Step};
 use crate::memory::{Access, Allocation, Backing};
-use crate::order::{Alias, unique_id};
+use crate::order::unique_id;
 use crate::pool::SizeClass;
 use crate::process::{Mode, Raw};
 use crate::{Device, Kernel, Stream};
@@ -21,6 +21,12 @@ pub(super) struct Capture {
     pub(super) steps: Vec<Step>,
     /// What the steps use, and whether they write it.
     pub(super) memory: Vec<(Arc<Allocation>, bool)>,
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        self.memory.drain(..).for_each(|(allocation, _)| Allocation::release(allocation));
+    }
 }
 
 /// An event recorded during a capture: the steps that it comes after.
@@ -110,7 +116,7 @@ impl Recorder {
         for access in accesses {
             let history =
                 self.histories.entry(Arc::as_ptr(access.allocation)).or_insert_with(|| {
-                    access.usage().add_alias(Alias::Graph);
+                    access.usage().add_alias();
                     History {
                         allocation: access.allocation.clone(),
                         write: None,
@@ -168,7 +174,10 @@ pub(crate) fn wait_for_point(stream: &Stream, point: &CapturedPoint) -> Result<(
         if point.capture != recorder.id {
             return Err(Error::new(ErrorKind::NotCapturable, "the event is from another capture"));
         }
-        recorder.frontiers.entry(stream.id()).or_default().extend(&point.steps);
+        let frontier = recorder.frontiers.entry(stream.id()).or_default();
+        frontier.extend(&point.steps);
+        frontier.sort_unstable();
+        frontier.dedup();
         Ok(())
     })
 }

@@ -165,8 +165,8 @@ impl Graph {
                 return Err(error.into());
             }
         }
-        let old = std::mem::replace(&mut self.capture, new);
-        self.retire(old.steps);
+        let mut old = std::mem::replace(&mut self.capture, new);
+        self.retire(std::mem::take(&mut old.steps));
         Ok(output)
     }
 
@@ -235,6 +235,7 @@ impl Device {
         let (capture, output) = capture::run(self, body)?;
         let native = self.context().run("build a graph", || build(self, &capture.steps))?;
         let turn = Arc::new(Allocation::new(self, DevicePtr(0), 0, Backing::None));
+        turn.usage.add_alias();
         Ok((Graph { native, capture, turn }, output))
     }
 }
@@ -253,7 +254,7 @@ impl Stream {
             let accesses: Vec<_> = memory.chain([Region::whole(&graph.turn).write()]).collect();
             // SAFETY: each step was checked as it was captured, and their memory is ordered. The
             // order of capture respects every edge.
-            let mut enqueue = |raw: &dyn gpu_core::Stream| unsafe {
+            let enqueue = |raw: &dyn gpu_core::Stream| unsafe {
                 match &graph.native {
                     Some(native) => raw.launch_graph(&***native),
                     None => graph.capture.steps.iter().try_for_each(|it| {
@@ -261,9 +262,7 @@ impl Stream {
                     }),
                 }
             };
-            self.timeline()
-                .submit_shared(Work::new("graph", Pace::Plain, &accesses), true, &mut enqueue)
-                .map(drop)
+            self.timeline().submit(Work::new("graph", Pace::Plain, &accesses), enqueue).map(drop)
         })
     }
 }

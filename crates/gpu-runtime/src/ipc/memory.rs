@@ -11,7 +11,7 @@ use super::envelope::{Envelope, Kind, invalid};
 use super::peer::Process;
 use super::{MemoryHandle, PoolHandle};
 use crate::memory::{Allocation, Backing, Region, bytes_of};
-use crate::order::{Alias, Cost, Progress};
+use crate::order::{Cost, Progress};
 use crate::process::Raw;
 use crate::{Buffer, Device, Pool, View};
 
@@ -146,6 +146,7 @@ struct Import {
 
 struct Mapping {
     memory: Raw<Box<dyn Memory>>,
+    bytes: usize,
     _pool: Option<SharedPool>,
 }
 
@@ -223,25 +224,25 @@ impl Device {
             let mut imports = self.0.imports.0.lock();
             imports.retain(|_, import| import.mapping.strong_count() > 0);
             let entry = imports.entry((envelope.process, envelope.vendor.clone())).or_default();
+            let earlier = entry.mapping.upgrade();
+            if earlier.as_ref().is_some_and(|it| envelope.offset + envelope.bytes > it.bytes as u64) {
+                return Err(invalid("an earlier import mapped less of this allocation. Import the largest range first"));
+            }
             if let Some(allocation) = entry.allocation.upgrade() {
                 return Ok(allocation);
             }
-            let mapping = match entry.mapping.upgrade() {
+            let in_flight = earlier.as_ref().map(|_| self.context().all_work()).unwrap_or_default();
+            let mapping = match earlier {
                 Some(mapping) => mapping,
-                None => Arc::new(Mapping {
-                    memory: Raw::new(import(&envelope.vendor, bytes.max(1))?),
-                    _pool: pool.cloned(),
-                }),
+                None => Arc::new(Mapping { memory: Raw::new(import(&envelope.vendor, bytes.max(1))?), bytes, _pool: pool.cloned() }),
             };
             entry.mapping = Arc::downgrade(&mapping);
-            let address = mapping.memory.address();
-            let allocation = Arc::new(Allocation::new(
-                self,
-                address,
-                bytes,
-                Backing::Owner(Box::new(mapping), Cost::Stalls(bytes)),
-            ));
-            allocation.usage.add_alias(Alias::Any);
+            let (address, bytes) = (mapping.memory.address(), mapping.bytes);
+            let backing = Backing::Owner(Box::new(mapping), Cost::Stalls(bytes));
+            let allocation = Arc::new(Allocation::new(self, address, bytes, backing));
+            allocation.usage.add_alias();
+            // An earlier buffer of this mapping may have left work running.
+            allocation.usage.assume_written_by(&in_flight);
             entry.allocation = Arc::downgrade(&allocation);
             Ok::<_, Error>(allocation)
         })?;

@@ -95,26 +95,25 @@ pub(super) fn check_all(
     parameters: &[Parameter],
     types: &[ArgumentType],
 ) -> Result<()> {
-    let given: Vec<_> = types.iter().filter(|it| !matches!(it, ArgumentType::Indirect)).collect();
-    if given.len() != parameters.len() {
+    let given = || types.iter().filter(|it| !matches!(it, ArgumentType::Indirect));
+    if given().count() != parameters.len() {
         let message = format!(
             "`{kernel}` takes {} arguments ({}), but was given {} ({})",
             parameters.len(),
-            list(parameters),
-            given.len(),
-            list(&given),
+            list(parameters.iter()),
+            given().count(),
+            list(given()),
         );
         return Err(Error::new(ErrorKind::ArgumentMismatch, message));
     }
-    given
-        .iter()
+    given()
         .zip(parameters)
         .enumerate()
         .try_for_each(|(index, (given, &parameter))| given.check(kernel, index, parameter))
 }
 
-fn list(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+fn list(items: impl Iterator<Item = impl ToString>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for ArgumentType {

@@ -26,8 +26,9 @@ struct Entry {
     name: String,
     parameters: Option<Vec<Parameter>>,
     limits: KernelLimits,
-    /// Identifies the constant list of argument types that last passed the check.
-    accepted: AtomicUsize,
+    /// Identifies the constant lists of argument types that last passed the check, newest first.
+    /// Each place in a program that launches it may have its own.
+    accepted: [AtomicUsize; 8],
     code: Arc<Code>,
 }
 
@@ -44,7 +45,7 @@ impl Kernel {
             name,
             parameters,
             limits,
-            accepted: 0.into(),
+            accepted: Default::default(),
             code,
         }))
     }
@@ -95,14 +96,14 @@ impl Kernel {
     fn check_arguments(&self, bound: &Bound<'_>) -> Result<()> {
         // A list's address and length, which together stand for a constant one.
         let key = bound.types.as_ptr().addr() ^ bound.types.len().rotate_right(8);
-        if bound.constant && self.0.accepted.load(Relaxed) == key {
+        if bound.constant && self.0.accepted.iter().any(|it| it.load(Relaxed) == key) {
             return Ok(());
         }
         if let Some(parameters) = self.parameters() {
             check_all(self.name(), parameters, bound.types)?;
         }
         if bound.constant {
-            self.0.accepted.store(key, Relaxed);
+            self.0.accepted.iter().fold(key, |newer, slot| slot.swap(newer, Relaxed));
         }
         Ok(())
     }

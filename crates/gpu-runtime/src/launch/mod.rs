@@ -11,6 +11,8 @@ pub(crate) use argument::Bound;
 pub use argument::{Argument, Arguments, ByValue, Indirect};
 pub use argument_list::ArgumentList;
 pub(crate) use argument_type::ArgumentType;
+#[cfg(feature = "dlpack")]
+pub(crate) use argument_type::scalar_type;
 pub use grid::Grid;
 pub use kernel::Kernel;
 pub use module::Module;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::Kernel;
 use crate::context::get_or_try_init;
 use crate::memory::{Allocation, Backing, Region};
-use crate::order::{Alias, Cost};
+use crate::order::Cost;
 use crate::process;
 use crate::{Buffer, Device, View};
 
@@ -95,7 +95,7 @@ impl Module {
                     let backing = Backing::Owner(Box::new(code.clone()), Cost::Free);
                     let allocation =
                         Allocation::new(&code.device, global.address, global.bytes, backing);
-                    allocation.usage.add_alias(Alias::Any);
+                    allocation.usage.add_alias();
                     entry.insert(Arc::new(allocation)).clone()
                 }
             };

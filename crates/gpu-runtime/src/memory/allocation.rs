@@ -105,12 +105,11 @@ impl Allocation {
         if process::stopped() {
             return std::mem::forget(this);
         }
-        if let Backing::Pooled { cache, .. } = &this.backing {
+        if matches!(this.backing, Backing::Pooled { .. }) {
             // Pooled memory has no weak references, so no other can appear.
             if Arc::strong_count(&this) == 1 {
                 std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-                // Once shelved, `this` may be freed by another thread, and its cache with it.
-                cache.clone().put(this);
+                Cache::put(this);
             } else if Mode::current() == Mode::Capturing {
                 graph::recycle(this);
             }

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use gpu_core::{Advice, Attachment, Capability, Error, ErrorKind, Location, Result};
 
 use super::{Allocation, Backing, Buffer, Region, View, bytes_of, kind};
-use crate::order::{Alias, Pace, Timeline, Work};
+use crate::order::{Pace, Timeline, Work};
 use crate::process::Raw;
 use crate::{Completion, Device, Stream};
 
@@ -167,7 +167,7 @@ impl Device {
             let mut allocation = Allocation::new(self, address, bytes, backing);
             allocation.host = Some(address);
             if exclusive {
-                allocation.usage.add_alias(Alias::Any);
+                allocation.usage.add_alias();
             }
             Ok(Buffer::new(Arc::new(allocation), len))
         })

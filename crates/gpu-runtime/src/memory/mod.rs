@@ -13,6 +13,6 @@ pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
 pub use growable::GrowableBuffer;
 pub use managed::{ManagedBuffer, ManagedOptions};
-pub use pinned::{PinnedBuffer, RegisterError};
+pub use pinned::PinnedBuffer;
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};

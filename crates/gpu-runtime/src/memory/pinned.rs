@@ -7,7 +7,7 @@ use gpu_core::{Capability, DevicePtr, Result};
 use super::{Allocation, Backing, Buffer, bytes_of, kind};
 use crate::order::{Cost, Stamps};
 use crate::process::Raw;
-use crate::{Completion, Device};
+use crate::{Completion, Device, Rejected};
 
 /// Host memory that a device copies from and to asynchronously, at the link's full speed.
 ///
@@ -91,7 +91,7 @@ impl Device {
     /// # Errors
     ///
     /// The error comes with `memory`, unchanged.
-    pub fn register<T, M>(&self, memory: M) -> Result<PinnedBuffer<T>, RegisterError<M>>
+    pub fn register<T, M>(&self, memory: M) -> Result<PinnedBuffer<T>, Rejected<M>>
     where
         T: Pod,
         M: AsMut<[T]> + Send + Sync + 'static,
@@ -111,7 +111,7 @@ impl Device {
         });
         let registration = match registered {
             Ok(registration) => registration,
-            Err(error) => return Err(RegisterError { error, memory: owner.into_inner() }),
+            Err(error) => return Err(Rejected { error, value: owner.into_inner() }),
         };
         let host = DevicePtr::from_ptr(start.as_ptr());
         let address = registration.as_ref().map_or(host, |memory| memory.address());
@@ -143,33 +143,3 @@ impl<M> Drop for Leaked<M> {
         drop(unsafe { Box::from_raw(self.0.as_ptr()) });
     }
 }
-
-/// Why [`Device::register`] failed, with the memory that it was given. `?` converts it to an
-/// [`Error`](crate::Error).
-#[non_exhaustive]
-pub struct RegisterError<M> {
-    /// The cause.
-    pub error: gpu_core::Error,
-    /// The memory, unchanged.
-    pub memory: M,
-}
-
-impl<M> From<RegisterError<M>> for gpu_core::Error {
-    fn from(failure: RegisterError<M>) -> Self {
-        failure.error
-    }
-}
-
-impl<M> std::fmt::Debug for RegisterError<M> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Debug::fmt(&self.error, f)
-    }
-}
-
-impl<M> std::fmt::Display for RegisterError<M> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(&self.error, f)
-    }
-}
-
-impl<M> std::error::Error for RegisterError<M> {}

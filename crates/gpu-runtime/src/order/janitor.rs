@@ -65,9 +65,10 @@ impl Context {
         } else if !state.running {
             let context = self.clone();
             // Without a thread the chore waits for the next one, or for a sweep.
-            state.running = process::spawn("gpu-janitor", move || context.run_janitor())
-                .inspect_err(|error| tracing::warn!(%error, "freeing is delayed"))
-                .is_ok();
+            state.running =
+                process::spawn_with("gpu-janitor", context, |context| context.run_janitor())
+                    .inspect_err(|error| tracing::warn!(%error, "freeing is delayed"))
+                    .is_ok();
         }
     }
 

@@ -17,4 +17,4 @@ pub(crate) use profiler::Profiler;
 pub(crate) use stamp::{Stamp, Stamps};
 pub(crate) use submit::{Pace, Work};
 pub(crate) use timeline::{SharedEvent, Timeline};
-pub(crate) use usage::{Alias, Usage};
+pub(crate) use usage::Usage;

@@ -73,7 +73,7 @@ impl Monitor {
         let mut state = self.state.lock();
         if !state.running {
             let context = source.context().clone();
-            process::spawn("gpu-monitor", move || context.monitor.run())?;
+            process::spawn_with("gpu-monitor", context, |context| context.monitor.run())?;
             state.running = true;
         }
         // Dropping a waker can drop a task, and so re-enter the monitor: unlock first.
@@ -130,7 +130,7 @@ impl Monitor {
                 .map(|(ticket, (source, _))| (*ticket, source.clone()));
             let Some((ticket, source)) = next else { return Some(woke) };
             // The future polls again for itself, and so gets any error.
-            if process::in_background(|| source.poll(ticket.count).unwrap_or(true))? {
+            if process::in_background(move || source.poll(ticket.count).unwrap_or(true))? {
                 let waiter = self.state.lock().waiters.remove(&ticket);
                 // One executor's panic must not strand the other futures.
                 let _ = catch_unwind(AssertUnwindSafe(|| waiter.map(|(_, waker)| waker.wake())));

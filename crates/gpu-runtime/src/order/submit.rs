@@ -6,7 +6,7 @@ use gpu_core::{Result, Stream};
 use smallvec::SmallVec;
 
 use super::timeline::{Head, Mark};
-use super::{Alias, Profiler, Stamp, Stamps, Timeline};
+use super::{Profiler, Stamp, Stamps, Timeline, Usage};
 use crate::memory::Access;
 
 /// How an operation affects those who may later wait for its stream.
@@ -63,9 +63,8 @@ impl Timeline {
             || Profiler::is_on()
         {
             let mut enqueue = Some(enqueue);
-            return self.submit_shared(work, false, &mut |raw| {
-                enqueue.take().map_or(Ok(()), |it| it(raw))
-            });
+            return self
+                .submit_shared(work, &mut |raw| enqueue.take().map_or(Ok(()), |it| it(raw)));
         }
         let mut head = self.head.lock();
         let result = enqueue(&**self.raw);
@@ -76,18 +75,12 @@ impl Timeline {
         result.map(|()| count)
     }
 
-    /// [`submit`](Self::submit) in full. A `replay` reaches its memory without borrowing it.
-    pub(crate) fn submit_shared(
+    fn submit_shared(
         self: &Arc<Self>,
         work: Work<'_>,
-        replay: bool,
         enqueue: &mut dyn FnMut(&dyn Stream) -> Result<()>,
     ) -> Result<u64> {
-        let aliased = |alias| work.accesses.iter().any(|access| access.usage().has_alias(alias));
-        let exclusive = (replay || aliased(Alias::Any)).then(|| self.context.aliases.write());
-        let _shared =
-            (exclusive.is_none() && aliased(Alias::Graph)).then(|| self.context.aliases.read());
-
+        let _turns = take_turns(work.accesses);
         let mut conflicts: Stamps =
             work.after.iter().filter(|stamp| stamp.timeline.id != self.id).cloned().collect();
         for access in work.accesses {
@@ -155,4 +148,17 @@ impl Timeline {
         let count = self.advance(&mut head);
         self.mark(&mut head).map(|()| Stamp { timeline: self.clone(), count })
     }
+}
+
+/// Locks the aliased memory among `accesses`, as a borrow would have.
+fn take_turns<'a>(accesses: &[Access<'a>]) -> impl Sized + use<'a> {
+    let aliased = accesses.iter().filter(|access| access.usage().is_aliased());
+    let mut aliased: SmallVec<[_; 8]> =
+        aliased.map(|it| (it.usage(), it.excludes_readers())).collect();
+    aliased.sort_unstable_by_key(|&(usage, write)| (std::ptr::from_ref(usage), !write));
+    aliased.dedup_by_key(|(usage, _)| std::ptr::from_ref(*usage));
+    let lock = |(usage, write): (&'a Usage, bool)| {
+        (write.then(|| usage.turn.write()), (!write).then(|| usage.turn.read()))
+    };
+    aliased.into_iter().map(lock).collect::<SmallVec<[_; 8]>>()
 }

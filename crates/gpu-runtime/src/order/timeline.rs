@@ -7,12 +7,14 @@ use gpu_core::{EventKind, Result};
 use super::{Progress, Stamp, poll_until, unique_id};
 use crate::context::Context;
 use crate::process::Raw;
-use crate::sync::{AtomicBool, AtomicU64, Mutex};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, RwLock};
 
 pub(crate) type SharedEvent = Arc<Raw<Box<dyn gpu_core::Event>>>;
 
 /// After this many marks, ask the driver which are past, so that their events can be reused.
 const MARKS_BETWEEN_QUERIES: usize = 64;
+/// Every driver takes this many operations, with their events and waits, without blocking.
+const SURE_QUEUE_DEPTH: u64 = 200;
 const SPARE_EVENTS: usize = 256;
 /// How many other timelines' progress one remembers having waited for.
 const WAITS_REMEMBERED: usize = 16;
@@ -32,6 +34,8 @@ pub(crate) struct Timeline {
     /// Set once no handle is left. The raw stream may be a foreign one that is gone, so from then
     /// on only the marks are used.
     closed: AtomicBool,
+    /// Held exclusively while the driver records foreign work, which a synchronisation would break.
+    pub(crate) recording: RwLock<()>,
     pub(crate) raw: Raw<Box<dyn gpu_core::Stream>>,
     pub(crate) context: Arc<Context>,
 }
@@ -78,6 +82,7 @@ impl Timeline {
             finished: AtomicU64::new(0),
             marks: Mutex::default(),
             closed: AtomicBool::new(false),
+            recording: RwLock::new(()),
             raw: Raw::new(raw),
             context: context.clone(),
         });
@@ -107,13 +112,17 @@ impl Timeline {
         self.closed.load(Acquire)
     }
 
+    /// Whether so much may be pending that the driver would make an enqueue wait.
+    pub(crate) fn may_be_full(&self) -> bool {
+        self.enqueued.load(Relaxed).saturating_sub(self.finished.load(Relaxed)) > SURE_QUEUE_DEPTH
+    }
+
     /// Marks the last operation, after which the raw stream is not touched again.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(&self) -> Result<()> {
         let mut head = self.head.lock();
-        match self.context.check().and_then(|()| self.mark(&mut head)) {
-            Ok(()) => self.closed.store(true, Release),
-            Err(error) => tracing::debug!(stream = self.id, %error, "cannot mark a dropped stream"),
-        }
+        self.context.check().and_then(|()| self.mark(&mut head))?;
+        self.closed.store(true, Release);
+        Ok(())
     }
 
     /// Records an event at the current count, unless that is marked or past already.
@@ -202,6 +211,7 @@ impl Timeline {
             self.block(count)?;
         }
         if !self.is_closed() {
+            let _not_recording = self.recording.read();
             self.raw.synchronize().map_err(|error| self.context.lose(error))?;
             self.finished.fetch_max(count, AcqRel);
         }

@@ -4,19 +4,12 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use smallvec::SmallVec;
 
 use super::{Stamps, Timeline};
-use crate::sync::{AtomicU8, AtomicU64, Mutex};
+use crate::sync::{AtomicU8, AtomicU64, Mutex, RwLock};
 
 /// `visits` is not empty.
 const VISITED: u8 = 1;
-
-/// A way to reach an allocation that the borrow checker does not see.
-#[derive(Clone, Copy)]
-pub(crate) enum Alias {
-    /// A graph holds it, so uses must not overlap a replay.
-    Graph = 2,
-    /// Even two reads, or two handles, can conflict, so uses must not overlap each other.
-    Any = 4,
-}
+/// A graph or a second handle reaches it too, which the borrow checker does not see.
+const ALIASED: u8 = 2;
 
 /// The last use and the last write of one allocation, on every stream that has touched it.
 ///
@@ -27,6 +20,8 @@ pub(crate) struct Usage {
     home_write: AtomicU64,
     flags: AtomicU8,
     visits: Mutex<SmallVec<[Visit; 1]>>,
+    /// Stands in for a borrow of aliased memory, from finding its conflicts until it is stamped.
+    pub(super) turn: RwLock<()>,
 }
 
 #[derive(Clone)]
@@ -50,6 +45,7 @@ impl Usage {
             home_write: AtomicU64::new(count),
             flags: AtomicU8::new(0),
             visits: Mutex::default(),
+            turn: RwLock::new(()),
         }
     }
 
@@ -64,16 +60,12 @@ impl Usage {
         self.flags.load(Acquire) == 0
     }
 
-    pub(crate) fn has_alias(&self, alias: Alias) -> bool {
-        self.flags.load(Acquire) & alias as u8 != 0
-    }
-
     pub(crate) fn is_aliased(&self) -> bool {
-        self.flags.load(Acquire) & !VISITED != 0
+        self.flags.load(Acquire) & ALIASED != 0
     }
 
-    pub(crate) fn add_alias(&self, alias: Alias) {
-        self.flags.fetch_or(alias as u8, AcqRel);
+    pub(crate) fn add_alias(&self) {
+        self.flags.fetch_or(ALIASED, AcqRel);
     }
 
     /// For the sole owner, once every alias is gone.
@@ -148,6 +140,12 @@ impl Usage {
                 merge(visits, &Visit { timeline: timeline.clone(), last_use: count, last_write });
             }
         });
+    }
+
+    /// Treats all of `work` as writes, for memory whose real history is lost.
+    pub(crate) fn assume_written_by(&self, work: &Stamps) {
+        work.iter()
+            .for_each(|stamp| self.note(&stamp.timeline, stamp.count, true, &Stamps::default()));
     }
 
     /// The same history, for a part of this allocation that will be tracked alone.

@@ -8,7 +8,7 @@ use crate::Device;
 use crate::memory::{Allocation, Backing};
 use crate::order::{Cost, Pace, Stamps, Timeline, Usage, Work};
 use crate::process;
-use crate::sync::Mutex;
+use crate::sync::BriefMutex;
 
 /// Reusing a block that another stream is still using makes this stream wait for that one. It is
 /// done only once so many such blocks of a size exist: enough to keep a pipeline full.
@@ -20,7 +20,7 @@ const PIPELINE_DEPTH: usize = 4;
 /// the cache must be [closed](Self::close).
 #[repr(align(128))]
 pub(crate) struct Cache {
-    shelves: Mutex<Shelves>,
+    shelves: BriefMutex<Shelves>,
     timeline: Arc<Timeline>,
     pool: Arc<PoolState>,
 }
@@ -28,7 +28,7 @@ pub(crate) struct Cache {
 impl Cache {
     pub(crate) fn new(pool: &Arc<PoolState>, timeline: &Arc<Timeline>) -> Arc<Self> {
         let cache = Arc::new(Self {
-            shelves: Mutex::default(),
+            shelves: BriefMutex::default(),
             timeline: timeline.clone(),
             pool: pool.clone(),
         });
@@ -54,20 +54,28 @@ impl Cache {
         self.shelves.lock().take(SizeClass::of(bytes))
     }
 
-    /// Keeps a block that nothing else refers to, or else frees it.
+    /// Gives a pooled block that nothing else refers to back to its cache, or else frees it.
     #[inline]
-    pub(crate) fn put(&self, allocation: Arc<Allocation>) {
+    pub(crate) fn put(allocation: Arc<Allocation>) {
+        let Backing::Pooled { cache, .. } = &allocation.backing else { return };
         let class = SizeClass::of(allocation.bytes);
         if !allocation.usage.is_private() {
             allocation.usage.forget_aliases();
             // Looking forgets the visitors that are known to have finished.
             allocation.usage.visitors();
         }
-        if class.bytes == allocation.bytes && self.pool.wants_more_cached() {
-            let mut shelves = self.shelves.lock();
+        if class.bytes == allocation.bytes && cache.pool.wants_more_cached() {
+            // SAFETY: this spares counting a reference to the cache. The block keeps the cache alive
+            // until it is shelved; after that the cache's stream does, which closes the shelves
+            // under this lock before it lets go.
+            let mut shelves = unsafe { &*std::ptr::from_ref(&cache.shelves) }.lock();
             if !shelves.closed {
-                shelves.put(class, allocation);
+                return shelves.put(class, allocation);
             }
+        }
+        if cache.timeline.may_be_full() {
+            let context = cache.timeline.context.clone();
+            context.retire(allocation.usage.pending(true), Cost::Free, allocation);
         }
     }
 

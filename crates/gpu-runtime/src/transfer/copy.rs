@@ -185,10 +185,11 @@ impl Stream {
             check_lengths(source.len(), destination.len())?;
             self.check_owns(&[to.write()])?;
             peer.context().check()?;
-            // An aliased source is ordered under its own device's lock, and host memory may not be
-            // mapped here.
-            let plain = !from.allocation.usage.is_aliased() && from.allocation.host.is_none();
-            if from.bytes > 0 && plain && context.raw.connect_peer(&**peer.context().raw)? {
+            // The peer's host memory may not be mapped here.
+            if from.bytes > 0
+                && from.allocation.host.is_none()
+                && context.raw.connect_peer(&**peer.context().raw)?
+            {
                 let transfer = Transfer::new(from.address, to.address, from.bytes);
                 let accesses = [from.read(), to.write()];
                 // SAFETY: both ranges are whole views, on connected devices.

@@ -1,0 +1,263 @@
+//! Tensors exchanged through DLPack 1.x.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+use dlpark::DlpackFlags;
+use dlpark::ffi::{
+    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned, DLPackVersion,
+    DLTensor,
+};
+use gpu_core::{DevicePtr, Error, ErrorKind, Result, ScalarType};
+
+use crate::interop::owned_by;
+use crate::launch::scalar_type;
+use crate::order::{Pace, Progress, Work};
+use crate::{Buffer, Device, Rejected, Stream};
+
+const VERSION: DLPackVersion = DLPackVersion { major: 1, minor: 0 };
+
+/// An owned `DLManagedTensorVersioned`. Dropping it calls its deleter.
+///
+/// ```
+/// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+/// let tensor = stream.export_dlpack(stream.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?, &[2, 3])?;
+/// let (buffer, shape) = stream.import_dlpack::<f32>(tensor)?;
+/// assert_eq!((buffer.len(), shape), (6, vec![2, 3]));
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct DlpackTensor {
+    raw: NonNull<DLManagedTensorVersioned>,
+    /// The stream that it is ready on, if this crate exported it.
+    exporter: Option<Stream>,
+}
+
+// SAFETY: DLPack lets any thread read a tensor's description and call its deleter.
+unsafe impl Send for DlpackTensor {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for DlpackTensor {}
+
+impl DlpackTensor {
+    /// Takes over another library's tensor.
+    ///
+    /// # Safety
+    ///
+    /// `tensor` is a valid `DLManagedTensorVersioned` whose deleter nothing else will call. Its
+    /// data will be ready on the stream that imports it, and while imported, others use it only as
+    /// [foreign work](Stream::foreign).
+    pub unsafe fn from_raw(tensor: NonNull<c_void>) -> Self {
+        Self { raw: tensor.cast(), exporter: None }
+    }
+
+    /// Gives the `DLManagedTensorVersioned` to another library, which must call its deleter.
+    pub fn into_raw(mut self) -> NonNull<c_void> {
+        self.exporter = None;
+        std::mem::ManuallyDrop::new(self).raw.cast()
+    }
+}
+
+impl Drop for DlpackTensor {
+    fn drop(&mut self) {
+        // SAFETY: the tensor is ours to delete, and every version keeps its deleter here.
+        unsafe { (*self.raw.as_ptr()).deleter.inspect(|delete| delete(self.raw.as_ptr())) };
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+fn data_type<T: Pod>() -> Result<DLDataType> {
+    use ScalarType::*;
+    let code = match scalar_type::<T>() {
+        Some(I8 | I16 | I32 | I64) => DLDataTypeCode::INT,
+        Some(U8 | U16 | U32 | U64) => DLDataTypeCode::UINT,
+        Some(F16 | F32 | F64) => DLDataTypeCode::FLOAT,
+        Some(Bf16) => DLDataTypeCode::BFLOAT,
+        _ => {
+            return Err(invalid(format!(
+                "DLPack has no type for `{}`",
+                std::any::type_name::<T>()
+            )));
+        }
+    };
+    Ok(DLDataType { code, bits: 8 * size_of::<T>() as u8, lanes: 1 })
+}
+
+fn location(device: &Device) -> Result<DLDevice> {
+    let (info, unnamed) = (device.info(), || {
+        Error::new(ErrorKind::Unsupported, "DLPack has no name for this backend")
+    });
+    Ok(match info.is_host {
+        true => DLDevice { device_type: DLDeviceType::CPU, device_id: 0 },
+        false => DLDevice {
+            device_type: DLDeviceType(info.dlpack_device_type.ok_or_else(unnamed)?),
+            device_id: info.index as i32,
+        },
+    })
+}
+
+/// The strides of a row-major tensor, and its number of elements.
+fn layout(shape: &[usize]) -> Result<(Vec<i64>, usize)> {
+    let (mut strides, mut len) = (vec![0; shape.len()], 1i64);
+    for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
+        *stride = len;
+        len = i64::try_from(extent).ok().and_then(|extent| len.checked_mul(extent)).ok_or_else(
+            || Error::new(ErrorKind::Overflow, format!("the shape {shape:?} is too large")),
+        )?;
+    }
+    Ok((strides, len as usize))
+}
+
+/// What an exported tensor owns. The tensor is first, so one pointer is both.
+#[repr(C)]
+struct Exported<T> {
+    tensor: DLManagedTensorVersioned,
+    shape: Vec<i64>,
+    strides: Vec<i64>,
+    buffer: Buffer<T>,
+    stream: Stream,
+}
+
+unsafe extern "C" fn delete<T: Pod>(tensor: *mut DLManagedTensorVersioned) {
+    // SAFETY: `export_dlpack` boxed it, and a deleter is called once.
+    let exported = unsafe { Box::from_raw(tensor.cast::<Exported<T>>()) };
+    // The consumer's work is on the stream by now. Unless it can be stamped, the memory must stay.
+    if exported
+        .stream
+        .context()
+        .run_now("delete a tensor", || exported.stream.claim(&exported.buffer))
+        .is_err()
+    {
+        std::mem::forget(exported);
+    }
+}
+
+/// # Other libraries
+impl Stream {
+    /// Orders this stream after all uses of `buffer`, and later uses after this point.
+    fn claim<T: Pod>(&self, buffer: &Buffer<T>) -> Result<crate::order::Stamp> {
+        self.submit(Work::unnamed(Pace::Plain, &[buffer.region().write()]), |_| Ok(()))
+    }
+
+    /// Gives `buffer` away as a row-major tensor of `shape`, ready on this stream.
+    ///
+    /// The consumer must use it on this stream, so [borrow](Device::borrow_stream) the consumer's.
+    /// On the CPU backend, whose consumers know no streams, this waits until the data is ready.
+    pub fn export_dlpack<T: Pod>(
+        &self,
+        buffer: Buffer<T>,
+        shape: &[usize],
+    ) -> Result<DlpackTensor, Rejected<Buffer<T>>> {
+        let described = self.context().run_now("export a tensor", || {
+            let (strides, len) = layout(shape)?;
+            if len != buffer.len() {
+                let message = format!(
+                    "the shape {shape:?} has {len} elements, but the buffer has {}",
+                    buffer.len()
+                );
+                return Err(Error::new(ErrorKind::LengthMismatch, message));
+            }
+            let ready = self.claim(&buffer)?;
+            if self.device().info().is_host {
+                ready.timeline.block(ready.count)?;
+            }
+            Ok((strides, location(self.device())?, data_type::<T>()?))
+        });
+        let (mut strides, device, dtype) = match described {
+            Ok(description) => description,
+            Err(error) => return Err(Rejected { error, value: buffer }),
+        };
+        let mut shape: Vec<_> = shape.iter().map(|&extent| extent as i64).collect();
+        let data = if buffer.is_empty() { std::ptr::null_mut() } else { buffer.address().as_ptr() };
+        let dl_tensor = DLTensor {
+            data,
+            device,
+            ndim: shape.len() as i32,
+            dtype,
+            shape: shape.as_mut_ptr(),
+            strides: strides.as_mut_ptr(),
+            byte_offset: 0,
+        };
+        let tensor = DLManagedTensorVersioned {
+            version: VERSION,
+            manager_ctx: std::ptr::null_mut(),
+            deleter: Some(delete::<T>),
+            flags: DlpackFlags::empty(),
+            dl_tensor,
+        };
+        let exported = Box::new(Exported { tensor, shape, strides, buffer, stream: self.clone() });
+        Ok(DlpackTensor {
+            raw: NonNull::from(Box::leak(exported)).cast(),
+            exporter: Some(self.clone()),
+        })
+    }
+
+    /// Wraps a writable, contiguous, row-major tensor of this device, which is ready on this
+    /// stream. Gives its elements and its shape. Its deleter is called after its last use.
+    pub fn import_dlpack<T: Pod>(
+        &self,
+        tensor: DlpackTensor,
+    ) -> Result<(Buffer<T>, Vec<usize>), Rejected<DlpackTensor>> {
+        let imported = self.context().run_now("import a tensor", || {
+            let (address, len, shape) = tensor.describe::<T>(self.device())?;
+            if let Some(exporter) = &tensor.exporter {
+                self.device().check_owns("tensor", exporter.device())?;
+                self.wait_event(&exporter.record()?)?;
+            }
+            Ok((self.unowned::<T>(address, len)?, len, shape))
+        });
+        match imported {
+            Ok((memory, len, shape)) => Ok((owned_by(memory, len, tensor), shape)),
+            Err(error) => Err(Rejected { error, value: tensor }),
+        }
+    }
+}
+
+impl DlpackTensor {
+    /// Its address, length and shape, if it can be a buffer of `T` on `device`.
+    fn describe<T: Pod>(&self, device: &Device) -> Result<(DevicePtr, usize, Vec<usize>)> {
+        // SAFETY: every version starts with its number.
+        let DLPackVersion { major, minor } = unsafe { (*self.raw.as_ptr()).version };
+        if major != VERSION.major {
+            return Err(invalid(format!("the tensor is DLPack {major}.{minor}, not 1.x")));
+        }
+        // SAFETY: it is a valid tensor of this layout.
+        let DLManagedTensorVersioned { flags, dl_tensor: tensor, .. } =
+            unsafe { self.raw.as_ref() };
+        if tensor.device != location(device)? {
+            return Err(Error::new(
+                ErrorKind::WrongDevice,
+                format!("the tensor is on {:?}", tensor.device),
+            ));
+        }
+        if tensor.dtype != data_type::<T>()? {
+            return Err(invalid(format!(
+                "the tensor holds {:?}, not `{}`",
+                tensor.dtype,
+                std::any::type_name::<T>()
+            )));
+        }
+        if flags.contains(DlpackFlags::READ_ONLY) {
+            return Err(invalid("the tensor is read-only"));
+        }
+        let array = |start: *mut i64| {
+            (!start.is_null())
+                // SAFETY: a valid tensor's arrays are null or have `ndim` elements.
+                .then(|| unsafe { std::slice::from_raw_parts(start, tensor.ndim.max(0) as usize) })
+        };
+        let shape: Vec<_> =
+            array(tensor.shape).unwrap_or_default().iter().map(|&extent| extent as usize).collect();
+        let (compact, len) = layout(&shape)?;
+        let strides = array(tensor.strides).unwrap_or(&compact);
+        if len > 0 && (0..shape.len()).any(|axis| shape[axis] > 1 && strides[axis] != compact[axis])
+        {
+            return Err(invalid(format!(
+                "the strides {strides:?} are not row-major for the shape {shape:?}"
+            )));
+        }
+        Ok((DevicePtr::from_ptr(tensor.data).offset(tensor.byte_offset as usize), len, shape))
+    }
+}

@@ -1,0 +1,59 @@
+//! Living beside another user of the driver.
+
+use anyhow::{Result, ensure};
+use cudarc::driver::{CudaContext, DevicePtr as _, sys};
+use gpu_runtime::{DevicePtr, Grid, RawHandle, Stream};
+
+fn current() -> Result<sys::CUcontext> {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: it is writable.
+    unsafe { sys::cuCtxGetCurrent(&mut context) }.result()?;
+    Ok(context)
+}
+
+/// Makes and drops one of most things.
+fn work(stream: &Stream) -> Result<()> {
+    let device = stream.device();
+    let (other, kernel) =
+        (device.stream()?, device.compile(gpu_kernels::SUITE)?.kernel("add_index")?);
+    let mut values = other.upload(&[5u32; 3])?;
+    // SAFETY: it has three elements.
+    unsafe { stream.launch(&kernel, Grid::new(1, 3), (&mut values, 3u32))? };
+    ensure!(other.download(&values)?.wait()? == [5, 6, 7]);
+    drop((values, kernel, other));
+    Ok(device.synchronize()?)
+}
+
+pub fn is_left_as_found(stream: &Stream) -> Result<()> {
+    let on_a_new_thread = || {
+        work(stream)?;
+        ensure!(current()?.is_null(), "a context was left current");
+        let mut theirs = std::ptr::null_mut();
+        // SAFETY: it is writable.
+        unsafe { sys::cuCtxCreate_v2(&mut theirs, 0, 0) }.result()?;
+        work(stream)?;
+        ensure!(current()? == theirs, "another library's context was replaced");
+        // SAFETY: it is ours, and unused.
+        Ok(unsafe { sys::cuCtxDestroy_v2(theirs) }.result()?)
+    };
+    std::thread::scope(|scope| scope.spawn(on_a_new_thread).join().expect("the thread panicked"))
+}
+
+pub fn cudarc_objects_are_borrowed(stream: &Stream) -> Result<()> {
+    let context = CudaContext::new(0)?;
+    for theirs in [context.new_stream()?, context.default_stream()] {
+        let slice = theirs.clone_htod(&[1u32, 2, 3])?;
+        let address = DevicePtr(slice.device_ptr(&theirs).0);
+        // SAFETY: cudarc's stream and slice outlive our use of them.
+        let (borrowed, mut buffer) = unsafe {
+            let borrowed =
+                stream.device().borrow_stream(RawHandle::from_ptr(theirs.cu_stream()))?;
+            (borrowed.clone(), borrowed.adopt::<u32>(address, 3, ())?)
+        };
+        ensure!(stream.download(&buffer)?.wait()? == [1, 2, 3]);
+        borrowed.fill(buffer.slice_mut(1..)?, 9)?;
+        drop((buffer, borrowed));
+        ensure!(theirs.clone_dtoh(&slice)? == [1, 9, 9]);
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Checks that only an NVIDIA machine can make. They need a GPU, nvcc, cuBLAS, NCCL, and a `python3`
+//! with PyTorch. An argument runs only the checks whose names contain it.
+
+mod context;
+mod images;
+mod libraries;
+mod pytorch;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use gpu_runtime::{Device, Stream};
+
+type Check = (&'static str, fn(&Stream) -> Result<()>);
+
+const CHECKS: &[Check] = &[
+    ("current_context_is_left_as_found", context::is_left_as_found),
+    ("cudarc_stream_and_memory_are_borrowed", context::cudarc_objects_are_borrowed),
+    ("ptx_cubin_and_fatbin_load", images::prebuilt_formats_load),
+    ("unsuitable_images_say_why", images::unsuitable_images_say_why),
+    ("cublas_gemm_runs_eagerly_and_in_a_graph", libraries::gemm),
+    ("nccl_all_reduce_with_one_rank", libraries::all_reduce),
+    ("pytorch_exchanges_events_both_ways", pytorch::exchange_events),
+];
+
+fn main() -> Result<ExitCode> {
+    let (device, filter) = (Device::open("cuda")?, std::env::args().nth(1).unwrap_or_default());
+    let (mut passed, mut failed) = (0, 0);
+    for (name, check) in CHECKS.iter().filter(|(name, _)| name.contains(&filter)) {
+        let result = check(&device.stream()?);
+        *if result.is_ok() { &mut passed } else { &mut failed } += 1;
+        result.map_or_else(
+            |error| println!("FAILED  {name}: {error:#}"),
+            |()| println!("ok      {name}"),
+        );
+    }
+    println!("{passed} passed, {failed} failed");
+    Ok(if failed == 0 && passed > 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

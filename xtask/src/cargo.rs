@@ -37,3 +37,55 @@ pub(crate) fn build(arguments: &[&str], name: &str) -> Result<PathBuf> {
 pub(crate) fn build_gpu() -> Result<PathBuf> {
     build(&["--package", "gpu-cli", "--bin", "gpu"], "gpu")
 }
+
+/// What `cargo metadata` says of the workspace.
+pub(crate) struct Workspace {
+    pub(crate) target: PathBuf,
+    pub(crate) published: Vec<Package>,
+    /// The version that all published crates share.
+    pub(crate) version: String,
+    pub(crate) rust_version: String,
+    /// cudarc's feature for the newest CUDA that it knows.
+    pub(crate) newest_cuda: String,
+}
+
+pub(crate) struct Package {
+    pub(crate) name: String,
+    /// The name of its library, if it has one.
+    pub(crate) library: Option<String>,
+}
+
+impl Workspace {
+    pub(crate) fn read() -> Result<Self> {
+        let metadata = process::output(command().args(["metadata", "--format-version=1"]))?;
+        Self::parse(&serde_json::from_str(&metadata)?).context("cannot understand `cargo metadata`")
+    }
+
+    fn parse(metadata: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().map(String::from);
+        let (packages, members) =
+            (metadata["packages"].as_array()?, metadata["workspace_members"].as_array()?);
+        let describe = |package: &Value| {
+            let library =
+                package["targets"].as_array()?.iter().find(|target| target["kind"][0] == "lib");
+            Some(Package {
+                name: text(&package["name"])?,
+                library: library.and_then(|it| text(&it["name"])),
+            })
+        };
+        let is_published =
+            |package: &&Value| members.contains(&package["id"]) && package["publish"].is_null();
+        let cudarc = packages.iter().find(|package| package["name"] == "cudarc")?;
+        let cuda_number = |feature: &String| feature.strip_prefix("cuda-")?.parse::<u32>().ok();
+        Some(Self {
+            target: text(&metadata["target_directory"])?.into(),
+            published: packages.iter().filter(is_published).map(describe).collect::<Option<_>>()?,
+            version: env!("CARGO_PKG_VERSION").into(),
+            rust_version: env!("CARGO_PKG_RUST_VERSION").into(),
+            newest_cuda: format!(
+                "cuda-{}",
+                cudarc["features"].as_object()?.keys().filter_map(cuda_number).max()?
+            ),
+        })
+    }
+}

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::process::{self, step};
 use crate::sim::{Machine, Simulator};
-use crate::{cargo, downloads, process};
+use crate::{cargo, downloads};
 
 type Variables = &'static [(&'static str, &'static str)];
 
@@ -71,13 +71,6 @@ fn build_examples() -> Result<Vec<PathBuf>> {
         cargo::build(&["--package", "gpu-runtime", "--examples"], &name)
     };
     cargo::root().join("crates/gpu-runtime/examples").read_dir()?.map(build).collect()
-}
-
-fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
-    let start = Instant::now();
-    check().with_context(|| format!("failed: {title}"))?;
-    println!("ok: {title} ({:.0} s)", start.elapsed().as_secs_f64());
-    Ok(())
 }
 
 fn machine(sockets: u32, gpus: u32, architecture: &str) -> Machine {
@@ -181,7 +174,9 @@ impl Checks {
         let mut gpu = self.simulated(&machine(1, 2, architecture), variables, &self.gpu)?;
         let output = gpu.args(["test", "rocm"]).args(filter).output()?;
         let report = String::from_utf8_lossy(&output.stdout);
-        ensure!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stderr));
+        let rest: Vec<_> = report.lines().filter(|line| !line.starts_with("ok ")).collect();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "\n{}\n{errors}", rest.join("\n"));
         println!("  {}", report.trim_end().lines().last().unwrap_or_default());
         Ok(())
     }

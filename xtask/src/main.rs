@@ -1,11 +1,13 @@
 //! The workspace's chores, run as `cargo xtask COMMAND`. Each command has its own file.
 
+mod api;
 mod candle;
 mod cargo;
 mod check_abi;
 mod check_kernels;
 mod check_rocm;
 mod downloads;
+mod package;
 mod process;
 mod sim;
 mod test_backend;
@@ -28,6 +30,10 @@ enum Task {
     CheckKernels,
     /// Checks all that can be shown of ROCm with no AMD GPU.
     CheckRocm,
+    /// Tries the crates as a new user would, and with each feature and the oldest Rust.
+    CheckPackage,
+    /// Compares the public API with the listings in `api/`.
+    CheckApi(api::Arguments),
     /// Compiles candle's kernels for every backend, and checks a sample's results.
     Candle(candle::Arguments),
 }
@@ -40,6 +46,8 @@ fn main() -> ExitCode {
         Task::Candle(arguments) => candle::run(&arguments),
         Task::CheckAbi => check_abi::run().map(done),
         Task::CheckKernels => check_kernels::run().map(done),
+        Task::CheckPackage => package::run().map(done),
+        Task::CheckApi(arguments) => api::run(&arguments).map(done),
         Task::CheckRocm => check_rocm::run().map(done),
     };
     result.unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
@@ -44,5 +45,13 @@ pub(crate) fn in_parallel<T: Sync>(
         joined.flat_map(|failures| failures.unwrap_or(vec!["a job panicked".into()])).collect()
     });
     ensure!(failures.is_empty(), "{}", failures.join("\n\n"));
+    Ok(())
+}
+
+/// Runs one part of a check, and says how long it took.
+pub(crate) fn step(title: &str, check: impl FnOnce() -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    check().with_context(|| format!("failed: {title}"))?;
+    println!("ok: {title} ({:.0} s)", start.elapsed().as_secs_f64());
     Ok(())
 }

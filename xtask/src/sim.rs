@@ -68,6 +68,9 @@ impl Simulator {
             .env("KFD_SIM_ARCH", machine.arch.as_deref().unwrap_or("gfx942"))
             // The simulator has no copy engines, so the runtime must copy with kernels.
             .env("HSA_ENABLE_SDMA", "0")
+            // Each block of simulated device memory holds a descriptor, so the blocks that the
+            // runtime keeps from old streams' argument buffers would look like a leak.
+            .env("HIP_FORCE_DEV_KERNARG", "0")
             // Up to this many KiB, on the stream's own queue. The runtime's stand-in for an engine
             // is one queue, where a copy that is held at a gate stalls those of other streams.
             .env("GPU_FORCE_BLIT_COPY_SIZE", "4000000");

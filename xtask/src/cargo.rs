@@ -45,8 +45,8 @@ pub(crate) struct Workspace {
     /// The version that all published crates share.
     pub(crate) version: String,
     pub(crate) rust_version: String,
-    /// cudarc's feature for the newest CUDA that it knows.
-    pub(crate) newest_cuda: String,
+    /// The newest CUDA that cudarc has a feature for, such as 13040.
+    pub(crate) newest_cuda: u32,
 }
 
 pub(crate) struct Package {
@@ -82,10 +82,7 @@ impl Workspace {
             published: packages.iter().filter(is_published).map(describe).collect::<Option<_>>()?,
             version: env!("CARGO_PKG_VERSION").into(),
             rust_version: env!("CARGO_PKG_RUST_VERSION").into(),
-            newest_cuda: format!(
-                "cuda-{}",
-                cudarc["features"].as_object()?.keys().filter_map(cuda_number).max()?
-            ),
+            newest_cuda: cudarc["features"].as_object()?.keys().filter_map(cuda_number).max()?,
         })
     }
 }

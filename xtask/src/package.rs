@@ -35,21 +35,32 @@ pub(crate) fn run() -> Result<()> {
         stranger.install_gpu("by-archive", &["--path", &cli.to_string_lossy()])
     })?;
     step("each backend alone, and none", || {
-        ["", "cpu", "cuda", "rocm"].into_iter().try_for_each(|feature| {
-            check(&["--package", "gpu-runtime", "--no-default-features", "--features", feature])
-        })
+        ["", "cpu", "cuda", "rocm"]
+            .into_iter()
+            .try_for_each(|feature| process::output(&mut check("gpu-runtime", feature)).map(drop))
     })?;
-    // Features unify, so another crate in the program chooses cudarc's CUDA version for us.
-    for version in ["cuda-13000", &workspace.newest_cuda] {
-        step(&format!("gpu-cuda with cudarc's {version}"), || {
-            check(&["--package", "gpu-cuda", "--features", &format!("cudarc/{version}")])
+    // Another crate in the program may choose cudarc's CUDA version for us.
+    for version in [12000, 13000, workspace.newest_cuda] {
+        step(&format!("gpu-cuda with cudarc's cuda-{version}"), || {
+            let mut cargo = check("gpu-cuda", &format!("cudarc/cuda-{version}"));
+            process::output(cargo.env("CUDARC_CUDA_VERSION", version.to_string())).map(drop)
         })?;
     }
     step(&format!("Rust {}", workspace.rust_version), || check_oldest_rust(&workspace))
 }
 
-fn check(arguments: &[&str]) -> Result<()> {
-    process::output(cargo::command().args(["check", "--quiet"]).args(arguments)).map(drop)
+fn check(package: &str, feature: &str) -> Command {
+    let mut cargo = cargo::command();
+    cargo.args([
+        "check",
+        "--quiet",
+        "--no-default-features",
+        "--package",
+        package,
+        "--features",
+        feature,
+    ]);
+    cargo
 }
 
 fn check_oldest_rust(workspace: &Workspace) -> Result<()> {

@@ -11,6 +11,7 @@ use crate::hsa::AgentCache;
 use crate::{Pools, address_range};
 
 pub(crate) const BACKEND: &str = "rocm";
+const DLPACK_ROCM: u32 = 10;
 
 pub(crate) fn describe(api: &Api, index: usize, pools: Pools) -> Result<DeviceInfo> {
     let ordinal = api.ordinal(index)?;
@@ -34,6 +35,7 @@ pub(crate) fn describe(api: &Api, index: usize, pools: Pools) -> Result<DeviceIn
     info.architecture = text_in(&properties.gcnArchName);
     info.pci_address = Some(address);
     info.uuid = uuid(properties.uuid.bytes);
+    info.dlpack_device_type = Some(DLPACK_ROCM);
     info.total_memory = properties.totalGlobalMem as u64;
     info.multiprocessors = number(hipDeviceAttributeMultiprocessorCount)?;
     info.warp_size = number(hipDeviceAttributeWarpSize)?;

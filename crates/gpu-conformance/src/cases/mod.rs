@@ -25,6 +25,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         device::CASES,
         raw::STREAM_CASES,
         raw::MEMORY_CASES,
+        raw::OBJECT_CASES,
         pool::CASES,
         copy::CASES,
         launch::CASES,

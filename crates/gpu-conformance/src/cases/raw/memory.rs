@@ -18,6 +18,13 @@ pub(crate) const CASES: &[Case] = &[
     case!(mapping_leaves_other_parts_alone, VirtualMemory),
     case!(host_shares_the_address_space, HostAddressable),
     case!(foreign_handles_of_the_wrong_length_are_refused, IpcEvents, IpcMemory),
+    case!(absurd_host_size_is_out_of_memory),
+    case!(pool_calls_never_wait_for_a_stream, MemoryPools),
+    case!(dropping_the_drivers_pools_changes_nothing, MemoryPools),
+    case!(pool_keeps_what_its_threshold_allows, MemoryPools),
+    case!(failed_mapping_changes_nothing, VirtualMemory),
+    case!(registration_takes_any_alignment, HostRegistration),
+    case!(imported_pool_refuses_a_handle_of_the_wrong_length, PoolExport),
 ];
 
 fn allocations_are_aligned_and_apart(t: &Subject) -> Outcome {
@@ -228,6 +235,98 @@ fn foreign_handles_of_the_wrong_length_are_refused(t: &Subject) -> Outcome {
             assert_fails!(device.import_event(handle), InvalidHandle);
             assert_fails!(device.import_memory(handle, 64), InvalidHandle);
         }
+    }
+    Ok(())
+}
+
+fn absurd_host_size_is_out_of_memory(t: &Subject) -> Outcome {
+    let (device, bytes) = (t.raw()?, isize::MAX as usize);
+    assert_fails!(device.allocate_pinned(bytes), OutOfMemory);
+    if device.info().capabilities.has(Capability::ManagedMemory) {
+        assert_fails!(device.allocate_managed(bytes, Attachment::Global), OutOfMemory);
+    }
+    Ok(device.allocate_pinned(64).map(drop)?)
+}
+
+fn pool_calls_never_wait_for_a_stream(t: &Subject) -> Outcome {
+    let rig = Rig::new(t)?;
+    let pool = rig.device.create_pool(Sharing::Private)?;
+    let gate = Gate::shut_raw(&*rig.stream)?;
+    let block = pool.allocate(&*rig.stream, BYTES)?;
+    rig.stir(&*rig.stream, block, 1)?;
+    // SAFETY: its work is all on this stream.
+    unsafe { pool.free(&*rig.stream, block)? };
+    pool.trim(0)?;
+    gate.open();
+    Ok(rig.stream.synchronize()?)
+}
+
+fn dropping_the_drivers_pools_changes_nothing(t: &Subject) -> Outcome {
+    let rig = Rig::new(t)?;
+    let raw = [rig.device.default_pool()?.raw(), rig.device.current_pool()?.raw()];
+    rig.device.default_pool()?.set_release_threshold(5 << 20)?;
+    let block = rig.device.default_pool()?.allocate(&*rig.stream, BYTES)?;
+    rig.store(block, &[3; LEN])?;
+    let pool = rig.device.default_pool()?;
+    assert_eq!([pool.raw(), rig.device.current_pool()?.raw()], raw);
+    assert_eq!(pool.release_threshold()?, 5 << 20);
+    assert_same(&rig.load(block, LEN)?, &[3; LEN]);
+    // SAFETY: its work is all on this stream.
+    unsafe { pool.free(&*rig.stream, block)? };
+    Ok(rig.stream.synchronize()?)
+}
+
+fn pool_keeps_what_its_threshold_allows(t: &Subject) -> Outcome {
+    let rig = Rig::new(t)?;
+    // The default pool may start at 0, so here the setting has something to change.
+    let pool = rig.device.default_pool()?;
+    pool.set_release_threshold(1 << 30)?;
+    let block = pool.allocate(&*rig.stream, 16 * BYTES)?;
+    let reserved = pool.usage()?.reserved;
+    // SAFETY: nothing uses it.
+    unsafe { pool.free(&*rig.stream, block)? };
+    rig.stream.synchronize()?;
+    assert_eq!(pool.usage()?.reserved, reserved);
+    Ok(())
+}
+
+fn failed_mapping_changes_nothing(t: &Subject) -> Outcome {
+    let rig = Rig::new(t)?;
+    let granule = rig.device.info().limits.virtual_memory_granule;
+    let too_much = (2 * rig.device.info().total_memory as usize).next_multiple_of(granule);
+    let range = rig.device.reserve_addresses(too_much)?;
+    // SAFETY: both parts are within the range, and the first is never mapped.
+    unsafe {
+        assert_fails!(range.map(0, too_much), OutOfMemory);
+        range.map(0, granule)?;
+    }
+    rig.store(range.address(), &[5])?;
+    assert_eq!(rig.load(range.address(), 1)?, [5]);
+    Ok(())
+}
+
+fn registration_takes_any_alignment(t: &Subject) -> Outcome {
+    let (rig, mut host) = (Rig::new(t)?, vec![0u8; 10_000]);
+    let memory = rig.memory(&[0x0707_0707; 2048])?;
+    let start = std::ptr::NonNull::from(&mut host[3..]).cast();
+    // SAFETY: the vector is left alone until the registration is dropped.
+    unsafe {
+        let registered = rig.device.register_host(start, 5001)?;
+        assert_eq!(registered.host_address(), Some(start));
+        rig.stream.copy(Transfer::new(memory.address(), registered.address(), 5001))?;
+        rig.stream.synchronize()?;
+    }
+    assert_same(&host, &[&[0; 3][..], &[7; 5001], &[0; 4996]].concat());
+    Ok(())
+}
+
+fn imported_pool_refuses_a_handle_of_the_wrong_length(t: &Subject) -> Outcome {
+    let device = t.raw()?;
+    let exported = device.create_pool(Sharing::Exportable)?;
+    // SAFETY: the descriptor is this backend's, and no driver sees a handle of the wrong length.
+    unsafe {
+        let imported = device.import_pool(std::os::fd::AsFd::as_fd(&exported.export()?))?;
+        assert_fails!(imported.import_allocation(&[0; 3], 64), InvalidHandle);
     }
     Ok(())
 }

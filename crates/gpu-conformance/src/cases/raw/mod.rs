@@ -1,6 +1,7 @@
 //! The contract's obligations, tested on the backend's own traits with no runtime above them.
 
 mod memory;
+mod objects;
 mod stream;
 
 use std::sync::Arc;
@@ -12,7 +13,9 @@ use gpu_core::{
 use crate::case::Outcome;
 use crate::subject::{SUITE, Subject};
 
-pub(super) use {memory::CASES as MEMORY_CASES, stream::CASES as STREAM_CASES};
+pub(super) use {
+    memory::CASES as MEMORY_CASES, objects::CASES as OBJECT_CASES, stream::CASES as STREAM_CASES,
+};
 
 /// Words in a test's buffers: enough that a copy is truly asynchronous.
 const LEN: usize = 1 << 18;

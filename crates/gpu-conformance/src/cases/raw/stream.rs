@@ -23,6 +23,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(inline_write_consumes_its_source),
     case!(another_backends_objects_are_refused),
     case!(graph_runs_nodes_in_order_and_updates, NativeGraphs),
+    case!(a_hundred_operations_enqueue_without_waiting),
 ];
 
 fn work_is_asynchronous_and_in_order(t: &Subject) -> Outcome {
@@ -251,5 +252,19 @@ fn graph_runs_nodes_in_order_and_updates(t: &Subject) -> Outcome {
     };
     launch()?;
     assert_same(&rig.load(second.address(), LEN)?, &[mixed(mixed(1, 0, 1), 0, salt); LEN]);
+    Ok(())
+}
+
+fn a_hundred_operations_enqueue_without_waiting(t: &Subject) -> Outcome {
+    let rig = Rig::new(t)?;
+    let memory = rig.memory(&[0; 100])?;
+    let gate = Gate::shut_raw(&*rig.stream)?;
+    for at in 0..100 {
+        let word = memory.address().offset(4 * at);
+        // SAFETY: the word is within the memory, which outlives the work.
+        unsafe { rig.stream.fill(Fill::new(word, Pattern::U32(at as u32), 1))? };
+    }
+    gate.open();
+    assert_same(&rig.load(memory.address(), 100)?, &(0..100).collect::<Vec<_>>());
     Ok(())
 }

@@ -7,6 +7,8 @@ mod check_abi;
 mod check_kernels;
 mod check_rocm;
 mod downloads;
+mod example_backend;
+mod mutants;
 mod package;
 mod process;
 mod sim;
@@ -36,6 +38,10 @@ enum Task {
     CheckApi(api::Arguments),
     /// Compiles candle's kernels for every backend, and checks a sample's results.
     Candle(candle::Arguments),
+    /// Shows that the conformance suite catches each deliberately broken backend.
+    Mutants,
+    /// Builds the example backend outside the workspace, and runs the suite on it.
+    ExampleBackend,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +50,8 @@ fn main() -> ExitCode {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
         Task::Sim(arguments) => sim::run(&arguments),
         Task::Candle(arguments) => candle::run(&arguments),
+        Task::Mutants => mutants::run(),
+        Task::ExampleBackend => example_backend::run().map(done),
         Task::CheckAbi => check_abi::run().map(done),
         Task::CheckKernels => check_kernels::run().map(done),
         Task::CheckPackage => package::run().map(done),

@@ -1,0 +1,17 @@
+//! A wrapper over the CPU backend that misbehaves to order.
+//!
+//! With a [`Flaw`] it is a broken backend, which the conformance suite must catch. With a failing
+//! call it is an unlucky one, which the runtime must survive. Either way it counts what is alive.
+
+mod device;
+mod event;
+mod flaw;
+mod memory;
+mod module;
+mod plan;
+mod pool;
+mod stream;
+
+pub use device::Wrapper;
+pub use flaw::Flaw;
+pub use plan::Plan;

@@ -1,0 +1,162 @@
+//! Fails each backend call of a typical program in turn.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use gpu_mutants::{Plan, Wrapper};
+use gpu_runtime::{
+    Backend, Bundle, Capability, Device, ErrorKind, Grid, Kernel, Location, ManagedOptions,
+    PoolOptions, Result, Stream, View, ViewMut,
+};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+/// Enough words that a staged transfer takes several chunks.
+const LARGE: usize = 3 << 19;
+const SMALL: usize = 100;
+
+static KERNELS: LazyLock<Bundle> = LazyLock::new(|| {
+    let compiler = gpu_cpu::CpuBackend::new().compiler("cpu").unwrap().unwrap();
+    Bundle::new(vec![
+        gpu_runtime::compiler::compile(&*compiler, &gpu_kernels::SUITE.into()).unwrap(),
+    ])
+});
+
+/// Sets each `output` to `output * 31 + input + 1`.
+fn mix<'a>(
+    stream: &Stream,
+    kernel: &Kernel,
+    input: impl Into<View<'a, u32>>,
+    output: impl Into<ViewMut<'a, u32>>,
+) -> Result<()> {
+    let (input, output) = (input.into(), output.into());
+    let n = input.len().min(output.len());
+    // SAFETY: both have `n` elements.
+    unsafe { stream.launch(kernel, Grid::cover(n, 256), (input, output, 1u32, n as u32)) }
+}
+
+/// Panics if a result that is reported as good is wrong.
+fn program(device: &Device) -> Result<()> {
+    // SAFETY: the test compiled it.
+    let kernel = unsafe { device.load_bundle(&KERNELS) }?.kernel("mix")?;
+    let pool = device.create_pool(PoolOptions::new())?;
+    let (first, second) = (device.stream()?, device.stream()?.with_pool(&pool)?);
+    let start = first.record_timed()?;
+
+    let large = first.upload(&vec![2u32; LARGE])?;
+    let mut sums = second.alloc_filled(LARGE, 1u32)?;
+    mix(&second, &kernel, &large, &mut sums)?;
+    drop(large);
+    let mut read = vec![0; LARGE];
+    first.read(&sums, &mut read)?;
+    assert!(read == vec![34; LARGE], "a large transfer is wrong");
+
+    let mut small = first.upload(&[0u32; SMALL])?;
+    let (graph, ()) = device.capture(|| mix(&first, &kernel, &sums, &mut small))?;
+    second.replay(&graph)?;
+    drop((graph, sums));
+    let pending = first.download(&small)?;
+    let mut pinned = device.alloc_pinned::<u32>(SMALL)?;
+    second.copy(&small, &mut pinned)?;
+    assert_eq!(second.host_function(|| 7)?.wait()?, 7);
+    assert_eq!((pinned.read()?, &*pending.wait()?), (&[35; SMALL][..], &[35; SMALL][..]));
+
+    let mut managed = device.alloc_managed::<u32>(SMALL, ManagedOptions::global())?;
+    managed.write()?.fill(1);
+    first.prefetch(&managed, Location::Device)?;
+    mix(&first, &kernel, &small, &mut managed)?;
+    assert_eq!(managed.read()?, [67; SMALL]);
+
+    let mut growable = device.alloc_growable::<u32>(LARGE)?;
+    for len in [SMALL, LARGE, SMALL] {
+        growable.resize(len)?;
+        second.copy(&small, growable.slice_mut(..SMALL)?)?;
+    }
+    assert_eq!(first.download(growable.slice(..SMALL)?)?.wait()?, [35; SMALL]);
+
+    first.record_timed()?.elapsed_since(&start)?;
+    pool.trim(0)?;
+    assert_eq!(pool.stats()?.live, 0);
+    device.synchronize()
+}
+
+/// Runs the program twice, and tells whether the device was lost.
+fn run_twice(plan: &Arc<Plan>) -> bool {
+    let Ok(device) = Device::from_backend(Arc::new(Wrapper::new(plan.clone())), 0) else {
+        return false;
+    };
+    if let Err(error) = program(&device) {
+        assert!(error.to_string().contains("was made to fail"), "the cause is lost: {error:?}");
+    }
+    if plan.failed_call().is_none() {
+        return false;
+    }
+    match program(&device) {
+        Ok(()) => false,
+        Err(error) if error.kind() == ErrorKind::DeviceLost => true,
+        Err(error) => panic!("the device is neither usable nor lost: {error:?}"),
+    }
+}
+
+/// Whether a failure of `call` can leave the runtime with no proof that freeing is safe.
+fn justifies_a_leak(call: &str) -> bool {
+    ["MemPool::free", "Event::is_complete", "Event::synchronize", "Stream::synchronize"]
+        .contains(&call)
+}
+
+fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str]) {
+    let mut runs = Vec::new();
+    for index in 0.. {
+        let plan = Plan::failing(index, kind, hidden.iter().copied().collect());
+        let ((sender, ended), shared) = (mpsc::channel(), plan.clone());
+        std::thread::spawn(move || sender.send(run_twice(&shared)));
+        let (outcome, call) = (ended.recv_timeout(DEADLINE), plan.failed_call());
+        let is_lost = outcome.unwrap_or_else(|how| {
+            panic!("it hung or panicked after call {index}, {call:?}: {how}")
+        });
+        runs.push((plan, is_lost));
+        if call.is_none() {
+            break;
+        }
+    }
+
+    // Objects retire in the background, a little after their last handle is dropped.
+    let start = Instant::now();
+    for (index, (plan, is_lost)) in runs.iter().enumerate() {
+        while !(*is_lost
+            || plan.alive().is_empty()
+            || plan.failed_call().is_some_and(justifies_a_leak))
+        {
+            let (call, alive) = (plan.failed_call(), plan.alive());
+            assert!(start.elapsed() < DEADLINE, "call {index}, {call:?}, leaked {alive:?}");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        assert_eq!(plan.misuses(), [""; 0], "after call {index}, {:?}", plan.failed_call());
+    }
+    let failed: BTreeSet<_> = runs.iter().filter_map(|(plan, _)| plan.failed_call()).collect();
+    assert!(
+        failed.len() >= 20 && expected_calls.iter().all(|call| failed.contains(call)),
+        "{failed:?}"
+    );
+    let lost =
+        runs.iter().filter(|(_, is_lost)| *is_lost).filter_map(|(plan, _)| plan.failed_call());
+    println!("{} runs; the device was lost after {:?}", runs.len(), lost.collect::<BTreeSet<_>>());
+}
+
+#[test]
+fn any_call_may_fail() {
+    fail_each_call(ErrorKind::Driver, &[], &["MemPool::free", "Stream::wait", "Stream::launch"]);
+}
+
+#[test]
+fn any_call_may_fail_on_a_device_that_needs_staging_and_has_no_pools() {
+    let hidden =
+        [Capability::HostAddressable, Capability::MemoryPools, Capability::ConcurrentManagedAccess];
+    fail_each_call(ErrorKind::Driver, &hidden, &["Device::allocate", "ManagedBuffer::attach"]);
+}
+
+#[test]
+fn any_call_may_run_out_of_memory() {
+    fail_each_call(ErrorKind::OutOfMemory, &[Capability::HostAddressable], &["MemPool::allocate"]);
+}

@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::*;
-use gpu_core::{ErrorKind, Library, Result};
+use gpu_core::{Dim3, ErrorKind, Library, Result};
 
 use crate::error::Status;
 
@@ -26,7 +26,7 @@ gpu_core::function_table! {
             fn cuDeviceGetName(name: *mut c_char, length: c_int, device: CUdevice) -> Status;
             fn cuDeviceGetUuid_v2(uuid: *mut CUuuid, device: CUdevice) -> Status;
             fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice) -> Status;
-            fn cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice) -> Status;
+            fn cuDeviceGetAttribute(value: *mut c_int, attribute: c_uint, device: CUdevice) -> Status;
             fn cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice) -> Status;
             fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice) -> Status;
             fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> Status;
@@ -115,14 +115,14 @@ gpu_core::function_table! {
             fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint) -> Status;
             fn cuGraphClone(clone: *mut CUgraph, graph: CUgraph) -> Status;
             fn cuGraphDestroy(graph: CUgraph) -> Status;
-            fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_KERNEL_NODE_PARAMS) -> Status;
+            fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const KernelNode) -> Status;
             fn cuGraphAddMemcpyNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_MEMCPY3D, context: CUcontext) -> Status;
             fn cuGraphAddMemsetNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext) -> Status;
             fn cuGraphAddChildGraphNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, child: CUgraph) -> Status;
-            fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, attribute: CUkernelNodeAttrID, value: *const CUkernelNodeAttrValue) -> Status;
+            fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, attribute: c_uint, value: *const [u64; 8]) -> Status;
             fn cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64) -> Status;
             fn cuGraphExecDestroy(executable: CUgraphExec) -> Status;
-            fn cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS) -> Status;
+            fn cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, node: CUgraphNode, parameters: *const KernelNode) -> Status;
             fn cuGraphExecMemcpyNodeSetParams(executable: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_MEMCPY3D, context: CUcontext) -> Status;
             fn cuGraphExecMemsetNodeSetParams(executable: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext) -> Status;
             fn cuGraphExecChildGraphNodeSetParams(executable: CUgraphExec, node: CUgraphNode, child: CUgraph) -> Status;
@@ -135,6 +135,18 @@ gpu_core::function_table! {
             fn cuMemcpyBatchAsync_v2(to: *const CUdeviceptr, from: *const CUdeviceptr, bytes: *const usize, count: usize, attributes: *const BatchAttributes, starts: *const usize, kinds: usize, stream: CUstream) -> Status;
         }
     }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`, which cudarc has only with its version features from 12.0 on.
+#[repr(C)]
+pub(crate) struct KernelNode {
+    pub(crate) function: CUfunction,
+    pub(crate) grid: Dim3,
+    pub(crate) block: Dim3,
+    pub(crate) shared_memory: c_uint,
+    pub(crate) arguments: *mut *mut c_void,
+    /// `extra`, `kern` and `ctx`, all null.
+    pub(crate) unused: [usize; 3],
 }
 
 /// `CUmemcpyAttributes`, which cudarc has only with its newer version features.

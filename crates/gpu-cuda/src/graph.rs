@@ -2,19 +2,19 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec,
-    CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue, CUmemorytype, CUstream,
-    CUstreamCaptureMode,
+    CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode, CUmemorytype,
+    CUstream, CUstreamCaptureMode,
 };
 use gpu_core::{
     Error, ErrorKind, Fill, Graph, Node, Operation, Pattern, Recording, Result, Transfer2d,
     downcast,
 };
 
+use crate::api::KernelNode;
 use crate::context::{Context, Handle};
 use crate::error::reclassify;
 use crate::module::CudaKernel;
-use crate::stream::argument_pointers;
+use crate::stream::with_pointers;
 
 /// A `CUgraph`: work that is described, but not ready to launch.
 pub(crate) struct CudaRecording {
@@ -58,7 +58,7 @@ impl Drop for CudaRecording {
 
 /// An operation in the driver's terms.
 enum Parameters {
-    Kernel(CUDA_KERNEL_NODE_PARAMS),
+    Kernel(KernelNode),
     Copy(CUDA_MEMCPY3D),
     Fill(CUDA_MEMSET_NODE_PARAMS),
     Child(CUgraph),
@@ -70,23 +70,16 @@ fn translate<T>(
     apply: impl FnOnce(Parameters) -> Result<T>,
 ) -> Result<T> {
     match *operation {
-        Operation::Launch(launch) => {
-            let mut arguments = argument_pointers(&launch);
-            apply(Parameters::Kernel(CUDA_KERNEL_NODE_PARAMS {
-                func: downcast::<CudaKernel>(launch.kernel)?.raw.0,
-                gridDimX: launch.grid.x,
-                gridDimY: launch.grid.y,
-                gridDimZ: launch.grid.z,
-                blockDimX: launch.block.x,
-                blockDimY: launch.block.y,
-                blockDimZ: launch.block.z,
-                sharedMemBytes: launch.shared_memory,
-                kernelParams: arguments.as_mut_ptr(),
-                extra: null_mut(),
-                kern: null_mut(),
-                ctx: null_mut(),
+        Operation::Launch(launch) => with_pointers(&launch, |arguments| {
+            apply(Parameters::Kernel(KernelNode {
+                function: downcast::<CudaKernel>(launch.kernel)?.raw.0,
+                grid: launch.grid,
+                block: launch.block,
+                shared_memory: launch.shared_memory,
+                arguments,
+                unused: [0; 3],
             }))
-        }
+        }),
         Operation::Copy(row) => apply(copy(Transfer2d::new(row, 1, row.bytes, row.bytes))),
         Operation::Copy2d(rows) => apply(copy(rows)),
         Operation::Fill(operation) => apply(fill(operation)),
@@ -183,8 +176,8 @@ impl CudaGraph {
             })?;
             let cooperative = is_cooperative(&node.operation);
             if cooperative {
-                let attribute = CUkernelNodeAttrID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-                let value = CUkernelNodeAttrValue { cooperative: 1 };
+                // `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, whose value is the first integer of a union.
+                let (attribute, value) = (2, [1, 0, 0, 0, 0, 0, 0, 0]);
                 // SAFETY: the value is the attribute's.
                 context.call(|cu| unsafe {
                     (cu.cuGraphKernelNodeSetAttribute)(handle, attribute, &value)

@@ -1,12 +1,15 @@
 use std::ffi::{CStr, c_int};
 
 use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{CUdevice, CUmemAllocationGranularity_flags};
+use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUmemAllocationGranularity_flags};
 use gpu_core::{Capability, DeviceInfo, Dim3, PciAddress, Result, Uuid};
 
 use crate::address_range::properties;
 use crate::api::{Driver, output};
 use crate::stream::INLINE_WRITE_BYTES;
+
+/// An attribute that cudarc has only with its version features from 12.0 on.
+const IPC_EVENT_SUPPORTED: u32 = 125;
 
 /// Describes a device without opening a context on it.
 pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, DeviceInfo)> {
@@ -22,11 +25,12 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
             output(|out| (driver.cuDeviceGetUuid_v2)(out, device).check(driver))?,
         )
     };
-    let number = |attribute| {
+    let numbered = |attribute| {
         // SAFETY: the output is an integer.
         unsafe { output(|out| (driver.cuDeviceGetAttribute)(out, attribute, device).check(driver)) }
             .map(|value| value.max(0) as u32)
     };
+    let number = |attribute: CUdevice_attribute| numbered(attribute as u32);
     let flag = |attribute| number(attribute).is_ok_and(|value| value != 0);
     let extent = |x, y, z| -> Result<_> { Ok(Dim3::new(number(x)?, number(y)?, number(z)?)) };
 
@@ -92,7 +96,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
         (Capability::ManagedMemory, flag(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)),
         (Capability::ConcurrentManagedAccess, concurrent),
         (Capability::ManagedPageMigration, concurrent && !integrated),
-        (Capability::IpcEvents, flag(CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED)),
+        (Capability::IpcEvents, numbered(IPC_EVENT_SUPPORTED).is_ok_and(|value| value != 0)),
         (Capability::IpcMemory, !integrated),
         (Capability::VirtualMemory, info.limits.virtual_memory_granule != 0),
         (Capability::NativeGraphs, true),

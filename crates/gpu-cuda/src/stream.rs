@@ -8,7 +8,6 @@ use gpu_core::{
     Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, Pattern,
     Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
 };
-use smallvec::SmallVec;
 
 use crate::api::BatchAttributes;
 use crate::context::{Context, Handle};
@@ -55,10 +54,18 @@ impl CudaStream {
     }
 }
 
-/// The array of pointers that the driver takes a launch's arguments as.
+/// Gives `body` a launch's arguments as the array of pointers that the driver takes.
 #[inline]
-pub(crate) fn argument_pointers(launch: &Launch<'_>) -> SmallVec<[*mut c_void; 32]> {
-    launch.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect()
+pub(crate) fn with_pointers<T>(launch: &Launch<'_>, body: impl FnOnce(*mut *mut c_void) -> T) -> T {
+    let pointers = launch.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast());
+    let (mut few, mut many) = ([MaybeUninit::uninit(); 32], Vec::new());
+    body(if pointers.len() <= few.len() {
+        few.iter_mut().zip(pointers).for_each(|(slot, pointer)| _ = slot.write(pointer));
+        few.as_mut_ptr().cast()
+    } else {
+        many.extend(pointers);
+        many.as_mut_ptr()
+    })
 }
 
 unsafe extern "C" fn run_host_function(data: *mut c_void) {
@@ -70,17 +77,15 @@ unsafe extern "C" fn run_host_function(data: *mut c_void) {
 unsafe impl Stream for CudaStream {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
         let function = downcast::<CudaKernel>(launch.kernel)?.raw.0;
-        let mut pointers = argument_pointers(launch);
-        let (arguments, shared, stream) = (pointers.as_mut_ptr(), launch.shared_memory, self.raw.0);
         let (Dim3 { x, y, z }, block) = (launch.grid, launch.block);
+        let (shared, stream) = (launch.shared_memory, self.raw.0);
         // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
-        self.context.call(|cu| unsafe {
-            if launch.cooperative {
-                (cu.cuLaunchCooperativeKernel)(
+        with_pointers(launch, |arguments| unsafe {
+            self.context.call(|cu| match launch.cooperative {
+                true => (cu.cuLaunchCooperativeKernel)(
                     function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,
-                )
-            } else {
-                (cu.cuLaunchKernel)(
+                ),
+                false => (cu.cuLaunchKernel)(
                     function,
                     x,
                     y,
@@ -92,8 +97,8 @@ unsafe impl Stream for CudaStream {
                     stream,
                     arguments,
                     null_mut(),
-                )
-            }
+                ),
+            })
         })
     }
 

@@ -48,6 +48,18 @@ impl Grid {
 
     #[inline]
     pub(super) fn check(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
+        // Most launches are flat, and need few of the comparisons.
+        let (blocks, threads) = (self.blocks, self.threads);
+        let flat = (blocks.y, blocks.z, threads.y, threads.z) == (1, 1, 1, 1)
+            && (1..=kernel.threads_per_block.min(device.block.x)).contains(&threads.x)
+            && blocks.x <= device.grid.x
+            && u64::from(blocks.x) * u64::from(threads.x) <= device.threads_per_axis
+            && self.shared_memory <= kernel.dynamic_shared_memory;
+        if flat { Ok(()) } else { self.check_each_limit(device, kernel) }
+    }
+
+    #[inline(never)]
+    fn check_each_limit(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
         let within = |what, axis, value: u64, limit: u64| match value <= limit {
             true => Ok(()),
             false => Err(past_limit(what, axis, value, limit)),

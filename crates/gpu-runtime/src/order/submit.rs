@@ -75,6 +75,7 @@ impl Timeline {
         result.map(|()| count)
     }
 
+    #[inline(never)]
     fn submit_shared(
         self: &Arc<Self>,
         work: Work<'_>,

@@ -157,6 +157,11 @@ impl Cache {
         evicted.iter().map(|allocation| allocation.bytes as u64).sum()
     }
 
+    /// Frees the [stale](Shelves::stale) blocks.
+    pub(super) fn evict_stale(&self, inspected: bool) {
+        let _stale = self.shelves.lock().stale(inspected);
+    }
+
     /// Frees every block, and from now on keeps none.
     pub(crate) fn close(&self) {
         self.shelves.lock().closed = true;

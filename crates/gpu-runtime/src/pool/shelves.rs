@@ -6,6 +6,10 @@ use crate::memory::Allocation;
 
 /// A block that has not been reused within this many of its stream's allocations goes back.
 const SHELF_LIFE: u64 = 1 << 16;
+/// The same, for when the pool is near its peak and must find room. Small blocks go too: each keeps
+/// the backend from joining the free memory on either side of it.
+const LARGE_STALE_AFTER: u64 = 64;
+const SMALL_STALE_AFTER: u64 = 300;
 
 /// The blocks that one stream has freed. Only bookkeeping: what is removed is the caller's to drop,
 /// after it has let go of the lock.
@@ -19,6 +23,8 @@ pub(super) struct Shelves {
     /// Counts the stream's allocations.
     clock: u64,
     last_expiry: u64,
+    /// The clock when another stream last looked for stale blocks here.
+    last_inspection: u64,
     pub(super) closed: bool,
 }
 
@@ -83,13 +89,29 @@ impl Shelves {
             return Vec::new();
         }
         let cutoff = std::mem::replace(&mut self.last_expiry, self.clock);
-        let mut expired = Vec::new();
-        for shelf in self.ready.iter_mut().chain([&mut self.visited]) {
+        self.remove_older(0, cutoff)
+    }
+
+    /// The blocks that its stream's current work is not using. That is every large one if the stream
+    /// has allocated nothing since another last `inspected` it.
+    pub(super) fn stale(&mut self, inspected: bool) -> Vec<Arc<Allocation>> {
+        let idle =
+            inspected && std::mem::replace(&mut self.last_inspection, self.clock) == self.clock;
+        let cutoff = if idle { u64::MAX } else { self.clock.saturating_sub(LARGE_STALE_AFTER) };
+        let mut stale = self.remove_older(SizeClass::FIRST_LARGE, cutoff);
+        stale.extend(self.remove_older(0, self.clock.saturating_sub(SMALL_STALE_AFTER)));
+        stale
+    }
+
+    /// Removes what was freed before `cutoff`: visited blocks, and ready ones from a class on.
+    fn remove_older(&mut self, first: usize, cutoff: u64) -> Vec<Arc<Allocation>> {
+        let mut old = Vec::new();
+        for shelf in self.ready.iter_mut().skip(first).chain([&mut self.visited]) {
             while shelf.front().is_some_and(|block| block.freed_at < cutoff) {
-                expired.extend(shelf.pop_front());
+                old.extend(shelf.pop_front());
             }
         }
-        expired.into_iter().map(|block| self.removed(block)).collect()
+        old.into_iter().map(|block| self.removed(block)).collect()
     }
 
     /// Removes at least `bytes` if there are that many: the longest unused first, and the small

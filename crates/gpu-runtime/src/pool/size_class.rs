@@ -26,9 +26,9 @@ impl SizeClass {
         Self { index: first + step, bytes: (step + 1) << shift }
     }
 
-    /// The classes whose blocks may stand in for this one's: up to about a quarter larger.
+    /// The classes whose blocks may stand in for this one's.
     pub(crate) fn stand_ins(self) -> std::ops::RangeInclusive<usize> {
-        self.index..=self.index + if self.index < Self::FIRST_LARGE { 1 } else { 4 }
+        self.index..=self.index + 1
     }
 }
 

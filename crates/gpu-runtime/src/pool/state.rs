@@ -13,7 +13,7 @@ use crate::sync::{AtomicU64, Mutex};
 
 /// Caches may take the pool this far above the most that has been live: a share of that, or for
 /// small programs a fixed amount.
-const HEADROOM_SHARE: u64 = 8;
+const HEADROOM_SHARE: u64 = 32;
 const HEADROOM_BYTES: u64 = 32 << 20;
 /// How long to wait for frees to run before trimming. A stream may be waiting for the caller.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -92,23 +92,26 @@ impl PoolState {
         self.accounts.held.fetch_sub(bytes, Relaxed);
     }
 
-    /// Before `asker` takes `bytes` more, gives back what would push the pool past its headroom.
+    /// Before `asker` takes `bytes` more, gives cached blocks back: the stale ones if the pool is
+    /// near its peak, and any that would push it past its headroom.
     pub(super) fn make_room(&self, asker: &Cache, bytes: u64) {
-        let wanted = self.held().saturating_add(bytes);
-        let budget = |peak: u64| peak.saturating_add((peak / HEADROOM_SHARE).max(HEADROOM_BYTES));
-        if wanted <= budget(self.accounts.peak_live.load(Relaxed))
+        let wanted = || self.held().saturating_add(bytes);
+        let crowded = |peak: u64| (peak / 4 * 3).max(HEADROOM_BYTES);
+        if wanted() <= crowded(self.accounts.peak_live.load(Relaxed))
             || bytes > self.context.info.total_memory
         {
             return;
         }
         let caches = self.caches();
-        let live = wanted.saturating_sub(caches.iter().map(|cache| cache.bytes()).sum());
+        let live = wanted().saturating_sub(caches.iter().map(|cache| cache.bytes()).sum());
         let peak = self.accounts.peak_live.fetch_max(live, Relaxed).max(live);
-        // The asker's own first: the backend can reuse those at once.
-        evict(
-            std::iter::once(asker).chain(caches.iter().map(|cache| &**cache)),
-            wanted.saturating_sub(budget(peak)),
-        );
+        for cache in &caches {
+            cache.evict_stale(!std::ptr::eq(asker, &**cache));
+        }
+        let budget = peak.saturating_add((peak / HEADROOM_SHARE).max(HEADROOM_BYTES));
+        let others =
+            caches.iter().map(|cache| &**cache).filter(|cache| !std::ptr::eq(asker, *cache));
+        evict(others.chain([asker]), wanted().saturating_sub(budget));
     }
 
     /// Empties the caches until at most `keep` bytes are held, if they can do that much.

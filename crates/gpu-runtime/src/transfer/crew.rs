@@ -5,12 +5,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::streaming;
 use crate::process;
 
 /// The share of a copy that a thread takes at a time.
 const PIECE_BYTES: usize = 64 << 10;
 /// Below this, waking anyone costs more than it saves.
 const WORTH_SHARING: usize = 256 << 10;
+/// From this size on, a transfer bypasses the caches: its lines would be spread over many cores',
+/// from where the DMA or the next reader gets them more slowly than from memory.
+const STREAMING_BYTES: usize = 1 << 20;
 /// How long a helper stays awake for the next chunk: waking it takes as long as copying one.
 const ALERT: Duration = Duration::from_micros(300);
 
@@ -40,6 +44,7 @@ struct Job {
     source: *const u8,
     destination: *mut u8,
     bytes: usize,
+    streaming: bool,
     taken: AtomicUsize,
     copied: AtomicUsize,
 }
@@ -59,8 +64,12 @@ impl Job {
             let bytes = PIECE_BYTES.min(self.bytes - start);
             // SAFETY: this piece is ours alone, and its poster is still waiting for it.
             unsafe {
-                self.destination.add(start).copy_from_nonoverlapping(self.source.add(start), bytes)
-            };
+                let (source, destination) = (self.source.add(start), self.destination.add(start));
+                match self.streaming {
+                    true => streaming::copy(source, destination, bytes),
+                    false => destination.copy_from_nonoverlapping(source, bytes),
+                }
+            }
             self.copied.fetch_add(bytes, Release);
         }
     }
@@ -83,16 +92,49 @@ impl Crew {
     ///
     /// As for [`std::ptr::copy_nonoverlapping`].
     pub(super) unsafe fn copy(&self, source: *const u8, destination: *mut u8, bytes: usize) {
-        if bytes < WORTH_SHARING || self.size() < 2 {
+        // SAFETY: the caller says so.
+        unsafe { self.copy_part(source, destination, bytes, bytes, || ()) }
+    }
+
+    /// Copies `bytes` of a transfer of `total`, letting the helpers start while the caller does an `errand`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy), and the errand touches neither range.
+    pub(super) unsafe fn copy_part<T>(
+        &self,
+        source: *const u8,
+        destination: *mut u8,
+        bytes: usize,
+        total: usize,
+        errand: impl FnOnce() -> T,
+    ) -> T {
+        /// Ends the copy, even if the errand panics.
+        struct Finish(Arc<Job>);
+        impl Drop for Finish {
+            fn drop(&mut self) {
+                self.0.work();
+                while self.0.copied.load(Acquire) < self.0.bytes {
+                    std::thread::yield_now();
+                }
+            }
+        }
+        if bytes < WORTH_SHARING {
+            let result = errand();
             // SAFETY: the caller says so.
-            return unsafe { destination.copy_from_nonoverlapping(source, bytes) };
+            unsafe { destination.copy_from_nonoverlapping(source, bytes) };
+            return result;
         }
-        let job = Arc::new(Job { source, destination, bytes, taken: 0.into(), copied: 0.into() });
-        self.post(&job);
-        job.work();
-        while job.copied.load(Acquire) < bytes {
-            std::thread::yield_now();
-        }
+        let job = Finish(Arc::new(Job {
+            source,
+            destination,
+            bytes,
+            streaming: total >= STREAMING_BYTES,
+            taken: 0.into(),
+            copied: 0.into(),
+        }));
+        self.post(&job.0);
+        errand()
     }
 
     fn post(&self, job: &Arc<Job>) {

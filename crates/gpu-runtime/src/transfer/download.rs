@@ -135,8 +135,20 @@ impl Stream {
             }
             let Some((chunk, arrival, piece)) = in_flight.pop_front() else { return Ok(()) };
             arrival.timeline.block(arrival.count)?;
+            // A wait costs microseconds even for what has arrived, so the next is begun here.
+            let errand = || {
+                in_flight.front().map_or(Ok(true), |(_, next, _)| next.timeline.poll(next.count))
+            };
             // SAFETY: the chunk has arrived, and is at least as large as the piece.
-            unsafe { engine.crew.copy(chunk.host_bytes(), piece.as_mut_ptr(), piece.len()) };
+            unsafe {
+                engine.crew.copy_part(
+                    chunk.host_bytes(),
+                    piece.as_mut_ptr(),
+                    piece.len(),
+                    source.bytes,
+                    errand,
+                )?
+            };
         }
     }
 

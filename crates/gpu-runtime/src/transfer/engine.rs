@@ -63,7 +63,7 @@ impl Engine {
     /// The chunk size for a transfer of `bytes`: several chunks, so that the host's copy of one
     /// overlaps the DMA of another, but few enough that their fixed costs stay small.
     pub(super) fn chunk_bytes(&self, bytes: usize) -> usize {
-        let share = (bytes / 4).min(self.pinned.limit() / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let share = (bytes / 2).min(self.pinned.limit() / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         bytes.min(1 << share.ilog2())
     }
 }

@@ -6,6 +6,7 @@ mod download;
 mod engine;
 mod fill;
 mod host_pool;
+mod streaming;
 mod upload;
 
 pub use copy::{BlockCopy, Rows};

@@ -1,10 +1,11 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Pod;
 use gpu_core::{Result, Transfer};
 
 use super::check_lengths;
-use crate::memory::Region;
+use crate::memory::{Allocation, Region};
 use crate::order::{Pace, Progress, Work, poll_until};
 use crate::{Buffer, Stream, ViewMut};
 
@@ -62,23 +63,38 @@ impl Stream {
             }
         }
         let chunk_bytes = engine.chunk_bytes(source.len());
-        for (index, piece) in source.chunks(chunk_bytes).enumerate() {
-            // Dropped with its copy in flight, and so reused only after that.
-            let chunk = self.device().pinned_allocation(chunk_bytes, Some(self.timeline()))?;
-            // SAFETY: the chunk is idle, ours, and at least as large as the piece.
-            unsafe { engine.crew.copy(piece.as_ptr(), chunk.host_bytes(), piece.len()) };
-            let transfer = Transfer::new(
-                chunk.address,
-                destination.address.offset(index * chunk_bytes),
-                piece.len(),
-            );
-            let accesses = [Region::whole(&chunk).read(), destination.write()];
+        let take_chunk = || self.device().pinned_allocation(chunk_bytes, Some(self.timeline()));
+        // A chunk is dropped with its copy in flight, and so is reused only after that.
+        let send = |(chunk, to): (Arc<Allocation>, Region<'_>)| {
+            let transfer = Transfer::new(chunk.address, to.address, to.bytes);
+            let accesses = [Region::whole(&chunk).read(), to.write()];
             // SAFETY: both ranges are in bounds, and ordered.
             self.submit(Work::new("upload", Pace::Awaited, &accesses), |raw| unsafe {
                 raw.copy(transfer)
-            })?;
+            })
+            .map(drop)
+        };
+        let (mut filled, mut next) = (None, None);
+        for offset in (0..source.len()).step_by(chunk_bytes) {
+            let piece = &source[offset..source.len().min(offset + chunk_bytes)];
+            let chunk = next.take().map_or_else(take_chunk, Ok)?;
+            let errand = || {
+                filled.take().map_or(Ok(()), send)?;
+                (offset + piece.len() < source.len()).then(take_chunk).transpose()
+            };
+            // SAFETY: the chunk is idle, ours, and at least as large as the piece.
+            next = unsafe {
+                engine.crew.copy_part(
+                    piece.as_ptr(),
+                    chunk.host_bytes(),
+                    piece.len(),
+                    source.len(),
+                    errand,
+                )?
+            };
+            filled = Some((chunk, destination.part(offset, piece.len())));
         }
-        Ok(())
+        filled.map_or(Ok(()), send)
     }
 }
 

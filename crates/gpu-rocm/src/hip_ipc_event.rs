@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
 use hip_runtime_sys::*;
+use rustix::process::Pid;
 
 use crate::context::{Context, call_in};
 use crate::error::{is_ready, report, text_in};
 use crate::event::RocmEvent;
 use crate::module::RocmModule;
+use crate::peer::Peer;
 use crate::stream::RocmStream;
 
 pub(crate) struct HipIpcEvent {
@@ -18,6 +20,28 @@ pub(crate) struct HipIpcEvent {
     pub(crate) handle: [u8; 64],
     /// In the process that made it, an ordinary event that is recorded with it.
     local: Option<RocmEvent>,
+    producer: Peer,
+}
+
+const NAME_FILE: &str = "/tmp/";
+const SHARED_FILE: &str = "/dev/shm/hip_";
+
+/// One of the two files of a HIP 6 event, whose handle is `/hip_` and the name that they share.
+fn file(handle: &[u8; 64], prefix: &str) -> Option<String> {
+    let handle = text_in(&handle.map(|byte| byte as _));
+    let is_plain = |name: &&str| name.starts_with("event") && !name.contains('/');
+    handle.strip_prefix("/hip_").filter(is_plain).map(|name| format!("{prefix}{name}"))
+}
+
+/// The producer of a HIP 6 event, whose process id is the third word of the shared file.
+fn producer(handle: &[u8; 64]) -> Result<Peer> {
+    let Some(path) = file(handle, SHARED_FILE) else { return Ok(Peer::default()) };
+    // HIP would make a missing file anew, and read the event as complete.
+    let page = std::fs::read(&path).map_err(|cause| {
+        Error::new(ErrorKind::InvalidHandle, format!("the event is gone: {path}: {cause}"))
+    })?;
+    let id = page.as_chunks().0.get(2).map(|&word| i32::from_ne_bytes(word)).filter(|&id| id > 0);
+    id.and_then(Pid::from_raw).map_or(Ok(Peer::default()), Peer::watch)
 }
 
 impl HipIpcEvent {
@@ -27,7 +51,13 @@ impl HipIpcEvent {
             (hipEvent_t::default(), hipEventInterprocess | hipEventDisableTiming);
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipEventCreateWithFlags(&mut raw, flags))? };
-        let mut event = Self { context: context.clone(), raw, handle: [0; 64], local };
+        let mut event = Self {
+            context: context.clone(),
+            raw,
+            handle: [0; 64],
+            local,
+            producer: Peer::default(),
+        };
         if context.api.version().0 == 6 {
             event.make_recordings_visible(info)?;
         }
@@ -36,7 +66,7 @@ impl HipIpcEvent {
         unsafe { call_in!(context, hipIpcGetEventHandle(&mut handle, raw))? };
         event.handle = handle.reserved.map(|byte| byte.to_ne_bytes()[0]);
         // HIP 6 makes this file only to get a unique name.
-        event.remove_file("/tmp/");
+        event.remove_file(NAME_FILE);
         Ok(event)
     }
 
@@ -65,14 +95,12 @@ impl HipIpcEvent {
         }
     }
 
-    /// Removes a file that HIP 6 never does. Its handle is `/hip_` and the name that they share.
+    /// Removes a file that HIP 6 never does.
     fn remove_file(&self, prefix: &str) {
-        let handle = text_in(&self.handle.map(|byte| byte as _));
-        let is_plain = |name: &&str| name.starts_with("event") && !name.contains('/');
-        if let Some(name) = handle.strip_prefix("/hip_").filter(is_plain)
-            && let Err(cause) = std::fs::remove_file(format!("{prefix}{name}"))
+        if let Some(path) = file(&self.handle, prefix)
+            && let Err(cause) = std::fs::remove_file(&path)
         {
-            tracing::debug!(%cause, "cannot remove {prefix}{name}");
+            tracing::debug!(%cause, "cannot remove {path}");
         }
     }
 
@@ -80,14 +108,14 @@ impl HipIpcEvent {
     ///
     /// `handle` came from `hipIpcGetEventHandle`.
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: [u8; 64]) -> Result<Self> {
-        let mut raw = hipEvent_t::default();
+        let (mut raw, producer) = (hipEvent_t::default(), producer(&handle)?);
         let theirs = hipIpcEventHandle_t { reserved: handle.map(|byte| byte as _) };
         // SAFETY: the caller vouches for the handle.
         unsafe { call_in!(context, hipIpcOpenEventHandle(&mut raw, theirs)) }.map_err(|error| {
             let message = format!("HIP does not accept the event's handle: {}", error.message());
             crate::error::restate(&error, ErrorKind::InvalidHandle, message)
         })?;
-        Ok(Self { context: context.clone(), raw, handle, local: None })
+        Ok(Self { context: context.clone(), raw, handle, local: None, producer })
     }
 
     pub(crate) fn local(&self) -> Option<&RocmEvent> {
@@ -106,14 +134,15 @@ impl HipIpcEvent {
         }
         let hip = &self.context.api.hip;
         // SAFETY: the event is alive.
-        is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) })
+        let query = || is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) });
+        self.producer.completes(query)
     }
 }
 
 impl Drop for HipIpcEvent {
     fn drop(&mut self) {
         if self.local.is_some() {
-            self.remove_file("/dev/shm/hip_");
+            self.remove_file(SHARED_FILE);
         } else if !matches!(self.is_complete(), Ok(true)) {
             // HIP's destructor waits for the event, for ever if its producer was killed.
             return tracing::debug!("leaking another process's pending event");

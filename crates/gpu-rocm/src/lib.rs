@@ -25,6 +25,7 @@ mod managed;
 mod memory;
 mod module;
 mod options;
+mod peer;
 mod poll;
 mod pool;
 mod region;

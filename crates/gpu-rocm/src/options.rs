@@ -22,7 +22,7 @@ pub enum IpcEvents {
     /// this library can import them.
     Own,
     /// HIP's, whose handle any program can pass to `hipIpcOpenEventHandle`. On HIP 6, making one
-    /// needs hiprtc, and a producer that is killed leaves a file in `/dev/shm`.
+    /// needs hiprtc, and one that is never dropped leaves a file in `/dev/shm`.
     Hip,
 }
 

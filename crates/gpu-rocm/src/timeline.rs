@@ -11,11 +11,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use gpu_core::{Error, ErrorKind, Result};
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
-use rustix::process::{Pid, PidfdFlags};
+use rustix::process::Pid;
+
+use crate::peer::Peer;
 
 /// How many recordings can be pending before the next one waits.
 const SLOTS: usize = 510;
@@ -33,8 +34,7 @@ struct Page {
 pub(crate) struct Timeline {
     page: NonNull<Page>,
     file: OwnedFd,
-    /// The process that records it, when that is another and the kernel can watch it.
-    producer: Option<OwnedFd>,
+    producer: Peer,
     handle: [u8; 64],
 }
 
@@ -58,7 +58,8 @@ impl Timeline {
         let mut handle = [0; 64];
         handle[..8].copy_from_slice(&MAGIC);
         handle[8..32].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
-        let timeline = Self::map(file, None, handle, ProtFlags::READ | ProtFlags::WRITE)?;
+        let timeline =
+            Self::map(file, Peer::default(), handle, ProtFlags::READ | ProtFlags::WRITE)?;
         timeline.page().identity.store(identity, Release);
         Ok(timeline)
     }
@@ -75,13 +76,7 @@ impl Timeline {
             Error::new(ErrorKind::InvalidHandle, "the exporting process no longer has the event")
         };
         let pid = i32::try_from(process).ok().and_then(Pid::from_raw).ok_or_else(gone)?;
-        let producer = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
-            Err(Errno::SRCH) => return Err(lost()),
-            producer => producer.ok(),
-        };
-        if has_exited(producer.as_ref()) {
-            return Err(lost());
-        }
+        let producer = Peer::watch(pid)?;
         let failed = |cause| match cause {
             Errno::NOENT => gone(),
             _ => Error::io(format!("open an event of process {process}"), cause),
@@ -101,12 +96,7 @@ impl Timeline {
         if timeline.page().identity.load(Acquire) == identity { Ok(timeline) } else { Err(gone()) }
     }
 
-    fn map(
-        file: OwnedFd,
-        producer: Option<OwnedFd>,
-        handle: [u8; 64],
-        access: ProtFlags,
-    ) -> Result<Self> {
+    fn map(file: OwnedFd, producer: Peer, handle: [u8; 64], access: ProtFlags) -> Result<Self> {
         let anywhere = std::ptr::null_mut();
         // SAFETY: a new mapping replaces nothing.
         let page =
@@ -150,24 +140,9 @@ impl Timeline {
     }
 
     pub(crate) fn has_reached(&self, recording: u64) -> Result<bool> {
-        let reached = || self.page().slots[recording as usize % SLOTS].load(Acquire) >= recording;
-        if reached() || !has_exited(self.producer.as_ref()) {
-            return Ok(reached());
-        }
-        // It may have completed just before its producer went.
-        if reached() { Ok(true) } else { Err(lost()) }
+        let slot = &self.page().slots[recording as usize % SLOTS];
+        self.producer.completes(|| Ok(slot.load(Acquire) >= recording))
     }
-}
-
-fn has_exited(process: Option<&OwnedFd>) -> bool {
-    process.is_some_and(|process| {
-        let mut watched = [PollFd::new(process, PollFlags::IN)];
-        rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
-    })
-}
-
-fn lost() -> Error {
-    Error::new(ErrorKind::PeerLost, "the process that records the event has exited")
 }
 
 impl Drop for Timeline {

@@ -92,7 +92,7 @@ impl Context {
     }
 
     #[cold]
-    fn report(&self, operation: &'static str, error: Error) -> Error {
+    pub(crate) fn report(&self, operation: &'static str, error: Error) -> Error {
         let error = error.during(operation).on(&self.info);
         // A peer's failure passes through here too, under the peer's name.
         let ours = error.device() == Some(&self.info.to_string());

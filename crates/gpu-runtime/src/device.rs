@@ -6,6 +6,7 @@ use gpu_core::{Backend, Capability, DeviceInfo, Error, ErrorKind, MemoryInfo, Pr
 use crate::context::Context;
 use crate::ipc::Imports;
 use crate::pool::Pools;
+use crate::process::Mode;
 use crate::settings::{self, Switch};
 use crate::transfer::Engine;
 use crate::{Stream, process, registry};
@@ -113,6 +114,15 @@ impl Device {
     #[inline]
     pub(crate) fn context(&self) -> &Arc<Context> {
         &self.0.context
+    }
+
+    /// Whether an operation may take a short cut: the device is well, this thread is in no special
+    /// mode, and neither checked mode nor tracing wants to see it.
+    #[inline(always)]
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        !(process::stopped() || self.0.context.is_lost() || self.0.checked)
+            && Mode::current() == Mode::Normal
+            && !tracing::level_enabled!(tracing::Level::TRACE)
     }
 
     /// Fails unless a `thing` that belongs to `owner` can be used here.

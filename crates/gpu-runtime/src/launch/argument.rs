@@ -1,6 +1,6 @@
+use arrayvec::ArrayVec;
 use bytemuck::{NoUninit, Pod};
 use gpu_core::DevicePtr;
-use smallvec::SmallVec;
 
 use super::ArgumentType;
 use crate::memory::Access;
@@ -57,6 +57,14 @@ pub struct Bound<'b> {
     pub(crate) constant: bool,
     pub(crate) values: &'b [&'b [u8]],
     pub(crate) accesses: &'b [Access<'b>],
+}
+
+impl Bound<'_> {
+    /// A number, never 0, that stands for a constant list of types: its address and its length.
+    #[inline(always)]
+    pub(super) fn identity(&self) -> Option<usize> {
+        self.constant.then(|| self.types.as_ptr().addr() ^ self.types.len().rotate_right(8))
+    }
 }
 
 pub trait BindAll<'a> {
@@ -149,14 +157,14 @@ impl<'a> Bind<'a> for DevicePtr {
 macro_rules! tuples {
     (@one $($type:ident $it:ident)*) => {
         impl<'a, $($type: Bind<'a>),*> BindAll<'a> for ($($type,)*) {
-            #[inline]
+            #[inline(always)]
             #[allow(unused_mut, reason = "the empty tuple pushes nothing")]
             fn with_bound<Output>(self, body: impl FnOnce(Bound<'_>) -> Output) -> Output {
                 const COUNT: usize = <[&str]>::len(&[$(stringify!($it)),*]);
                 let ($($it,)*) = self;
                 $(let $it = $it.bind();)*
-                let mut values = SmallVec::<[&[u8]; COUNT]>::new();
-                let mut accesses = SmallVec::<[Access<'_>; COUNT]>::new();
+                let mut values = ArrayVec::<&[u8], COUNT>::new();
+                let mut accesses = ArrayVec::<Access<'_>, COUNT>::new();
                 $(
                     if !matches!($type::TYPE, ArgumentType::Indirect) {
                         values.push(bytemuck::bytes_of(&$it.0));

@@ -46,20 +46,18 @@ impl Grid {
         Self { cooperative: true, ..self }
     }
 
-    #[inline]
-    pub(super) fn check(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
-        // Most launches are flat, and need few of the comparisons.
+    /// Whether it is an ordinary launch along x that is within the limits, as most are.
+    #[inline(always)]
+    pub(super) fn is_simple(&self, device: &Limits, kernel: &KernelLimits) -> bool {
         let (blocks, threads) = (self.blocks, self.threads);
-        let flat = (blocks.y, blocks.z, threads.y, threads.z) == (1, 1, 1, 1)
+        (blocks.y, blocks.z, threads.y, threads.z, self.cooperative) == (1, 1, 1, 1, false)
             && (1..=kernel.threads_per_block.min(device.block.x)).contains(&threads.x)
-            && blocks.x <= device.grid.x
+            && (1..=device.grid.x).contains(&blocks.x)
             && u64::from(blocks.x) * u64::from(threads.x) <= device.threads_per_axis
-            && self.shared_memory <= kernel.dynamic_shared_memory;
-        if flat { Ok(()) } else { self.check_each_limit(device, kernel) }
+            && self.shared_memory <= kernel.dynamic_shared_memory
     }
 
-    #[inline(never)]
-    fn check_each_limit(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
+    pub(super) fn check(&self, device: &Limits, kernel: &KernelLimits) -> Result<()> {
         let within = |what, axis, value: u64, limit: u64| match value <= limit {
             true => Ok(()),
             false => Err(past_limit(what, axis, value, limit)),

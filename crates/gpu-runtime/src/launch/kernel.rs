@@ -56,6 +56,7 @@ impl Kernel {
     }
 
     /// Its device.
+    #[inline]
     pub fn device(&self) -> &Device {
         &self.0.code.device
     }
@@ -92,18 +93,22 @@ impl Kernel {
         &**self.0.raw
     }
 
-    #[inline]
+    #[inline(always)]
+    fn has_accepted(&self, bound: &Bound<'_>) -> bool {
+        bound
+            .identity()
+            .is_some_and(|identity| self.0.accepted.iter().any(|it| it.load(Relaxed) == identity))
+    }
+
     fn check_arguments(&self, bound: &Bound<'_>) -> Result<()> {
-        // A list's address and length, which together stand for a constant one.
-        let key = bound.types.as_ptr().addr() ^ bound.types.len().rotate_right(8);
-        if bound.constant && self.0.accepted.iter().any(|it| it.load(Relaxed) == key) {
+        if self.has_accepted(bound) {
             return Ok(());
         }
         if let Some(parameters) = self.parameters() {
             check_all(self.name(), parameters, bound.types)?;
         }
-        if bound.constant {
-            self.0.accepted.iter().fold(key, |newer, slot| slot.swap(newer, Relaxed));
+        if let Some(identity) = bound.identity() {
+            self.0.accepted.iter().fold(identity, |newer, slot| slot.swap(newer, Relaxed));
         }
         Ok(())
     }
@@ -169,10 +174,29 @@ impl Stream {
         grid: Grid,
         arguments: impl Arguments<'a>,
     ) -> Result<()> {
-        // SAFETY: the caller says so.
-        arguments.with_bound(|bound| unsafe { self.launch_bound(kernel, &grid, &bound) })
+        arguments.with_bound(|bound| {
+            // The common case is inlined, since the driver evicts our code between launches.
+            let (context, timeline) = (self.context(), self.timeline());
+            if self.device().is_undisturbed()
+                && kernel.device() == self.device()
+                && kernel.has_accepted(&bound)
+                && grid.is_simple(&context.info.limits, &kernel.0.limits)
+                && timeline.is_sole_user(bound.accesses)
+            {
+                let mut launch =
+                    Launch::new(kernel.backend(), grid.blocks, grid.threads, bound.values);
+                launch.shared_memory = grid.shared_memory;
+                // SAFETY: the caller vouches for the kernel, and the rest is checked.
+                let launched =
+                    timeline.submit_private(bound.accesses, |raw| unsafe { raw.launch(&launch) });
+                return launched.map(drop).map_err(|error| context.report("launch", error));
+            }
+            // SAFETY: the caller says so.
+            unsafe { self.launch_bound(kernel, &grid, &bound) }
+        })
     }
 
+    #[inline(never)]
     unsafe fn launch_bound(&self, kernel: &Kernel, grid: &Grid, bound: &Bound<'_>) -> Result<()> {
         let context = self.context();
         context.run("launch", || {

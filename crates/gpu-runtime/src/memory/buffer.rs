@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use gpu_core::{DevicePtr, Error, ErrorKind, Result};
 
 use super::{Allocation, Backing, Region, View, ViewMut, checked};
-use crate::process::{self, Mode};
+use crate::process::Mode;
 use crate::{Device, Stream, graph};
 
 /// The kinds of [`Buffer`], which decide what it can do beyond being used on streams.
@@ -200,11 +200,9 @@ impl Stream {
     #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         if let Ok(bytes) = bytes_of::<T>(len)
-            && !(process::stopped() || self.context().is_lost() || self.device().0.checked)
-            && Mode::current() == Mode::Normal
+            && self.device().is_undisturbed()
             && let Some(allocation) = self.cache().take(bytes)
         {
-            tracing::trace!(stream = self.id(), bytes, "reused a block");
             return Ok(Buffer::new(allocation, len));
         }
         Ok(Buffer::new(self.allocate_slowly(bytes_of::<T>(len))?, len))

@@ -55,21 +55,34 @@ impl Timeline {
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Stream) -> Result<()>,
     ) -> Result<u64> {
-        let private =
-            |access: &Access<'_>| access.usage().is_home(self) && access.usage().is_private();
-        if work.pace != Pace::Plain
-            || !work.after.is_empty()
-            || !work.accesses.iter().all(private)
-            || Profiler::is_on()
+        if work.pace == Pace::Plain
+            && work.after.is_empty()
+            && self.is_sole_user(work.accesses)
+            && !Profiler::is_on()
         {
-            let mut enqueue = Some(enqueue);
-            return self
-                .submit_shared(work, &mut |raw| enqueue.take().map_or(Ok(()), |it| it(raw)));
+            return self.submit_private(work.accesses, enqueue);
         }
+        let mut enqueue = Some(enqueue);
+        self.submit_shared(work, &mut |raw| enqueue.take().map_or(Ok(()), |it| it(raw)))
+    }
+
+    /// Whether this stream allocated all of `accesses`, and nothing else uses them.
+    #[inline(always)]
+    pub(crate) fn is_sole_user(self: &Arc<Self>, accesses: &[Access<'_>]) -> bool {
+        accesses.iter().all(|access| access.usage().is_home(self) && access.usage().is_private())
+    }
+
+    /// [`submit`](Self::submit) for a [sole user](Self::is_sole_user), who has nothing to wait for.
+    #[inline(always)]
+    pub(crate) fn submit_private(
+        &self,
+        accesses: &[Access<'_>],
+        enqueue: impl FnOnce(&dyn Stream) -> Result<()>,
+    ) -> Result<u64> {
         let mut head = self.head.lock();
         let result = enqueue(&**self.raw);
         let count = self.advance(&mut head);
-        for access in work.accesses {
+        for access in accesses {
             access.usage().note_at_home(count, access.write);
         }
         result.map(|()| count)

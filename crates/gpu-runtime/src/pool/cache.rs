@@ -79,7 +79,7 @@ impl Cache {
         }
     }
 
-    /// Allocates after [`take`](Self::take) has missed.
+    /// Allocates in full, where [`take`](Self::take) is the short cut.
     pub(crate) fn allocate(
         self: &Arc<Self>,
         device: &Device,

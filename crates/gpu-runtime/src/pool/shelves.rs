@@ -52,17 +52,18 @@ impl Shelves {
     /// stream that always hits comes to call [`expired`](Self::expired).
     #[inline]
     pub(super) fn take(&mut self, class: SizeClass) -> Option<Arc<Allocation>> {
-        self.clock += 1;
         if self.clock - self.last_expiry >= SHELF_LIFE {
             return None;
         }
         let block = self.ready.get_mut(class.index)?.pop_back()?;
+        self.clock += 1;
         self.bytes -= class.bytes as u64;
         Some(block.allocation)
     }
 
     /// The smallest ready block that may stand in for `class`.
     pub(super) fn take_similar(&mut self, class: SizeClass) -> Option<Arc<Allocation>> {
+        self.clock += 1;
         let block = class.stand_ins().find_map(|index| self.ready.get_mut(index)?.pop_back())?;
         Some(self.removed(block))
     }

@@ -23,6 +23,9 @@ pub(crate) fn run() -> Result<()> {
     let workspace = Workspace::read()?;
     let stranger =
         Stranger { home: tempfile::tempdir()?, target: workspace.target.join("stranger") };
+    // Cargo takes its own git checkouts never to change, and would reuse an earlier run's builds.
+    let ours = workspace.published.iter().flat_map(|it| ["--package", &it.name]);
+    process::output(stranger.cargo(cargo::root()).args(["clean", "--quiet"]).args(ours))?;
     step("the README's program and `gpu`, by git URL", || {
         let url = format!("file://{}", stranger.snapshot()?.display());
         stranger.run_readme("by-git", &format!("{{ git = {url:?} }}"))?;

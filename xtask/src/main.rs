@@ -1,13 +1,16 @@
 //! The workspace's chores, run as `cargo xtask COMMAND`. Each command has its own file.
 
 mod api;
+mod bench;
 mod candle;
 mod cargo;
+mod chart;
 mod check_abi;
 mod check_kernels;
 mod check_rocm;
 mod downloads;
 mod example_backend;
+mod model_check;
 mod mutants;
 mod package;
 mod process;
@@ -42,6 +45,12 @@ enum Task {
     Mutants,
     /// Builds the example backend outside the workspace, and runs the suite on it.
     ExampleBackend,
+    /// Runs the ordering and cache logic under shuttle's random schedules.
+    ModelCheck,
+    /// Runs the benchmarks.
+    Bench(bench::Arguments),
+    /// Draws the benchmarks' JSON as a chart.
+    Chart(chart::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +59,9 @@ fn main() -> ExitCode {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
         Task::Sim(arguments) => sim::run(&arguments),
         Task::Candle(arguments) => candle::run(&arguments),
+        Task::ModelCheck => model_check::run().map(done),
+        Task::Bench(arguments) => bench::run(&arguments),
+        Task::Chart(arguments) => chart::run(&arguments).map(done),
         Task::Mutants => mutants::run(),
         Task::ExampleBackend => example_backend::run().map(done),
         Task::CheckAbi => check_abi::run().map(done),

@@ -15,8 +15,22 @@ use crate::source::{Source, read_text};
 use crate::stand_ins;
 
 /// Options that make a compiler read files which the cache key does not cover.
-const READS_FILES: [&str; 8] =
-    ["-I", "-i", "@", "--include", "--pre-include", "--options-file", "--sysroot", "-specs"];
+const READS_FILES: &[&str] = &[
+    "-I",
+    "-i",
+    "-B",
+    "@",
+    "-Wp,",
+    "--include",
+    "--imacros",
+    "--pre-include",
+    "--options-file",
+    "--sysroot",
+    "-specs",
+    "--specs",
+    "-fplugin",
+    "-fprofile",
+];
 
 /// The source, or one of the user's headers.
 pub(crate) struct File {
@@ -87,7 +101,12 @@ impl<'a> Unit<'a> {
             }
         }
         let reads_files = |option: &String| READS_FILES.iter().any(|flag| option.starts_with(flag));
-        let is_self_contained = !request.options.iter().any(reads_files);
+        let for_this_machine = |option: &String| option.ends_with("=native");
+        let is_self_contained = !has_computed_includes
+            && !request
+                .options
+                .iter()
+                .any(|option| reads_files(option) || for_this_machine(option));
         Ok(Self { source, files, request, is_self_contained })
     }
 
@@ -163,7 +182,8 @@ fn read_files(source: &Source) -> Result<(Vec<File>, bool)> {
             let message = format!("{name} is not text: it holds a NUL byte. Save it as UTF-8");
             return Err(Error::new(ErrorKind::Compile, message));
         }
-        has_computed_includes |= text.contains("__has_include");
+        has_computed_includes |=
+            ["__has_include", "include_next"].iter().any(|it| text.contains(it));
         let mut wanted = Vec::new();
         for line in lexer::lines(text) {
             if let [Token { text: "#", .. }, Token { text: "include", .. }, operand @ ..] = &*line {

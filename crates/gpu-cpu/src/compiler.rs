@@ -70,6 +70,8 @@ impl CpuCompiler {
         let mut command =
             Command::new(std::path::absolute(program.path()).map_err(|e| self.unavailable(e))?);
         command.args(arguments).args(["-o", output]).current_dir(folder).env("LC_ALL", "C");
+        // They would bring in headers that the disk cache knows nothing of.
+        command.env_remove("CPATH").env_remove("CPLUS_INCLUDE_PATH");
         let ran = command.stdin(Stdio::null()).output().map_err(|cause| self.unavailable(cause))?;
         let log = String::from_utf8_lossy(&ran.stderr).into_owned();
         match std::fs::read(folder.join(output)) {
@@ -89,7 +91,11 @@ impl Compiler for CpuCompiler {
 
     fn identity(&self) -> Option<String> {
         let program = CompilerFile::program(self.candidates.clone())?;
-        Some(format!("{} {} {COMPILE} {LINK}", std::env::consts::ARCH, program.identity()))
+        // A launcher says nothing of the compiler behind it.
+        let real = program.path().canonicalize().ok()?;
+        let launcher = ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(name));
+        (!launcher)
+            .then(|| format!("{} {} {COMPILE} {LINK}", std::env::consts::ARCH, program.identity()))
     }
 
     fn prelude(&self) -> &str {

@@ -46,11 +46,16 @@ impl Compiler for RocmCompiler {
 
     fn identity(&self) -> Option<String> {
         // hiprtc is a front for comgr, which holds the compiler, and takes options from these.
-        let comgr = CompilerFile::library(comgr::candidates());
-        let comgr = comgr.as_ref().map(CompilerFile::identity);
+        // The libraries load once, so an upgrade under this process must not change the answer.
+        static LIBRARIES: OnceLock<String> = OnceLock::new();
+        let library = self.library.as_ref()?;
+        let libraries = LIBRARIES.get_or_init(|| {
+            let comgr = CompilerFile::library(comgr::candidates());
+            format!("{} {:?}", library.identity(), comgr.as_ref().map(CompilerFile::identity))
+        });
         let extra =
             ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND"].map(std::env::var_os);
-        Some(format!("{} {comgr:?} {extra:?} {OPTIONS:?}", self.library.as_ref()?.identity()))
+        Some(format!("{libraries} {extra:?} {OPTIONS:?}"))
     }
 
     fn prelude(&self) -> &str {

@@ -47,6 +47,8 @@ mod interop;
 mod ipc;
 mod launch;
 mod memory;
+#[cfg(all(test, shuttle))]
+mod model;
 mod order;
 mod pool;
 mod process;

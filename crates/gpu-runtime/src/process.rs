@@ -86,6 +86,11 @@ pub(crate) fn spawn_with<T: Send + 'static>(name: &str, state: T, body: fn(&T)) 
 }
 
 pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
+    if cfg!(all(test, shuttle)) {
+        // The model checker cannot schedule a real thread. Chores then wait for a sweep.
+        std::mem::forget(body);
+        return Err(Error::new(ErrorKind::Io, "no threads in the model"));
+    }
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
     thread.map(drop).map_err(|cause| Error::io(format_args!("start the thread {name}"), cause))
 }

@@ -243,8 +243,7 @@ impl Drop for Queue {
         {
             context.lose(error);
         }
-        // Destroying a busy stream blocks on some drivers. Watching it finish also lets every
-        // buffer that it touched forget it.
+        // Buffers take a timeline that is gone to have finished, so it must last until it has.
         let work = Stamps::from(self.timeline.now());
         if !work.have_passed() {
             context.retire(work, Cost::Free, ());

@@ -31,8 +31,8 @@ impl Stamps {
         self.0.iter()
     }
 
-    pub(crate) fn covers(&self, timeline: &Arc<Timeline>, count: u64) -> bool {
-        self.iter().any(|stamp| Arc::ptr_eq(&stamp.timeline, timeline) && stamp.count >= count)
+    pub(crate) fn covers(&self, timeline: *const Timeline, count: u64) -> bool {
+        self.iter().any(|stamp| Arc::as_ptr(&stamp.timeline) == timeline && stamp.count >= count)
     }
 
     /// Whether all are reached, as far as is known without asking the driver.

@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
@@ -26,9 +26,16 @@ pub(crate) struct Usage {
 
 #[derive(Clone)]
 struct Visit {
-    timeline: Arc<Timeline>,
+    /// A timeline lasts until its work has finished. After that a buffer must not keep it.
+    timeline: Weak<Timeline>,
     last_use: u64,
     last_write: u64,
+}
+
+impl Visit {
+    fn unfinished(&self) -> Option<Arc<Timeline>> {
+        self.timeline.upgrade().filter(|timeline| !timeline.has_passed(self.last_use))
+    }
 }
 
 impl Usage {
@@ -89,11 +96,16 @@ impl Usage {
             add(home, self.home_use.load(Acquire), self.home_write.load(Acquire));
         }
         if self.flags.load(Acquire) & VISITED != 0 {
+            // One visiting reader passes over the others without touching their timelines.
+            let visiting_reader = !write && except.is_some_and(|it| !self.is_home(it));
             self.edit_visits(|visits| {
-                visits.retain(|visit| !visit.timeline.has_passed(visit.last_use));
-                visits
-                    .iter()
-                    .for_each(|visit| add(&visit.timeline, visit.last_use, visit.last_write));
+                visits.retain(|visit| match visiting_reader && visit.last_write == 0 {
+                    true => visit.timeline.strong_count() > 0,
+                    false => visit
+                        .unfinished()
+                        .inspect(|it| add(it, visit.last_use, visit.last_write))
+                        .is_some(),
+                });
             });
         }
     }
@@ -133,11 +145,14 @@ impl Usage {
         self.edit_visits(|visits| {
             if write {
                 // Every later use waits for this write, and so for all that it waited for.
-                visits.retain(|visit| !waited.covers(&visit.timeline, visit.last_use));
+                visits.retain(|visit| !waited.covers(visit.timeline.as_ptr(), visit.last_use));
             }
             if !at_home {
                 let last_write = if write { count } else { 0 };
-                merge(visits, &Visit { timeline: timeline.clone(), last_use: count, last_write });
+                merge(
+                    visits,
+                    &Visit { timeline: Arc::downgrade(timeline), last_use: count, last_write },
+                );
             }
         });
     }
@@ -161,7 +176,7 @@ impl Usage {
         self.home_write.fetch_max(other.home_write.load(Acquire), AcqRel);
         let theirs = other.visits.lock().clone();
         self.edit_visits(|visits| {
-            visits.retain(|visit| !visit.timeline.has_passed(visit.last_use));
+            visits.retain(|visit| visit.unfinished().is_some());
             theirs.iter().for_each(|visit| merge(visits, visit));
         });
     }
@@ -176,7 +191,7 @@ impl Usage {
 }
 
 fn merge(visits: &mut SmallVec<[Visit; 1]>, new: &Visit) {
-    match visits.iter_mut().find(|visit| Arc::ptr_eq(&visit.timeline, &new.timeline)) {
+    match visits.iter_mut().find(|visit| visit.timeline.ptr_eq(&new.timeline)) {
         Some(visit) => {
             visit.last_use = visit.last_use.max(new.last_use);
             visit.last_write = visit.last_write.max(new.last_write);

@@ -115,7 +115,7 @@ impl PoolState {
     }
 
     /// Empties the caches until at most `keep` bytes are held, if they can do that much.
-    pub(super) fn shrink_caches(&self, keep: u64) {
+    pub(crate) fn shrink_caches(&self, keep: u64) {
         evict(self.caches().iter().map(|cache| &**cache), self.held().saturating_sub(keep));
     }
 

@@ -55,7 +55,7 @@ impl Transfer2d {
     }
 }
 
-/// The value that a [`Fill`] repeats. The runtime builds wider ones from these.
+/// The value that a [`Fill`] repeats. There will be no others: the runtime builds wider ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
     /// One byte.

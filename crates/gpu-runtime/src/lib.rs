@@ -68,9 +68,9 @@ pub use dlpack::DlpackTensor;
 pub use event::Event;
 pub use gpu_compiler::{self as compiler, Bundle, Source};
 pub use gpu_core::{
-    Advice, Backend, Capabilities, Capability, DeviceInfo, DevicePtr, Dim3, Error, ErrorKind,
-    KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind, PciAddress, Priority,
-    RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
+    Advice, Backend, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3, Error,
+    ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind, PciAddress,
+    Priority, RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
 };
 pub use graph::{Graph, LaunchId};
 pub use half::{bf16, f16};

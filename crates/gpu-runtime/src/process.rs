@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Once;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use gpu_core::{Error, ErrorKind, Result};
@@ -15,6 +15,8 @@ const FORKED: u8 = 1;
 const EXITING: u8 = 2;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
+/// Set as exit begins. Our threads finish what they are in, and start nothing more.
+static DRAINING: AtomicBool = AtomicBool::new(false);
 /// How many of our own threads are inside a driver.
 static IN_BACKGROUND: AtomicUsize = AtomicUsize::new(0);
 
@@ -51,11 +53,13 @@ pub(crate) fn watch_for_fork() {
 /// our threads before the driver tears itself down.
 pub(crate) fn watch_for_exit(backend: &str) {
     extern "C" fn at_exit() {
-        if STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst).is_ok() {
+        if !stopped() {
+            DRAINING.store(true, SeqCst);
             let start = Instant::now();
             while IN_BACKGROUND.load(SeqCst) > 0 && start.elapsed() < Duration::from_secs(2) {
                 std::thread::sleep(Duration::from_micros(200));
             }
+            STATE.store(EXITING, SeqCst);
         }
     }
     static WATCHED: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -67,10 +71,10 @@ pub(crate) fn watch_for_exit(backend: &str) {
     }
 }
 
-/// Runs `work` on one of our own threads, holding off exit. `None` once the process has stopped.
+/// Runs `work` on one of our own threads, holding off exit. `None` once exit has begun.
 pub(crate) fn in_background<T>(work: impl FnOnce() -> T) -> Option<T> {
     IN_BACKGROUND.fetch_add(1, SeqCst);
-    let result = (STATE.load(SeqCst) == RUNNING).then(work);
+    let result = (!DRAINING.load(SeqCst)).then(work);
     IN_BACKGROUND.fetch_sub(1, SeqCst);
     result
 }
@@ -78,10 +82,15 @@ pub(crate) fn in_background<T>(work: impl FnOnce() -> T) -> Option<T> {
 /// Starts one of a device's helper threads. It may be the last to hold `state`, so it lets go as
 /// it would call the driver.
 pub(crate) fn spawn_with<T: Send + 'static>(name: &str, state: T, body: fn(&T)) -> Result<()> {
+    // If the thread does not start, this one may be no place to drop it.
+    let state = ManuallyDrop::new(state);
     spawn(name, move || {
-        let state = ManuallyDrop::new(state);
+        let state = ManuallyDrop::into_inner(state);
         body(&state);
-        in_background(|| drop(ManuallyDrop::into_inner(state)));
+        let mut state = Some(state);
+        while in_background(|| drop(state.take())).is_none() {
+            std::thread::park();
+        }
     })
 }
 
@@ -154,11 +163,10 @@ impl<T: Send + 'static> Drop for Raw<T> {
         // SAFETY: taken once, here.
         let object = unsafe { ManuallyDrop::take(&mut self.0) };
         if Mode::current() == Mode::Callback {
-            // Should the thread not start, or the process stop, the object leaks.
-            let object = ManuallyDrop::new(object);
-            let _ = spawn("gpu-drop", move || {
-                _ = in_background(|| drop(ManuallyDrop::into_inner(object)))
-            });
+            // Should the thread not start, the object leaks.
+            let _ = spawn_with("gpu-drop", object, |_| ());
+        } else {
+            drop(object);
         }
     }
 }

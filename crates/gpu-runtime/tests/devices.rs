@@ -35,10 +35,14 @@ fn an_unknown_device_lists_those_present() {
 
 #[test]
 fn a_missing_backend_is_an_error_and_never_a_fallback() {
-    for name in ["cuda", "rocm"] {
+    for (name, library) in [("cuda", "libcuda.so.1"), ("rocm", "libamdhip64.so.6")] {
         match Device::open(name) {
             Ok(device) => assert_eq!(device.info().backend, name),
-            Err(error) => assert_eq!(error.kind(), ErrorKind::BackendUnavailable, "{error}"),
+            Err(error) => {
+                assert_eq!(error.kind(), ErrorKind::BackendUnavailable, "{error}");
+                let tried = error.message().split_once("Tried:").map(|(_, list)| list);
+                assert!(tried.is_none_or(|list| list.contains(library)), "{error}");
+            }
         }
     }
 }

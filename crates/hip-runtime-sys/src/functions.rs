@@ -6,6 +6,7 @@ use crate::types::*;
 
 gpu_core::function_table! {
     /// HIP's functions. Every release since 6.0 has them all.
+    #[non_exhaustive]
     pub struct Hip {
         required {
             fn hipInit(flags: c_uint) -> hipError_t;

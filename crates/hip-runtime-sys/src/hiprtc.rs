@@ -23,6 +23,7 @@ hsa_sys::declare! {
 
 gpu_core::function_table! {
     /// hiprtc's functions.
+    #[non_exhaustive]
     pub struct Hiprtc {
         required {
             fn hiprtcVersion(major: *mut c_int, minor: *mut c_int) -> hiprtcResult;

@@ -17,6 +17,7 @@ pub(super) const CASES: &[Case] = &[
     case!(pending_event_blocks_importer, IpcEvents, IpcMemory).with_peer(consume_when_ready),
     case!(event_rerecorded, IpcEvents, IpcMemory).with_peer(return_each_round),
     case!(view_is_imported_without_a_copy, IpcMemory).with_peer(edit_view),
+    case!(import_maps_into_the_consumers_own_device, IpcMemory).with_peer(stir_import),
     case!(export_keeps_its_memory, IpcMemory).with_peer(import_twice),
     case!(pool_is_exported_by_descriptor, PoolExport).with_peer(edit_pool_buffers),
     case!(private_memory_says_why_it_cannot_be_exported, IpcMemory),
@@ -194,10 +195,32 @@ fn view_is_imported_without_a_copy(t: &Subject) -> Outcome {
 
 fn edit_view(t: &Subject, channel: &mut Channel) -> Outcome {
     let (mut view, stream) = (receive_memory(t, channel)?, t.device.stream()?);
-    // It is this process's own device's memory: no other device has been opened for it.
-    assert_eq!(*view.device(), t.device);
     assert_same(&contents(&stream, &view)?, &words(1, LEN)[101..2000]);
     t.mixer()?.stir(&stream, &mut view, 1)?;
+    Ok(stream.synchronize()?)
+}
+
+fn import_maps_into_the_consumers_own_device(t: &Subject) -> Outcome {
+    // The peer opens only the device under test. The handle goes by way of the vendor's form.
+    let (mut peer, producer) = (Peer::start()?, t.other_device()?);
+    let (stream, mut buffer) = (producer.stream()?, producer.alloc_exportable(LEN)?);
+    stream.fill(&mut buffer, 3u32)?;
+    stream.synchronize()?;
+    let export = buffer.export()?;
+    peer.channel.send(&MemoryHandle::from_vendor(
+        &producer,
+        std::process::id(),
+        export.handle().vendor_bytes(),
+        8..4 * LEN,
+    )?)?;
+    peer.finish()?;
+    assert_same(&contents(&stream, &buffer)?[..4], &[3, 3, mixed(3, 0, 1), mixed(3, 0, 1)]);
+    Ok(())
+}
+
+fn stir_import(t: &Subject, channel: &mut Channel) -> Outcome {
+    let stream = t.device.stream()?;
+    t.mixer()?.stir(&stream, &mut receive_memory(t, channel)?, 1)?;
     Ok(stream.synchronize()?)
 }
 

@@ -45,7 +45,9 @@ pub trait Message: Encode {}
 impl<M: Encode> Message for M {}
 
 pub trait Encode: Sized {
+    #[doc(hidden)]
     fn encode(&self) -> (Vec<u8>, Option<BorrowedFd<'_>>);
+    #[doc(hidden)]
     fn decode(bytes: &[u8], descriptor: Option<&OwnedFd>) -> Result<Self>;
 }
 

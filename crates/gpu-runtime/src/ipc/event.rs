@@ -165,7 +165,7 @@ impl Stream {
         })
     }
 
-    /// Makes later work on this stream wait for `event`'s latest recording. On ROCm 6 the host
+    /// Makes later work on this stream wait for `event`'s latest recording. On ROCm the host
     /// waits too.
     pub fn wait_ipc(&self, event: &IpcEvent) -> Result<()> {
         let context = self.context();

@@ -42,8 +42,11 @@ pub struct Indirect<A>(pub A);
 pub struct Use<'a>(pub(super) Option<Access<'a>>);
 
 pub trait Bind<'a> {
+    #[doc(hidden)]
     const TYPE: ArgumentType;
+    #[doc(hidden)]
     type Value: NoUninit;
+    #[doc(hidden)]
     fn bind(self) -> (Self::Value, Use<'a>);
 }
 
@@ -68,6 +71,7 @@ impl Bound<'_> {
 }
 
 pub trait BindAll<'a> {
+    #[doc(hidden)]
     fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R;
 }
 

@@ -116,7 +116,8 @@ impl fmt::Debug for Module {
 impl Device {
     /// Compiles CUDA C++ for this device, and loads it. The result is kept in the user's disk cache.
     ///
-    /// Pass the text, or a [`Source`] for files, headers, defines and templates.
+    /// Pass the text, or a [`Source`] for files, headers, defines and templates. On the CPU backend
+    /// it becomes native code in this process, so compile only what you trust.
     ///
     /// # Errors
     ///

@@ -94,7 +94,7 @@ impl Allocation {
     /// Enqueues what must precede any use on `timeline`, whose lock is held.
     pub(crate) fn prepare_for(&self, timeline: &Timeline) -> Result<()> {
         match &self.backing {
-            Backing::Managed(managed) if managed.is_exclusive() => managed.attach_to(timeline),
+            Backing::Managed(managed) => managed.prepare_for(timeline),
             _ => Ok(()),
         }
     }

@@ -55,14 +55,15 @@ impl ManagedOptions {
     }
 }
 
-/// No stream has this id.
+// No stream has either id.
 const HOST: u64 = 0;
+const GLOBAL: u64 = u64::MAX;
 
 pub(crate) struct Managed {
     raw: Raw<Box<dyn gpu_core::ManagedBuffer>>,
     /// Whether only what it is attached to may touch it.
     exclusive: bool,
-    /// The id of the stream that it is attached to, or [`HOST`].
+    /// The id of the stream that it is attached to, [`HOST`] or [`GLOBAL`].
     attached: AtomicU64,
 }
 
@@ -71,8 +72,22 @@ impl Managed {
         self.exclusive
     }
 
+    /// Attaches it so that `timeline` may use it. With concurrent access that is a formality, which
+    /// the vendors' checkers insist on, and it is done once for all streams.
+    pub(super) fn prepare_for(&self, timeline: &Timeline) -> Result<()> {
+        if self.exclusive {
+            return self.attach_to(timeline);
+        }
+        if ![GLOBAL, timeline.id].contains(&self.attached.load(Acquire)) {
+            // SAFETY: the operation's stamp keeps the buffer alive, and any access is then allowed.
+            unsafe { self.raw.attach(&**timeline.raw, Attachment::Global)? };
+            self.attached.store(GLOBAL, Release);
+        }
+        Ok(())
+    }
+
     /// Part of an operation that is ordered after every other use, and stamps the buffer.
-    pub(super) fn attach_to(&self, timeline: &Timeline) -> Result<()> {
+    fn attach_to(&self, timeline: &Timeline) -> Result<()> {
         if self.attached.load(Acquire) != timeline.id {
             let stream = &**timeline.raw;
             // SAFETY: the operation's stamp keeps the buffer alive, and others away.
@@ -154,7 +169,7 @@ impl Device {
             let bytes = bytes_of::<T>(len)?.max(1);
             let exclusive = !context.has(Capability::ConcurrentManagedAccess);
             // There, any running kernel would make global memory fault the host.
-            let attachment = if exclusive || options.host { Attachment::Host } else { Attachment::Global };
+            let (attachment, attached) = if exclusive || options.host { (Attachment::Host, HOST) } else { (Attachment::Global, GLOBAL) };
             let raw = self.with_relief(bytes, || {
                 if !options.oversubscribe && bytes as u64 > context.raw.memory_info()?.free {
                     let message = "more managed memory than the device has free needs `ManagedOptions::oversubscribe`";
@@ -163,7 +178,7 @@ impl Device {
                 context.raw.allocate_managed(bytes, attachment).map(Raw::new)
             })?;
             let address = raw.address();
-            let backing = Backing::Managed(Managed { raw, exclusive, attached: AtomicU64::new(HOST) });
+            let backing = Backing::Managed(Managed { raw, exclusive, attached: AtomicU64::new(attached) });
             let mut allocation = Allocation::new(self, address, bytes, backing);
             allocation.host = Some(address);
             if exclusive {

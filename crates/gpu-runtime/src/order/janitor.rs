@@ -41,7 +41,8 @@ struct State {
 
 struct Chore {
     after: Stamps,
-    cost: Cost,
+    /// What it counts for among the frees that stall the device; 0 for any other.
+    stalling_bytes: usize,
     /// Leaked unless it runs: what it holds may be in use.
     release: ManuallyDrop<Box<dyn FnOnce() + Send>>,
 }
@@ -54,7 +55,8 @@ impl Context {
         cost: Cost,
         release: impl FnOnce() + Send + 'static,
     ) {
-        let chore = Chore { after, cost, release: ManuallyDrop::new(Box::new(release)) };
+        let stalling_bytes = if let Cost::Stalls(bytes) = cost { bytes.max(1 << 20) } else { 0 };
+        let chore = Chore { after, stalling_bytes, release: ManuallyDrop::new(Box::new(release)) };
         if process::stopped() || self.is_lost() {
             return std::mem::forget(chore);
         }
@@ -110,13 +112,9 @@ impl Context {
             }
             due
         });
-        let stalling = |chore: &Chore| match chore.cost {
-            Cost::Free => 0,
-            Cost::Stalls(bytes) => bytes.max(1 << 20),
-        };
-        let at_stake = due.iter().map(stalling).fold(0, usize::saturating_add);
+        let at_stake = due.iter().map(|chore| chore.stalling_bytes).fold(0, usize::saturating_add);
         if (1..STALLING_BYTES).contains(&at_stake) && !self.all_work().are_reached() {
-            later.extend(due.extract_if(.., |chore| stalling(chore) > 0));
+            later.extend(due.extract_if(.., |chore| chore.stalling_bytes > 0));
         }
         self.janitor.state.lock().chores.splice(..0, later);
         let any = !due.is_empty();

@@ -169,7 +169,8 @@ impl Stream {
     /// Copies from a buffer of any device to one of this device, ordered with the work on both.
     ///
     /// Between devices that the backend can connect, it is asynchronous. Between any others, even
-    /// of different vendors, it goes through host memory and blocks until the source is read.
+    /// of different vendors, and from pinned or managed memory, it goes through the host and blocks
+    /// until the source is read.
     pub fn copy_from_peer<'a, T: Pod>(
         &self,
         source: impl Into<View<'a, T>>,

@@ -191,6 +191,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn helpers_start_on_need_sleep_when_idle_and_leave_with_the_crew() {
+        let crew = Crew::default();
+        crew.set_size(3);
+        let (board, source, mut destination) =
+            (crew.0.clone(), vec![1; WORTH_SHARING], vec![0; WORTH_SHARING]);
+        for (bytes, helpers) in [(WORTH_SHARING - 1, 0), (WORTH_SHARING, 2)] {
+            // SAFETY: both hold `bytes`.
+            unsafe { crew.copy(source.as_ptr(), destination.as_mut_ptr(), bytes) };
+            assert_eq!(board.state.lock().helpers, helpers);
+        }
+        let eventually = |condition: &dyn Fn() -> bool| {
+            (0..1000)
+                .inspect(|_| std::thread::sleep(Duration::from_millis(10)))
+                .any(|_| condition())
+        };
+        // Notifying counts the threads that were asleep.
+        assert!(eventually(&|| board.changed.notify_all() == 2));
+        drop(crew);
+        assert!(eventually(&|| board.state.lock().helpers == 0));
+    }
+
+    #[test]
     fn copies_from_several_threads_at_once_are_exact() {
         let crew = Crew::default();
         crew.set_size(3);

@@ -1,0 +1,56 @@
+//! What `gpu info` and `gpu test` print, and how they exit.
+
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+fn gpu(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpu"));
+    command.args(arguments);
+    command
+}
+
+fn run(arguments: &[&str]) -> Output {
+    gpu(arguments).output().unwrap()
+}
+
+#[test]
+fn test_prints_only_its_report_under_json() {
+    let output = run(&["test", " CPU ", "--json", "pool::primary_is_private"]);
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!((&report["backend"], &report["simulated"]), (&json!("cpu"), &json!(false)));
+    assert_eq!(report["cases"], json!([{"name": "pool::primary_is_private", "status": "passed"}]));
+}
+
+#[test]
+fn info_accounts_for_every_backend() {
+    let report: Value = serde_json::from_slice(&run(&["info", "--json"]).stdout).unwrap();
+    let entries =
+        || ["devices", "unavailable"].into_iter().flat_map(|list| report[list].as_array().unwrap());
+    for backend in ["cpu", "cuda", "rocm"] {
+        assert!(entries().any(|entry| entry["backend"] == backend), "{report:#}");
+    }
+}
+
+#[test]
+fn failures_exit_with_1_and_usage_errors_with_2() {
+    for (arguments, code, cause) in [
+        (&["test", "tpu"][..], 1, "There are: cuda, rocm, cpu"),
+        (&["test", "cpu:9"], 1, "no cpu:9"),
+        (&["test", "cpu", "no_such_case"], 1, "no_such_case"),
+        (&["test"], 2, "BACKEND"),
+    ] {
+        let output = run(arguments);
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &[][..]), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = gpu(&["info"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(141), &[][..]));
+}

@@ -54,7 +54,7 @@ pub unsafe trait Graph: Any + Send + Sync {
     /// # Errors
     ///
     /// [`Unsupported`](crate::ErrorKind::Unsupported) when this change needs a new graph. The graph
-    /// is then as it was.
+    /// is then as it was. A change to a launch's arguments alone never does.
     ///
     /// # Safety
     ///

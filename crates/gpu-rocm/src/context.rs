@@ -76,14 +76,17 @@ impl Context {
     }
 
     /// Destroys a finished stream. That waits for any host function in the process, so while there
-    /// is one, it is left for a later call.
+    /// is one, it is left for a later call, unless too many have been.
     ///
     /// # Safety
     ///
     /// Nothing uses the stream again.
     pub(crate) unsafe fn retire_stream(&self, stream: hipStream_t) {
-        self.retired_streams.lock().push(stream);
-        if !crate::host_function::any_unfinished() {
+        const MOST_RETIRED: usize = 256;
+        let mut retired = self.retired_streams.lock();
+        retired.push(stream);
+        if retired.len() >= MOST_RETIRED || !crate::host_function::any_unfinished() {
+            drop(retired);
             self.destroy_retired_streams();
         }
     }

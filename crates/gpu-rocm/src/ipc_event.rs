@@ -33,6 +33,13 @@ pub(crate) struct Producer {
     recording: Mutex<()>,
 }
 
+impl Producer {
+    /// After a fault the page is never written, and only HIP's own event tells of it.
+    fn has_reached(&self, recording: u64) -> Result<bool> {
+        Ok(self.timeline.has_reached(recording)? || self.local.is_complete().map(|_| false)?)
+    }
+}
+
 impl RocmIpcEvent {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Self> {
         let timeline = Timeline::create()?;
@@ -56,7 +63,7 @@ impl RocmIpcEvent {
     }
 
     pub(crate) fn record_on(&self, stream: &RocmStream) -> Result<()> {
-        let Producer { local, registration, timeline, recording } = match self {
+        let producer @ Producer { local, registration, timeline, recording } = match self {
             Self::Created(producer) => producer,
             Self::Hip(event) if event.local().is_some() => return event.record_on(stream),
             _ => {
@@ -66,7 +73,7 @@ impl RocmIpcEvent {
         };
         let _one_at_a_time = recording.lock();
         let number = timeline.latest() + 1;
-        poll::until(|| timeline.has_reached(Timeline::predecessor(number)))?;
+        poll::until(|| producer.has_reached(Timeline::predecessor(number)))?;
         let slot = registration.address().offset(Timeline::offset(number)).as_ptr();
         local.record_on(stream)?;
         // SAFETY: the slot is in the registered page, which is kept until the write has run.
@@ -94,16 +101,19 @@ impl RocmIpcEvent {
 unsafe impl Event for RocmIpcEvent {
     fn is_complete(&self) -> Result<bool> {
         match self {
-            Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
-                timeline.has_reached(timeline.latest())
-            }
+            Self::Created(producer) => producer.has_reached(producer.timeline.latest()),
+            Self::Imported(timeline) => timeline.has_reached(timeline.latest()),
             Self::Hip(event) => event.is_complete(),
         }
     }
 
     fn synchronize(&self) -> Result<()> {
         match self {
-            Self::Created(Producer { timeline, .. }) | Self::Imported(timeline) => {
+            Self::Created(producer) => {
+                let recording = producer.timeline.latest();
+                poll::until(|| producer.has_reached(recording))
+            }
+            Self::Imported(timeline) => {
                 let recording = timeline.latest();
                 poll::until(|| timeline.has_reached(recording))
             }

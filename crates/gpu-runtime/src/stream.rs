@@ -102,7 +102,7 @@ impl Stream {
         self.context().run_now("host function", || {
             let outcome = Arc::new(Mutex::new(None));
             let slot = outcome.clone();
-            let stamp = self.call_host(&[], move || {
+            self.call_host(&[], move || {
                 let result = catch_unwind(AssertUnwindSafe(function)).map_err(|panic| {
                     let text = panic.downcast_ref::<String>().map(String::as_str);
                     let text =
@@ -116,7 +116,7 @@ impl Stream {
             })?;
             let skipped =
                 || Error::new(ErrorKind::DeviceLost, "the driver skipped a host function");
-            Ok(Completion::at(stamp).then(move || outcome.lock().take().ok_or_else(skipped)?))
+            Ok(self.completion()?.then(move || outcome.lock().take().ok_or_else(skipped)?))
         })
     }
 

@@ -2,9 +2,7 @@
 
 use std::sync::mpsc;
 
-use gpu_core::{
-    Capability, ErrorKind, Event, EventKind, Fill, Node, Operation, Pattern, RawHandle, Transfer,
-};
+use gpu_core::{Capability, Event, EventKind, Fill, Node, Operation, Pattern, RawHandle, Transfer};
 
 use super::{BYTES, LEN, Rig};
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
@@ -244,14 +242,11 @@ fn graph_runs_nodes_in_order_and_updates(t: &Subject) -> Outcome {
     Gate::shut_raw(&*rig.stream)?.open_soon();
     launch()?;
     // SAFETY: as above.
-    let salt = match rig.with_launch(first.address(), 7, |launch| unsafe {
+    rig.with_launch(first.address(), 7, |launch| unsafe {
         graph.update(0, &Operation::Launch(launch))
-    }) {
-        Err(error) if error.kind() == ErrorKind::Unsupported => 1,
-        result => result.map(|()| 7)?,
-    };
+    })?;
     launch()?;
-    assert_same(&rig.load(second.address(), LEN)?, &[mixed(mixed(1, 0, 1), 0, salt); LEN]);
+    assert_same(&rig.load(second.address(), LEN)?, &[mixed(mixed(1, 0, 1), 0, 7); LEN]);
     Ok(())
 }
 

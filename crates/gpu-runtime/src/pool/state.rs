@@ -17,6 +17,8 @@ const HEADROOM_SHARE: u64 = 32;
 const HEADROOM_BYTES: u64 = 32 << 20;
 /// How long to wait for frees to run before trimming. A stream may be waiting for the caller.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for trimmed memory to show as free.
+const LATE_FREES: Duration = Duration::from_millis(200);
 
 /// A backend's pool, and the accounts of the caches over it.
 pub(crate) struct PoolState {
@@ -176,6 +178,10 @@ impl PoolState {
                 if ran_out(&result) {
                     tracing::debug!(bytes, "out of memory: emptying every cache");
                     device.0.pools.release_all(self)?;
+                    // A driver may finish freeing on a thread of its own. If it never has enough,
+                    // the allocation says so.
+                    let enough = || Ok(self.context.raw.memory_info()?.free >= bytes as u64);
+                    let _ = poll_until(Some(LATE_FREES), enough);
                     result = allocate();
                 }
             }

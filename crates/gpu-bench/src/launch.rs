@@ -88,7 +88,7 @@ fn launches(bench: &Bench, fresh: bool) -> Result<Figures> {
             check(stream.clone_dtoh(&c)?).map(|()| time)
         });
     }
-    contest.run(101)
+    contest.run(301)
 }
 
 pub fn launch(bench: &Bench) -> Result<Figures> {

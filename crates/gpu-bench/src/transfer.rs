@@ -22,7 +22,7 @@ pub fn upload(bench: &Bench, bytes: usize, count: usize) -> Result<Figures> {
             time(count, || lane.write(source, address).and(lane.synchronize()))
         });
     }
-    let figures = contest.run(21)?;
+    let figures = contest.run(41)?;
     ensure!(stream.download(&buffer)?.wait()? == source, "the upload is wrong");
     Ok(figures)
 }

@@ -68,5 +68,5 @@ pub fn graph(bench: &Bench) -> Result<Figures> {
             time_tokens(expected, || driver.lane.replay(graph).and_then(|()| bare.token()))
         });
     }
-    contest.run(15)
+    contest.run(101)
 }

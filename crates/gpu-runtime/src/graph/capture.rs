@@ -1,5 +1,5 @@
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use gpu_core::{DevicePtr, Error, ErrorKind, Operation, Recording, Result};
@@ -19,7 +19,7 @@ thread_local! {
 #[derive(Default)]
 pub(super) struct Capture {
     pub(super) steps: Vec<Step>,
-    /// What the steps use, and whether they write it.
+    /// What the steps use, in the order that it is locked in, and whether they write it.
     pub(super) memory: Vec<(Arc<Allocation>, bool)>,
 }
 
@@ -44,7 +44,7 @@ struct Recorder {
     streams: Vec<u64>,
     /// For each stream, the steps that its next one comes after.
     frontiers: HashMap<u64, Vec<usize>>,
-    histories: HashMap<*const Allocation, History>,
+    histories: BTreeMap<*const Allocation, History>,
     /// The blocks allocated in this capture.
     temporaries: HashSet<DevicePtr>,
     /// Those of them that have been dropped, for the capture to use again.
@@ -76,7 +76,7 @@ pub(super) fn run<T, E: From<Error>>(
         steps: Vec::new(),
         streams: Vec::new(),
         frontiers: HashMap::new(),
-        histories: HashMap::new(),
+        histories: BTreeMap::new(),
         temporaries: HashSet::new(),
         spare: Vec::new(),
     }));

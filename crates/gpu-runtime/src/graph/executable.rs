@@ -246,12 +246,12 @@ impl Stream {
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.context().run_now("replay", || {
             self.device().check_owns("graph", graph.device())?;
-            let memory = graph
-                .capture
-                .memory
-                .iter()
-                .map(|(allocation, write)| Access { allocation, write: *write });
-            let accesses: Vec<_> = memory.chain([Region::whole(&graph.turn).write()]).collect();
+            let Capture { memory, .. } = &graph.capture;
+            let mut accesses = Vec::with_capacity(memory.len() + 1);
+            accesses.extend(
+                memory.iter().map(|(allocation, write)| Access { allocation, write: *write }),
+            );
+            accesses.push(Region::whole(&graph.turn).write());
             // SAFETY: each step was checked as it was captured, and their memory is ordered. The
             // order of capture respects every edge.
             let enqueue = |raw: &dyn gpu_core::Stream| unsafe {

@@ -166,13 +166,17 @@ impl Timeline {
 
 /// Locks the aliased memory among `accesses`, as a borrow would have.
 fn take_turns<'a>(accesses: &[Access<'a>]) -> impl Sized + use<'a> {
-    let aliased = accesses.iter().filter(|access| access.usage().is_aliased());
-    let mut aliased: SmallVec<[_; 8]> =
-        aliased.map(|it| (it.usage(), it.excludes_readers())).collect();
-    aliased.sort_unstable_by_key(|&(usage, write)| (std::ptr::from_ref(usage), !write));
+    // Room for a graph's, whose replay is often on a program's critical path.
+    let mut aliased = SmallVec::<[_; 64]>::new();
+    for access in accesses.iter().filter(|access| access.usage().is_aliased()) {
+        aliased.push((access.usage(), access.excludes_readers()));
+    }
+    // A graph's are in order already, but for the last, and this sort makes use of that.
+    aliased.sort_by_key(|&(usage, write)| (std::ptr::from_ref(usage), !write));
     aliased.dedup_by_key(|(usage, _)| std::ptr::from_ref(*usage));
-    let lock = |(usage, write): (&'a Usage, bool)| {
-        (write.then(|| usage.turn.write()), (!write).then(|| usage.turn.read()))
-    };
-    aliased.into_iter().map(lock).collect::<SmallVec<[_; 8]>>()
+    let (mut writing, mut reading) = (SmallVec::<[_; 32]>::new(), SmallVec::<[_; 32]>::new());
+    for (usage, write) in aliased {
+        if write { writing.push(usage.turn.write()) } else { reading.push(usage.turn.read()) }
+    }
+    (writing, reading)
 }

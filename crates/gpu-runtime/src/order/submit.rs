@@ -6,7 +6,7 @@ use gpu_core::{Result, Stream};
 use smallvec::SmallVec;
 
 use super::timeline::{Head, Mark};
-use super::{Profiler, Stamp, Stamps, Timeline, Usage};
+use super::{Profiler, Stamp, Stamps, Timeline};
 use crate::memory::Access;
 
 /// How an operation affects those who may later wait for its stream.

@@ -49,18 +49,33 @@ pub(crate) fn watch_for_fork() {
     ONCE.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
+/// Lets our threads finish what they are in, and has them start nothing more.
+fn drain() {
+    DRAINING.store(true, SeqCst);
+    let start = Instant::now();
+    while !stopped() && IN_BACKGROUND.load(SeqCst) > 0 && start.elapsed() < Duration::from_secs(2) {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
 /// Call after a backend's driver has started: exit handlers run newest first, so ours then quiets
 /// our threads before the driver tears itself down.
 pub(crate) fn watch_for_exit(backend: &str) {
     extern "C" fn at_exit() {
-        if !stopped() {
-            DRAINING.store(true, SeqCst);
-            let start = Instant::now();
-            while IN_BACKGROUND.load(SeqCst) > 0 && start.elapsed() < Duration::from_secs(2) {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            STATE.store(EXITING, SeqCst);
+        drain();
+        let _ = STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst);
+    }
+    // A driver registers more handlers as it is used, and those run before ours. The main thread's
+    // own destructors run before them all.
+    struct MainThread;
+    impl Drop for MainThread {
+        fn drop(&mut self) {
+            drain();
         }
+    }
+    thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
+    if rustix::thread::gettid() == rustix::process::getpid() {
+        let _ = MAIN_THREAD.try_with(|_| ());
     }
     static WATCHED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut watched = WATCHED.lock();

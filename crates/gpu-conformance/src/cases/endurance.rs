@@ -35,9 +35,9 @@ fn streams_come_and_go(t: &Subject) -> Outcome {
         for number in 0..streams {
             let stream = t.device.stream()?;
             mixer.mix(&stream, &shared, &mut stream.alloc(64)?, 0)?;
-            // A program's pace is set by something; here, by a wait now and then.
-            if number % 20 == 0 {
-                stream.synchronize()?;
+            // Bounds how many exist at once, since the C library keeps the memory of its peak.
+            if number % 50 == 0 {
+                t.device.synchronize()?;
             }
         }
         t.device.synchronize()?;

@@ -134,7 +134,8 @@ unsafe impl Device for WrappedDevice {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(self.memory(self.call("Device::allocate_pinned")?.allocate_pinned(bytes)?))
+        let inner = self.call("Device::allocate_pinned")?.allocate_pinned(bytes)?;
+        Ok(Box::new(WrappedMemory::new(&self.plan, inner).pinned(bytes)))
     }
 
     unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>> {

@@ -14,4 +14,4 @@ mod stream;
 
 pub use device::Wrapper;
 pub use flaw::Flaw;
-pub use plan::Plan;
+pub use plan::{Call, Plan};

@@ -25,6 +25,11 @@ impl<M: Memory + ?Sized> WrappedMemory<M> {
         Self { inner: ManuallyDrop::new(inner), skew: 0, plan: plan.token("memory") }
     }
 
+    pub(crate) fn pinned(mut self, bytes: usize) -> Self {
+        self.plan.pin(bytes);
+        self
+    }
+
     pub(crate) fn skewed(mut self, skew: usize) -> Self {
         self.skew = skew;
         self

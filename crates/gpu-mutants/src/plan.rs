@@ -2,26 +2,33 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use gpu_core::{Capabilities, Error, ErrorKind, Result};
+use gpu_core::{Capabilities, Capability, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::Flaw;
+
+/// A method, and how many calls of it come before the one that is meant.
+pub type Call = (&'static str, usize);
 
 /// How a [`Wrapper`](crate::Wrapper) is to misbehave, and what it has seen.
 #[derive(Default)]
 pub struct Plan {
     flaw: Option<Flaw>,
     pub(crate) hidden: Capabilities,
-    failure: Option<(usize, ErrorKind)>,
+    failure: Option<(Call, ErrorKind)>,
     record: Mutex<Record>,
 }
 
 #[derive(Default)]
 struct Record {
-    calls: usize,
+    calls: BTreeMap<&'static str, usize>,
     failed: Option<&'static str>,
     alive: BTreeMap<&'static str, usize>,
     misuses: Vec<String>,
+    refused: Option<&'static str>,
+    ignored: Option<&'static str>,
+    pinned_bytes: usize,
+    peak_pinned_bytes: usize,
 }
 
 impl Plan {
@@ -30,9 +37,40 @@ impl Plan {
         Arc::new(Self { flaw, ..Self::default() })
     }
 
-    /// Fails the call with this index, without making it, on a device that lacks `hidden`.
-    pub fn failing(call: usize, kind: ErrorKind, hidden: Capabilities) -> Arc<Self> {
+    /// Fails `call`, without making it, on a device that lacks `hidden`.
+    pub fn failing(call: Call, kind: ErrorKind, hidden: &[Capability]) -> Arc<Self> {
+        let hidden = hidden.iter().copied().collect();
         Arc::new(Self { hidden, failure: Some((call, kind)), ..Self::default() })
+    }
+
+    /// Behaves well, on a device that lacks `hidden`.
+    pub fn lacking(hidden: &[Capability]) -> Arc<Self> {
+        Arc::new(Self { hidden: hidden.iter().copied().collect(), ..Self::default() })
+    }
+
+    /// From now on, fails every call of `method`.
+    pub fn refuse(&self, method: &'static str) {
+        self.record.lock().refused = Some(method);
+    }
+
+    /// From now on, a stream's `method` succeeds and does nothing.
+    pub fn ignore(&self, method: &'static str) {
+        self.record.lock().ignored = Some(method);
+    }
+
+    /// How many calls that can fail have been made.
+    pub fn calls(&self) -> usize {
+        self.record.lock().calls.values().sum()
+    }
+
+    /// The methods that have been called.
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.record.lock().calls.keys().copied().collect()
+    }
+
+    /// The most pinned memory that was ever alive.
+    pub fn peak_pinned_bytes(&self) -> usize {
+        self.record.lock().peak_pinned_bytes
     }
 
     /// The method that was made to fail, once it has been called.
@@ -60,12 +98,18 @@ impl Plan {
         self.flaw == Some(flaw)
     }
 
+    pub(crate) fn ignores(&self, method: &'static str) -> bool {
+        self.record.lock().ignored == Some(method)
+    }
+
     /// Goes before every call that can fail.
     pub(crate) fn call(&self, method: &'static str) -> Result<()> {
         let mut record = self.record.lock();
-        record.calls += 1;
-        match self.failure.filter(|(call, _)| call + 1 == record.calls) {
-            Some((_, kind)) => {
+        let count = record.calls.entry(method).or_default();
+        let due = self.failure.filter(|(call, _)| *call == (method, *count)).map(|(_, kind)| kind);
+        *count += 1;
+        match due.or((record.refused == Some(method)).then_some(ErrorKind::Driver)) {
+            Some(kind) => {
                 record.failed = Some(method);
                 Err(Error::new(kind, format!("{method} was made to fail")))
             }
@@ -79,7 +123,7 @@ impl Plan {
 
     pub(crate) fn token(self: &Arc<Self>, kind: &'static str) -> Token {
         *self.record.lock().alive.entry(kind).or_default() += 1;
-        Token { plan: self.clone(), kind }
+        Token { plan: self.clone(), kind, pinned_bytes: 0 }
     }
 }
 
@@ -87,6 +131,16 @@ impl Plan {
 pub(crate) struct Token {
     plan: Arc<Plan>,
     kind: &'static str,
+    pinned_bytes: usize,
+}
+
+impl Token {
+    pub(crate) fn pin(&mut self, bytes: usize) {
+        let mut record = self.plan.record.lock();
+        self.pinned_bytes += bytes;
+        record.pinned_bytes += bytes;
+        record.peak_pinned_bytes = record.peak_pinned_bytes.max(record.pinned_bytes);
+    }
 }
 
 impl Deref for Token {
@@ -99,6 +153,8 @@ impl Deref for Token {
 
 impl Drop for Token {
     fn drop(&mut self) {
-        *self.plan.record.lock().alive.entry(self.kind).or_default() -= 1;
+        let mut record = self.plan.record.lock();
+        *record.alive.entry(self.kind).or_default() -= 1;
+        record.pinned_bytes -= self.pinned_bytes;
     }
 }

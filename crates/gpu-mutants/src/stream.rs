@@ -38,6 +38,9 @@ impl WrappedStream {
         call: impl FnOnce(&dyn Stream) -> Result<()>,
     ) -> Result<()> {
         self.plan.call(method)?;
+        if self.plan.ignores(method) {
+            return Ok(());
+        }
         hide_fault(&self.plan, call(&*self.inner), ())
     }
 

@@ -91,6 +91,7 @@ impl<T> Future for Completion<T> {
 
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<T>> {
         let this = self.get_mut();
+        process::check_threads()?;
         if this.is_complete()? {
             return Poll::Ready(this.finish());
         }

@@ -10,6 +10,7 @@ use crate::memory::Access;
 use crate::order::{Cost, Pace, Stamp, Stamps, Timeline, Work};
 use crate::pool::Cache;
 use crate::process::{self, Mode};
+use crate::transfer::Staging;
 use crate::{Completion, Device, Kernel, Pool, graph};
 
 /// A queue of work on a device. Work on one stream runs in order; streams run side by side.
@@ -39,6 +40,7 @@ struct Queue {
     timeline: Arc<Timeline>,
     /// Whether its owner may destroy the raw stream once we have let go.
     borrowed: bool,
+    staging: Staging,
 }
 
 impl Stream {
@@ -47,7 +49,8 @@ impl Stream {
         raw: Box<dyn gpu_core::Stream>,
         borrowed: bool,
     ) -> Result<Self> {
-        let queue = Arc::new(Queue { timeline: Timeline::new(device.context(), raw), borrowed });
+        let timeline = Timeline::new(device.context(), raw);
+        let queue = Arc::new(Queue { timeline, borrowed, staging: Staging::default() });
         Ok(Self::on(queue, &device.primary_pool()?))
     }
 
@@ -141,6 +144,10 @@ impl Stream {
     #[inline]
     pub(crate) fn cache(&self) -> &Arc<Cache> {
         &self.0.cache
+    }
+
+    pub(crate) fn staging(&self) -> &Staging {
+        &self.0.queue.staging
     }
 
     #[inline]

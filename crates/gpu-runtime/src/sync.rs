@@ -1,7 +1,10 @@
 //! The locks and atomics of the ordering and cache logic, which a model checker can replace.
 //!
-//! Lock order, outermost first: aliased allocations' `turn`s by address, a timeline's `recording`,
-//! its `head`, an allocation's `visits`, a timeline's `marks`. A cache's `shelves` are taken alone.
+//! Lock order, outermost first: a stream's `staging`, aliased allocations' `turn`s by address, a
+//! timeline's `recording`, its `head`, an allocation's `visits`, a timeline's `marks`.
+//!
+//! The registry of open devices, a device's primary pool and the janitor's `sweeping` are taken
+//! before any of those. A cache's `shelves` and the janitor's and the monitor's `state` are last.
 
 #[cfg(not(all(test, shuttle)))]
 pub(crate) use {

@@ -71,6 +71,8 @@ impl Monitor {
     ) -> Result<()> {
         let waiter = (source.clone(), waker.clone());
         let mut state = self.state.lock();
+        // Under the lock, so that a waiter is either refused here or woken as the thread leaves.
+        process::check_threads()?;
         if !state.running {
             let context = source.context().clone();
             process::spawn_with("gpu-monitor", context, |context| context.monitor.run())?;
@@ -92,7 +94,7 @@ impl Monitor {
         let (mut seen, mut last_change) = (0, Instant::now());
         loop {
             let arrivals = self.arrivals.load(Relaxed);
-            let Some(woke) = self.wake_ready() else { return };
+            let Some(woke) = self.wake_ready() else { return self.wake_all() };
             if woke || arrivals != seen {
                 (seen, last_change) = (arrivals, Instant::now());
             }
@@ -116,6 +118,16 @@ impl Monitor {
         }
     }
 
+    /// Lets each future find that the process is exiting: an exit handler may be joining its thread.
+    fn wake_all(&self) {
+        let waiters = std::mem::take(&mut self.state.lock().waiters);
+        for (source, waker) in waiters.into_values() {
+            // Dropping it could call the driver.
+            std::mem::forget(source);
+            wake(waker);
+        }
+    }
+
     /// Wakes every waiter that is due, and says whether there was one. `None` at exit.
     fn wake_ready(&self) -> Option<bool> {
         let mut from = Ticket { source: 0, count: 0, serial: 0 };
@@ -132,12 +144,16 @@ impl Monitor {
             // The future polls again for itself, and so gets any error.
             if process::in_background(move || source.poll(ticket.count).unwrap_or(true))? {
                 let waiter = self.state.lock().waiters.remove(&ticket);
-                // One executor's panic must not strand the other futures.
-                let _ = catch_unwind(AssertUnwindSafe(|| waiter.map(|(_, waker)| waker.wake())));
+                waiter.into_iter().for_each(|(_, waker)| wake(waker));
                 woke = true;
             } else {
                 from.source = ticket.source + 1;
             }
         }
     }
+}
+
+/// One executor's panic must not strand the other futures.
+fn wake(waker: Waker) {
+    let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
 }

@@ -6,6 +6,7 @@ use gpu_core::{Capability, Error, ErrorKind, Result, Transfer};
 use parking_lot::Mutex;
 
 use super::check_lengths;
+use super::staging::LentChunk;
 use crate::memory::{Allocation, Backing, Region};
 use crate::order::{Pace, Progress, Stamp, Work};
 use crate::{Completion, Stream, View};
@@ -30,10 +31,11 @@ impl Stream {
             if source.bytes == 0 {
                 return Ok(self.completion()?.then(move || zeroes(len)));
             }
-            if source.bytes <= device.0.engine.pinned.limit() / 4 {
+            if let Some(loan) = device.0.engine.pinned.lend(source.bytes) {
                 let chunk = device.pinned_allocation(source.bytes, None)?;
-                return Ok(Completion::at(self.stage(source, &chunk)?).then(move || {
-                    let mut elements = zeroes::<T>(len)?;
+                let lent = LentChunk::new(loan, chunk);
+                return Ok(Completion::at(self.stage(source, lent.chunk())?).then(move || {
+                    let (mut elements, chunk) = (zeroes::<T>(len)?, lent.chunk());
                     // SAFETY: the chunk has arrived, and is as large as the elements.
                     unsafe {
                         device.0.engine.crew.copy(
@@ -58,8 +60,10 @@ impl Stream {
         source: Region<'_>,
         elements: &Arc<Mutex<Vec<T>>>,
     ) -> Result<()> {
-        let copy_out = |from: Region<'_>, offset: usize| {
+        let copy_out = |from: Region<'_>, offset: usize, chunk: Option<&Arc<Allocation>>| {
             let (device, elements) = (self.device().clone(), elements.clone());
+            // The stream's later downloads share a chunk for as long as one holds it.
+            let chunk = chunk.cloned();
             let (start, bytes) = (
                 from.allocation.host.unwrap_or(from.allocation.address).offset(from.offset()),
                 from.bytes,
@@ -73,19 +77,20 @@ impl Stream {
                         bytes,
                     )
                 };
+                drop(chunk);
             })
         };
         if self.is_host_addressable(source) {
-            return copy_out(source, 0).map(drop);
+            return copy_out(source, 0, None).map(drop);
         }
-        let chunk_bytes = self.device().0.engine.chunk_bytes(source.bytes);
-        let chunk = self.device().pinned_allocation(chunk_bytes, None)?;
-        for offset in (0..source.bytes).step_by(chunk_bytes) {
-            let bytes = chunk_bytes.min(source.bytes - offset);
-            self.stage(source.part(offset, bytes), &chunk)?;
-            copy_out(Region::whole(&chunk).part(0, bytes), offset)?;
-        }
-        Ok(())
+        self.with_shared_chunk(source.bytes, |chunk| {
+            for offset in (0..source.bytes).step_by(chunk.bytes) {
+                let bytes = chunk.bytes.min(source.bytes - offset);
+                self.stage(source.part(offset, bytes), chunk)?;
+                copy_out(Region::whole(chunk).part(0, bytes), offset, Some(chunk))?;
+            }
+            Ok(())
+        })
     }
 
     /// Copies a buffer to `destination`, of the same length, and blocks until it is there.
@@ -129,7 +134,7 @@ impl Stream {
         let mut in_flight = VecDeque::new();
         loop {
             for (index, piece) in pieces.by_ref().take(CHUNKS_IN_FLIGHT - in_flight.len()) {
-                let chunk = self.device().pinned_allocation(chunk_bytes, Some(self.timeline()))?;
+                let chunk = self.device().pinned_allocation(chunk_bytes, Some(self))?;
                 let arrival = self.stage(source.part(index * chunk_bytes, piece.len()), &chunk)?;
                 in_flight.push_back((chunk, arrival, piece));
             }

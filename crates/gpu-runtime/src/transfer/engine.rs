@@ -6,10 +6,9 @@ use super::crew::Crew;
 use super::host_pool::HostPool;
 use crate::context::Context;
 use crate::memory::{Allocation, Backing};
-use crate::order::Timeline;
-use crate::{Device, settings};
+use crate::{Device, Stream, settings};
 
-const SMALLEST_CHUNK: usize = 256 << 10;
+pub(super) const SMALLEST_CHUNK: usize = 256 << 10;
 const LARGEST_CHUNK: usize = 8 << 20;
 
 /// What a device may spend on copies from and to ordinary host memory. Both are taken on first
@@ -21,8 +20,8 @@ pub struct TransferLimits {
     /// `GPU_COPY_THREADS`, else half the cores, from 2 to 8.
     pub copy_threads: usize,
     /// Pinned memory kept for staging and reuse: at least 1 MiB. The default is
-    /// `GPU_PINNED_BYTES`, else 64 MiB. A stream that finds it all held by others takes one more
-    /// chunk, and does not wait for them.
+    /// `GPU_PINNED_BYTES`, else 64 MiB. A stream that finds it all in use does not wait for other
+    /// streams: it pins more, up to about as much again, and then waits for its own copies.
     pub pinned_bytes: usize,
 }
 
@@ -86,7 +85,7 @@ impl Device {
     pub(crate) fn pinned_allocation(
         &self,
         bytes: usize,
-        staging: Option<&Arc<Timeline>>,
+        staging: Option<&Stream>,
     ) -> Result<Arc<Allocation>> {
         let block = self.0.engine.pinned.take(bytes, staging)?;
         let (address, host) = (block.address, block.host);

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Result};
 use parking_lot::Mutex;
 
+use crate::Stream;
 use crate::context::Context;
-use crate::order::{Cost, Stamps, Timeline};
+use crate::order::{Cost, Stamps};
 use crate::pool::SizeClass;
 use crate::process::{self, Raw};
 
@@ -25,7 +26,21 @@ pub(crate) struct HostBlock {
 pub(crate) struct HostPool {
     context: Arc<Context>,
     limit: AtomicUsize,
+    /// What [`Loan`]s hold, which counts against the limit as the shelves do.
+    lent: Arc<AtomicUsize>,
     shelves: Mutex<Shelves>,
+}
+
+/// A share of the limit, for a block that waits for its download to be claimed.
+pub(super) struct Loan {
+    lent: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.lent.fetch_sub(self.bytes, Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -43,7 +58,12 @@ impl Shelves {
 
 impl HostPool {
     pub(super) fn new(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), limit: AtomicUsize::new(0), shelves: Mutex::default() }
+        Self {
+            context: context.clone(),
+            limit: 0.into(),
+            lent: Arc::default(),
+            shelves: Mutex::default(),
+        }
     }
 
     pub(super) fn limit(&self) -> usize {
@@ -55,8 +75,17 @@ impl HostPool {
         self.shrink(&mut self.shelves.lock(), 0);
     }
 
+    /// A loan of `bytes`, if it is at most a quarter of the limit and all loans are at most half.
+    pub(super) fn lend(&self, bytes: usize) -> Option<Loan> {
+        let limit = self.limit();
+        let bytes = (bytes <= limit / 4).then(|| SizeClass::of(bytes).bytes)?;
+        let add = |lent| Some(lent + bytes).filter(|&total| total <= limit / 2);
+        self.lent.fetch_update(Relaxed, Relaxed, add).ok()?;
+        Some(Loan { lent: self.lent.clone(), bytes })
+    }
+
     /// An idle block of at least `bytes`. See [`Device::pinned_allocation`](crate::Device).
-    pub(super) fn take(&self, bytes: usize, staging: Option<&Arc<Timeline>>) -> Result<HostBlock> {
+    pub(super) fn take(&self, bytes: usize, staging: Option<&Stream>) -> Result<HostBlock> {
         let limit = self.limit();
         if bytes > limit {
             return self.allocate(bytes);
@@ -70,13 +99,16 @@ impl HostPool {
                 idle.or_else(|| shelf.iter().take(2).position(|(_, work)| work.are_reached()));
             let full = (shelf.len() + 1) * bytes > limit / 2;
             let ours = |work: &Stamps| {
-                staging.is_some_and(|it| work.iter().all(|stamp| stamp.timeline.id == it.id))
+                staging.is_some_and(|it| work.iter().all(|stamp| stamp.timeline.id == it.id()))
             };
             idle.or_else(|| full.then(|| shelf.iter().position(|(_, work)| ours(work))).flatten())
         });
         let found = chosen.and_then(|at| shelves.remove(bytes, at));
         drop(shelves);
-        let Some((block, work)) = found else { return self.allocate(bytes) };
+        let Some((block, work)) = found else {
+            staging.map_or(Ok(()), |stream| stream.wait_to_pin(bytes, limit / 2))?;
+            return self.allocate(bytes);
+        };
         match work.block() {
             Ok(()) => Ok(block),
             Err(error) => {
@@ -115,7 +147,7 @@ impl HostPool {
 
     /// Gives back blocks, the largest first and those of size `wanted` last, to meet the limit.
     fn shrink(&self, shelves: &mut Shelves, wanted: usize) {
-        while shelves.bytes > self.limit() {
+        while shelves.bytes + self.lent.load(Relaxed) > self.limit() {
             let other = shelves
                 .blocks
                 .iter()

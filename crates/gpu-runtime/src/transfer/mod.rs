@@ -6,6 +6,7 @@ mod download;
 mod engine;
 mod fill;
 mod host_pool;
+mod staging;
 mod streaming;
 mod upload;
 
@@ -13,6 +14,7 @@ pub use copy::{BlockCopy, Rows};
 pub(crate) use engine::Engine;
 pub use engine::TransferLimits;
 pub(crate) use host_pool::HostBlock;
+pub(crate) use staging::Staging;
 
 use gpu_core::{Error, ErrorKind, Result};
 

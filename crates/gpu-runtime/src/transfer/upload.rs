@@ -63,7 +63,7 @@ impl Stream {
             }
         }
         let chunk_bytes = engine.chunk_bytes(source.len());
-        let take_chunk = || self.device().pinned_allocation(chunk_bytes, Some(self.timeline()));
+        let take_chunk = || self.device().pinned_allocation(chunk_bytes, Some(self));
         // A chunk is dropped with its copy in flight, and so is reused only after that.
         let send = |(chunk, to): (Arc<Allocation>, Region<'_>)| {
             let transfer = Transfer::new(chunk.address, to.address, to.bytes);

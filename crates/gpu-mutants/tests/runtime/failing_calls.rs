@@ -1,45 +1,24 @@
 //! Fails each backend call of a typical program in turn.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use gpu_mutants::{Plan, Wrapper};
-use gpu_runtime::{
-    Backend, Bundle, Capability, Device, ErrorKind, Grid, Kernel, Location, ManagedOptions,
-    PoolOptions, Result, Stream, View, ViewMut,
-};
+use gpu_runtime::{Capability, Device, ErrorKind, Location, ManagedOptions, PoolOptions, Result};
+use tracing_subscriber::prelude::*;
 
-const DEADLINE: Duration = Duration::from_secs(20);
+use crate::rig::{DEADLINE, in_own_process, mix, mix_kernel, open};
+
 /// Enough words that a staged transfer takes several chunks.
 const LARGE: usize = 3 << 19;
 const SMALL: usize = 100;
 
-static KERNELS: LazyLock<Bundle> = LazyLock::new(|| {
-    let compiler = gpu_cpu::CpuBackend::new().compiler("cpu").unwrap().unwrap();
-    Bundle::new(vec![
-        gpu_runtime::compiler::compile(&*compiler, &gpu_kernels::SUITE.into()).unwrap(),
-    ])
-});
-
-/// Sets each `output` to `output * 31 + input + 1`.
-fn mix<'a>(
-    stream: &Stream,
-    kernel: &Kernel,
-    input: impl Into<View<'a, u32>>,
-    output: impl Into<ViewMut<'a, u32>>,
-) -> Result<()> {
-    let (input, output) = (input.into(), output.into());
-    let n = input.len().min(output.len());
-    // SAFETY: both have `n` elements.
-    unsafe { stream.launch(kernel, Grid::cover(n, 256), (input, output, 1u32, n as u32)) }
-}
-
 /// Panics if a result that is reported as good is wrong.
 fn program(device: &Device) -> Result<()> {
-    // SAFETY: the test compiled it.
-    let kernel = unsafe { device.load_bundle(&KERNELS) }?.kernel("mix")?;
+    let kernel = mix_kernel(device)?;
     let pool = device.create_pool(PoolOptions::new())?;
     let (first, second) = (device.stream()?, device.stream()?.with_pool(&pool)?);
     let start = first.record_timed()?;
@@ -106,24 +85,28 @@ fn justifies_a_leak(call: &str) -> bool {
 }
 
 fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str]) {
-    let mut runs = Vec::new();
-    for index in 0.. {
-        let plan = Plan::failing(index, kind, hidden.iter().copied().collect());
-        let ((sender, ended), shared) = (mpsc::channel(), plan.clone());
-        std::thread::spawn(move || sender.send(run_twice(&shared)));
-        let (outcome, call) = (ended.recv_timeout(DEADLINE), plan.failed_call());
-        let is_lost = outcome.unwrap_or_else(|how| {
-            panic!("it hung or panicked after call {index}, {call:?}: {how}")
-        });
-        runs.push((plan, is_lost));
-        if call.is_none() {
-            break;
+    let (healthy, mut runs) = (Plan::lacking(hidden), Vec::new());
+    program(&open(&healthy)).unwrap();
+    // Counted for each method, since the number of queries between two calls varies.
+    for method in healthy.methods() {
+        for index in 0.. {
+            let plan = Plan::failing((method, index), kind, hidden);
+            let ((sender, ended), shared) = (mpsc::channel(), plan.clone());
+            std::thread::spawn(move || sender.send(run_twice(&shared)));
+            let is_lost = ended.recv_timeout(DEADLINE).unwrap_or_else(|how| {
+                panic!("it hung or panicked after call {index} of {method}: {how}")
+            });
+            let was_reached = plan.failed_call().is_some();
+            runs.push((index, plan, is_lost));
+            if !was_reached {
+                break;
+            }
         }
     }
 
     // Objects retire in the background, a little after their last handle is dropped.
     let start = Instant::now();
-    for (index, (plan, is_lost)) in runs.iter().enumerate() {
+    for (index, plan, is_lost) in &runs {
         while !(*is_lost
             || plan.alive().is_empty()
             || plan.failed_call().is_some_and(justifies_a_leak))
@@ -134,13 +117,13 @@ fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str
         }
         assert_eq!(plan.misuses(), [""; 0], "after call {index}, {:?}", plan.failed_call());
     }
-    let failed: BTreeSet<_> = runs.iter().filter_map(|(plan, _)| plan.failed_call()).collect();
+    let failed: BTreeSet<_> = runs.iter().filter_map(|(_, plan, _)| plan.failed_call()).collect();
     assert!(
         failed.len() >= 20 && expected_calls.iter().all(|call| failed.contains(call)),
         "{failed:?}"
     );
     let lost =
-        runs.iter().filter(|(_, is_lost)| *is_lost).filter_map(|(plan, _)| plan.failed_call());
+        runs.iter().filter(|(.., is_lost)| *is_lost).filter_map(|(_, plan, _)| plan.failed_call());
     println!("{} runs; the device was lost after {:?}", runs.len(), lost.collect::<BTreeSet<_>>());
 }
 
@@ -159,4 +142,33 @@ fn any_call_may_fail_on_a_device_that_needs_staging_and_has_no_pools() {
 #[test]
 fn any_call_may_run_out_of_memory() {
     fail_each_call(ErrorKind::OutOfMemory, &[Capability::HostAddressable], &["MemPool::allocate"]);
+}
+
+/// Counts the warnings that name a refused call.
+#[derive(Clone, Default)]
+struct Warnings(Arc<AtomicUsize>);
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Warnings {
+    fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
+        let is_warning = *event.metadata().level() == tracing::Level::WARN;
+        if is_warning && format!("{event:?}").contains("MemPool::free was made to fail") {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+#[test]
+fn a_failure_in_a_drop_goes_to_tracing_and_to_no_other_call() {
+    in_own_process(|| {
+        let (warnings, plan) = (Warnings::default(), Plan::lacking(&[]));
+        tracing_subscriber::registry().with(warnings.clone()).init();
+        let device = open(&plan);
+        let buffer = device.stream().unwrap().alloc::<u8>(1).unwrap();
+        plan.refuse("MemPool::free");
+        drop(buffer);
+        device.synchronize().unwrap();
+        assert_eq!(warnings.0.load(Relaxed), 1);
+        let stream = device.stream().unwrap();
+        assert_eq!(stream.download(&stream.upload(&[3]).unwrap()).unwrap().wait().unwrap(), [3]);
+    });
 }

@@ -1,14 +1,17 @@
 //! When the driver must not be called: in a forked child, during exit, and in a host function.
 
-use std::cell::Cell;
+mod mode;
+mod raw;
+
 use std::mem::ManuallyDrop;
-use std::ops::Deref;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use gpu_core::{Error, ErrorKind, Result};
+pub(crate) use mode::Mode;
 use parking_lot::Mutex;
+pub(crate) use raw::Raw;
 
 const RUNNING: u8 = 0;
 const FORKED: u8 = 1;
@@ -35,8 +38,18 @@ pub(crate) fn check() -> Result<()> {
             "this process is a fork of the one that first used a device, and drivers do not \
              survive a fork. Start workers with exec, or fork before opening any device",
         )),
-        _ => Err(Error::new(ErrorKind::DeviceLost, "the process is exiting")),
+        _ => Err(exiting()),
     }
+}
+
+/// Fails once exit has quieted our threads, for work that depends on one.
+pub(crate) fn check_threads() -> Result<()> {
+    if DRAINING.load(SeqCst) { check().and(Err(exiting())) } else { Ok(()) }
+}
+
+#[cold]
+fn exiting() -> Error {
+    Error::new(ErrorKind::DeviceLost, "the process is exiting")
 }
 
 /// Call before a driver is loaded.
@@ -50,7 +63,7 @@ pub(crate) fn watch_for_fork() {
 }
 
 /// Lets our threads finish what they are in, and has them start nothing more.
-fn drain() {
+extern "C" fn drain() {
     DRAINING.store(true, SeqCst);
     let start = Instant::now();
     while !stopped() && IN_BACKGROUND.load(SeqCst) > 0 && start.elapsed() < Duration::from_secs(2) {
@@ -65,18 +78,19 @@ pub(crate) fn watch_for_exit(backend: &str) {
         drain();
         let _ = STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst);
     }
-    // A driver registers more handlers as it is used, and those run before ours. The main thread's
-    // own destructors run before them all.
-    struct MainThread;
-    impl Drop for MainThread {
+    // A driver registers more handlers as it is used, and those run before ours. The exiting
+    // thread's destructors run before them all, so a handler that one registers is the newest.
+    struct Opener;
+    impl Drop for Opener {
         fn drop(&mut self) {
-            drain();
+            if !stopped() {
+                // SAFETY: the handler touches only atomics.
+                unsafe { libc::atexit(drain) };
+            }
         }
     }
-    thread_local!(static MAIN_THREAD: MainThread = const { MainThread });
-    if rustix::thread::gettid() == rustix::process::getpid() {
-        let _ = MAIN_THREAD.try_with(|_| ());
-    }
+    thread_local!(static OPENER: Opener = const { Opener });
+    let _ = OPENER.try_with(|_| ());
     static WATCHED: Mutex<Vec<String>> = Mutex::new(Vec::new());
     let mut watched = WATCHED.lock();
     if !watched.iter().any(|name| name == backend) {
@@ -117,71 +131,4 @@ pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<
     }
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(body);
     thread.map(drop).map_err(|cause| Error::io(format_args!("start the thread {name}"), cause))
-}
-
-/// What the current thread is in the middle of.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Normal,
-    /// Its work goes into a graph.
-    Capturing,
-    /// It runs a user's code for a stream, which would deadlock if it used a device.
-    Callback,
-}
-
-thread_local! {
-    static MODE: Cell<Mode> = const { Cell::new(Mode::Normal) };
-}
-
-impl Mode {
-    #[inline]
-    pub(crate) fn current() -> Self {
-        MODE.get()
-    }
-
-    /// Runs `body` in this mode.
-    pub(crate) fn scope<T>(self, body: impl FnOnce() -> T) -> T {
-        struct Restore(Mode);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                MODE.set(self.0);
-            }
-        }
-        let _restore = Restore(MODE.replace(self));
-        body()
-    }
-}
-
-/// A backend's object, whose destructor runs only where the driver may be called.
-pub(crate) struct Raw<T: Send + 'static>(ManuallyDrop<T>);
-
-impl<T: Send + 'static> Raw<T> {
-    pub(crate) fn new(object: T) -> Self {
-        Self(ManuallyDrop::new(object))
-    }
-}
-
-impl<T: Send + 'static> Deref for Raw<T> {
-    type Target = T;
-
-    #[inline]
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: Send + 'static> Drop for Raw<T> {
-    fn drop(&mut self) {
-        if stopped() {
-            return;
-        }
-        // SAFETY: taken once, here.
-        let object = unsafe { ManuallyDrop::take(&mut self.0) };
-        if Mode::current() == Mode::Callback {
-            // Should the thread not start, the object leaks.
-            let _ = spawn_with("gpu-drop", object, |_| ());
-        } else {
-            drop(object);
-        }
-    }
 }

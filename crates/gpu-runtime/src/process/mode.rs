@@ -1,0 +1,34 @@
+use std::cell::Cell;
+
+/// What the current thread is in the middle of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Normal,
+    /// Its work goes into a graph.
+    Capturing,
+    /// It runs a user's code for a stream, which would deadlock if it used a device.
+    Callback,
+}
+
+thread_local! {
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Normal) };
+}
+
+impl Mode {
+    #[inline]
+    pub(crate) fn current() -> Self {
+        MODE.get()
+    }
+
+    /// Runs `body` in this mode.
+    pub(crate) fn scope<T>(self, body: impl FnOnce() -> T) -> T {
+        struct Restore(Mode);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                MODE.set(self.0);
+            }
+        }
+        let _restore = Restore(MODE.replace(self));
+        body()
+    }
+}

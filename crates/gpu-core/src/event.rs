@@ -38,7 +38,7 @@ pub unsafe trait Event: Any + Send + Sync {
     /// [`EventKind::Timing`].
     fn elapsed_since(&self, start: &dyn Event) -> Result<Duration>;
 
-    /// The vendor's handle.
+    /// The vendor's handle, or null for an imported event that the vendor has no object for.
     fn raw(&self) -> RawHandle;
 }
 

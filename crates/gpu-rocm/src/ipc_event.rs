@@ -128,8 +128,7 @@ unsafe impl Event for RocmIpcEvent {
     fn raw(&self) -> RawHandle {
         match self {
             Self::Created(producer) => producer.local.raw(),
-            // There is no `hipEvent_t`: this only tells the event from others.
-            Self::Imported(timeline) => RawHandle::from_ptr(timeline.start().as_ptr()),
+            Self::Imported(_) => RawHandle::from_ptr(std::ptr::null::<()>()),
             Self::Hip(event) => RawHandle::from_ptr(event.raw.0),
         }
     }

@@ -13,7 +13,9 @@ use gpu_core::{DevicePtr, Error, ErrorKind, Result, ScalarType};
 
 use crate::interop::owned_by;
 use crate::launch::scalar_type;
-use crate::order::{Pace, Progress, Work};
+use crate::memory::Region;
+use crate::order::{Cost, Pace, Progress, Stamps, Work};
+use crate::process::Mode;
 use crate::{Buffer, Device, Rejected, Stream};
 
 const VERSION: DLPackVersion = DLPackVersion { major: 1, minor: 0 };
@@ -30,8 +32,8 @@ const VERSION: DLPackVersion = DLPackVersion { major: 1, minor: 0 };
 #[derive(Debug)]
 pub struct DlpackTensor {
     raw: NonNull<DLManagedTensorVersioned>,
-    /// The stream that it is ready on, if this crate exported it.
-    exporter: Option<Stream>,
+    /// Whether it is an [`Exported`] that no other library has seen.
+    is_ours: bool,
 }
 
 // SAFETY: DLPack lets any thread read a tensor's description and call its deleter.
@@ -48,12 +50,11 @@ impl DlpackTensor {
     /// data will be ready on the stream that imports it, and while imported, others use it only as
     /// [foreign work](Stream::foreign).
     pub unsafe fn from_raw(tensor: NonNull<c_void>) -> Self {
-        Self { raw: tensor.cast(), exporter: None }
+        Self { raw: tensor.cast(), is_ours: false }
     }
 
     /// Gives the `DLManagedTensorVersioned` to another library, which must call its deleter.
-    pub fn into_raw(mut self) -> NonNull<c_void> {
-        self.exporter = None;
+    pub fn into_raw(self) -> NonNull<c_void> {
         std::mem::ManuallyDrop::new(self).raw.cast()
     }
 }
@@ -113,25 +114,35 @@ fn layout(shape: &[usize]) -> Result<(Vec<i64>, usize)> {
 
 /// What an exported tensor owns. The tensor is first, so one pointer is both.
 #[repr(C)]
-struct Exported<T> {
+struct Exported {
     tensor: DLManagedTensorVersioned,
     shape: Vec<i64>,
     strides: Vec<i64>,
-    buffer: Buffer<T>,
+    buffer: Buffer<u8>,
     stream: Stream,
 }
 
-unsafe extern "C" fn delete<T: Pod>(tensor: *mut DLManagedTensorVersioned) {
+// SAFETY: its pointers are to what it owns.
+unsafe impl Send for Exported {}
+
+impl Exported {
+    /// The consumer's work is on the stream by now. Unless it can be stamped, the memory must stay.
+    fn release(self: Box<Self>) {
+        let Self { stream, buffer, .. } = &*self;
+        if stream.context().run("delete a tensor", || stream.claim(buffer)).is_err() {
+            std::mem::forget(self);
+        }
+    }
+}
+
+unsafe extern "C" fn delete(tensor: *mut DLManagedTensorVersioned) {
     // SAFETY: `export_dlpack` boxed it, and a deleter is called once.
-    let exported = unsafe { Box::from_raw(tensor.cast::<Exported<T>>()) };
-    // The consumer's work is on the stream by now. Unless it can be stamped, the memory must stay.
-    if exported
-        .stream
-        .context()
-        .run_now("delete a tensor", || exported.stream.claim(&exported.buffer))
-        .is_err()
-    {
-        std::mem::forget(exported);
+    let exported = unsafe { Box::from_raw(tensor.cast::<Exported>()) };
+    if Mode::current() == Mode::Callback {
+        let context = exported.stream.context().clone();
+        context.defer(Stamps::default(), Cost::Free, || exported.release());
+    } else {
+        exported.release();
     }
 }
 
@@ -184,36 +195,45 @@ impl Stream {
         let tensor = DLManagedTensorVersioned {
             version: VERSION,
             manager_ctx: std::ptr::null_mut(),
-            deleter: Some(delete::<T>),
+            deleter: Some(delete),
             flags: DlpackFlags::empty(),
             dl_tensor,
         };
+        let buffer = alias(buffer.region(), buffer.region().bytes);
         let exported = Box::new(Exported { tensor, shape, strides, buffer, stream: self.clone() });
-        Ok(DlpackTensor {
-            raw: NonNull::from(Box::leak(exported)).cast(),
-            exporter: Some(self.clone()),
-        })
+        Ok(DlpackTensor { raw: NonNull::from(Box::leak(exported)).cast(), is_ours: true })
     }
 
     /// Wraps a writable, contiguous, row-major tensor of this device, which is ready on this
-    /// stream. Gives its elements and its shape. Its deleter is called after its last use.
+    /// stream. Gives its elements and its shape. Its deleter is called on another thread, after
+    /// its last use.
     pub fn import_dlpack<T: Pod>(
         &self,
         tensor: DlpackTensor,
     ) -> Result<(Buffer<T>, Vec<usize>), Rejected<DlpackTensor>> {
-        let imported = self.context().run_now("import a tensor", || {
+        let context = self.context();
+        let imported = context.run_now("import a tensor", || {
             let (address, len, shape) = tensor.describe::<T>(self.device())?;
-            if let Some(exporter) = &tensor.exporter {
-                self.device().check_owns("tensor", exporter.device())?;
-                self.wait_event(&exporter.record()?)?;
+            if !tensor.is_ours {
+                return Ok((Buffer::new(self.unowned::<T>(address, len)?, len), shape));
             }
-            Ok((self.unowned::<T>(address, len)?, len, shape))
+            // SAFETY: only `export_dlpack` makes one that is ours.
+            let Exported { buffer, .. } = unsafe { tensor.raw.cast().as_ref() };
+            self.device().check_owns("tensor", buffer.device())?;
+            // A graph or a second handle may still reach it, so it keeps its one history.
+            Ok((alias(buffer.region(), len), shape))
         });
         match imported {
-            Ok((memory, len, shape)) => Ok((owned_by(memory, len, tensor), shape)),
+            Ok(imported) if tensor.is_ours => Ok(imported),
+            Ok((buffer, shape)) => Ok((owned_by(buffer.allocation(), buffer.len(), tensor), shape)),
             Err(error) => Err(Rejected { error, value: tensor }),
         }
     }
+}
+
+/// The `len` elements at the start of `region`, as a buffer that replaces the region's own.
+fn alias<T: Pod>(region: Region<'_>, len: usize) -> Buffer<T> {
+    Buffer::at(region.allocation.clone(), region.offset(), len)
 }
 
 impl DlpackTensor {

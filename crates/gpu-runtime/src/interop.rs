@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 
 use crate::launch::{ArgumentType, Bound};
 use crate::memory::{Allocation, Backing, Region, bytes_of};
-use crate::order::{Cost, Pace, Work};
+use crate::order::{Cost, Pace, UsersValue, Work};
 use crate::process::Mode;
-use crate::{Arguments, Buffer, Device, Stream, View, graph};
+use crate::{Arguments, Buffer, Device, Rejected, Stream, View, graph};
 
 /// What [`Stream::foreign`] hands to another library.
 #[derive(Debug)]
@@ -104,21 +104,27 @@ impl Stream {
 
     /// Wraps device memory that another library allocated, ready as of this point of the stream.
     ///
-    /// `owner` is dropped once the buffer has been, and its work has finished. To own the memory,
-    /// pass what frees it; to borrow it, pass `()`.
+    /// `owner` is dropped on another thread, once the buffer has been and its work has finished. To
+    /// own the memory, pass what frees it; to borrow it, pass `()`.
+    ///
+    /// # Errors
+    ///
+    /// The error comes with `owner`.
     ///
     /// # Safety
     ///
     /// `address` is `len` initialised elements on this device, valid until `owner` is dropped.
     /// Until then others use them only as [`foreign`](Self::foreign) work.
-    pub unsafe fn adopt<T: Pod>(
+    pub unsafe fn adopt<T: Pod, O: Any + Send + Sync>(
         &self,
         address: DevicePtr,
         len: usize,
-        owner: impl Any + Send + Sync,
-    ) -> Result<Buffer<T>> {
-        self.context()
-            .run_now("adopt memory", || Ok(owned_by(self.unowned::<T>(address, len)?, len, owner)))
+        owner: O,
+    ) -> Result<Buffer<T>, Rejected<O>> {
+        match self.context().run_now("adopt memory", || self.unowned::<T>(address, len)) {
+            Ok(memory) => Ok(owned_by(&memory, len, owner)),
+            Err(error) => Err(Rejected { error, value: owner }),
+        }
     }
 
     /// Tracks foreign memory that is ready as of this point of the stream.
@@ -137,10 +143,11 @@ impl Stream {
 
 /// A buffer of [unowned](Stream::unowned) memory, which `owner` keeps alive.
 pub(crate) fn owned_by<T: Pod>(
-    memory: Arc<Allocation>,
+    memory: &Allocation,
     len: usize,
     owner: impl Any + Send + Sync,
 ) -> Buffer<T> {
+    let owner = UsersValue::new(memory.device.context(), owner);
     let backing = Backing::Owner(Box::new(owner), Cost::Stalls(memory.bytes));
     Buffer::new(memory.part(0, memory.bytes, backing), len)
 }

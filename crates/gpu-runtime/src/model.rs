@@ -286,10 +286,34 @@ fn one_schedule() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn no_schedule_races_deadlocks_or_leaks() {
+fn explore(scheduler: impl shuttle::scheduler::Scheduler + 'static, program: fn() -> Result<()>) {
     let mut config = shuttle::Config::new();
     config.stack_size = 1 << 20;
-    let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(1, 3000);
-    shuttle::Runner::new(scheduler, config).run(|| one_schedule().unwrap());
+    shuttle::Runner::new(scheduler, config).run(move || program().unwrap());
+}
+
+#[test]
+fn no_schedule_races_deadlocks_or_leaks() {
+    explore(shuttle::scheduler::RandomScheduler::new_from_seed(1, 3000), one_schedule);
+}
+
+/// Two threads write the halves of a buffer, which a third stream is still writing.
+fn halves() -> Result<()> {
+    let device = Device::from_backend(Arc::new(Object(0, Arc::default())), 0)?;
+    let [home, slow, other] = [device.stream()?, device.stream()?, device.stream()?];
+    let mut buffer = home.alloc::<u32>(2)?;
+    slow.fill(buffer.slice_mut(1..)?, 0)?;
+    let (front, back) = buffer.view_mut().split_at(1)?;
+    shuttle::thread::scope(|scope| {
+        let thread = scope.spawn(|| home.fill(front, 0));
+        other.fill(back, 0).and(thread.join().unwrap())
+    })?;
+    drop((buffer, home, slow, other));
+    device.synchronize().and(device.synchronize())
+}
+
+#[test]
+fn split_views_keep_their_order() {
+    // The window is a few steps wide, which random schedules seldom hit.
+    explore(shuttle::scheduler::PctScheduler::new_from_seed(1, 2, 2000), halves);
 }

@@ -97,7 +97,8 @@ impl Stream {
     ///
     /// It may drop handles, but any other use of a device gives
     /// [`InvalidOperation`](ErrorKind::InvalidOperation). A panic becomes the completion's error.
-    /// Drivers share threads between streams' functions, so one must never wait for another.
+    /// Drivers share threads between streams' functions, so one must never wait for another, nor
+    /// for a [`download`](Self::download).
     pub fn host_function<T: Send + 'static>(
         &self,
         function: impl FnOnce() -> T + Send + 'static,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpu_cpu::{CpuBackend, CpuConfig};
-use gpu_runtime::{Backend, Device, DeviceInfo, ErrorKind, ManagedOptions, Result};
+use gpu_runtime::{Backend, Device, DeviceInfo, ErrorKind, ManagedOptions, PoolOptions, Result};
 
 fn cpu(configure: impl FnOnce(&mut CpuConfig)) -> Arc<CpuBackend> {
     let mut config = CpuConfig::default();
@@ -40,8 +40,10 @@ fn a_missing_backend_is_an_error_and_never_a_fallback() {
             Ok(device) => assert_eq!(device.info().backend, name),
             Err(error) => {
                 assert_eq!(error.kind(), ErrorKind::BackendUnavailable, "{error}");
-                let tried = error.message().split_once("Tried:").map(|(_, list)| list);
-                assert!(tried.is_none_or(|list| list.contains(library)), "{error}");
+                let message = error.message();
+                let tried = message.split_once("Tried:").is_some_and(|it| it.1.contains(library));
+                // A library that loads, and finds no device, answers with its own code.
+                assert!(tried || error.vendor_code().is_some(), "{error}");
             }
         }
     }
@@ -85,6 +87,26 @@ fn oversubscribing_managed_memory_takes_an_opt_in() {
         device.alloc_managed::<u8>(8 << 20, ManagedOptions::global().oversubscribe()).unwrap();
     device.stream().unwrap().fill(&mut buffer, 3).unwrap();
     assert!(buffer.read().unwrap().iter().all(|&byte| byte == 3));
+}
+
+#[test]
+fn the_primary_pools_limit_does_not_stop_relief_for_other_memory() -> Result<()> {
+    let device = Device::from_backend(cpu(|it| it.memory_limit = Some(64 << 20)), 0)?;
+    device.primary_pool()?.set_limit(Some(1 << 20))?;
+    let hoarder = device.stream()?.with_pool(&device.create_pool(PoolOptions::new())?)?;
+    drop(hoarder.alloc::<u8>(48 << 20)?);
+    assert_eq!(device.alloc_exportable::<u8>(48 << 20)?.len(), 48 << 20);
+    Ok(())
+}
+
+#[test]
+fn a_plain_pool_has_no_vendors_handle() -> Result<()> {
+    let device = Device::open("cpu")?;
+    let [first, second] = [(); 2].map(|()| device.create_pool(PoolOptions::plain()).unwrap());
+    assert_eq!(first.raw().unwrap_err().kind(), ErrorKind::Unsupported);
+    assert!(first == first.clone() && first != second);
+    assert_ne!(device.primary_pool()?.raw()?, device.default_pool()?.raw()?);
+    Ok(())
 }
 
 #[test]

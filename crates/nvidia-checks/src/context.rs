@@ -48,7 +48,7 @@ pub fn cudarc_objects_are_borrowed(stream: &Stream) -> Result<()> {
         let (borrowed, mut buffer) = unsafe {
             let borrowed =
                 stream.device().borrow_stream(RawHandle::from_ptr(theirs.cu_stream()))?;
-            (borrowed.clone(), borrowed.adopt::<u32>(address, 3, ())?)
+            (borrowed.clone(), borrowed.adopt::<u32, _>(address, 3, ())?)
         };
         ensure!(stream.download(&buffer)?.wait()? == [1, 2, 3]);
         borrowed.fill(buffer.slice_mut(1..)?, 9)?;

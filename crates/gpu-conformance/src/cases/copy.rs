@@ -174,7 +174,7 @@ fn registered_memory_is_copied_in_place(t: &Subject) -> Outcome {
     let (stream, input) = (t.device.stream()?, words(4, 300_001));
     let memory = input.clone();
     let start = memory.as_ptr();
-    let mut registered = t.device.register(memory)?;
+    let mut registered = t.device.register_host(memory)?;
     let mut buffer = stream.alloc(input.len())?;
     stream.copy(&registered, &mut buffer)?;
     stream.copy(buffer.slice(1..)?, registered.slice_mut(..300_000)?)?;

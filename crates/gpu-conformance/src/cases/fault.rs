@@ -122,7 +122,7 @@ fn overrun(t: &Subject, _: &mut Channel) -> Outcome {
     let address = buffer.address();
     drop(buffer);
     // SAFETY: the stream's cache keeps the block.
-    let freed = unsafe { stream.adopt::<u8>(address, 40, ())? };
+    let freed = unsafe { stream.adopt::<u8, _>(address, 40, ())? };
     assert_eq!(contents(&stream, &freed)?, [0xDD; 40], "freed memory is poisoned");
     Ok(())
 }

@@ -104,7 +104,7 @@ fn adopted_memory_is_released_after_its_work(t: &Subject) -> Outcome {
     let buffer = unsafe {
         theirs.fill(Fill::new(memory.address(), Pattern::U32(4), LEN))?;
         theirs.synchronize()?;
-        stream.adopt::<u32>(memory.address(), LEN, (memory, alive))?
+        stream.adopt::<u32, _>(memory.address(), LEN, (memory, alive))?
     };
     let gate = Gate::shut(&stream)?;
     let result = stream.download(&buffer)?;

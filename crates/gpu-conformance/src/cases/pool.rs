@@ -188,7 +188,7 @@ fn limit_is_enforced(t: &Subject) -> Outcome {
 
 fn reserve_takes_memory_ahead(t: &Subject) -> Outcome {
     let (pool, stream) = own_pool(t, PoolOptions::new())?;
-    pool.reserve(64 * MIB)?;
+    pool.reserve(64 * MIB as u64)?;
     let stats = pool.stats()?;
     assert!(stats.reserved >= 64 * MIB as u64 && stats.live == 0, "{stats:?}");
     let _buffer = stream.alloc::<u8>(64 * MIB)?;

@@ -1,7 +1,9 @@
 //! What the runtime asks of a backend, seen from below.
 
 mod failing_calls;
+mod graphs;
 mod heap;
 mod pinned_memory;
 mod process;
 mod rig;
+mod users_code;

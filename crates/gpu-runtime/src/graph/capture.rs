@@ -47,6 +47,8 @@ struct Recorder {
     histories: BTreeMap<*const Allocation, History>,
     /// The blocks allocated in this capture.
     temporaries: HashSet<DevicePtr>,
+    /// Those of them that no step has written since they were allocated.
+    unwritten: HashSet<DevicePtr>,
     /// Those of them that have been dropped, for the capture to use again.
     spare: Vec<Arc<Allocation>>,
 }
@@ -78,6 +80,7 @@ pub(super) fn run<T, E: From<Error>>(
         frontiers: HashMap::new(),
         histories: BTreeMap::new(),
         temporaries: HashSet::new(),
+        unwritten: HashSet::new(),
         spare: Vec::new(),
     }));
     let _end = End;
@@ -109,6 +112,15 @@ impl Recorder {
         if accesses.iter().any(|access| access.allocation.host.is_some()) {
             let message =
                 "a graph cannot hold pinned or managed memory. Copy before or after the replay";
+            return Err(Error::new(ErrorKind::NotCapturable, message));
+        }
+        for access in accesses.iter().filter(|access| access.write) {
+            self.unwritten.remove(&access.allocation.address);
+        }
+        // Its block may be an earlier temporary's, which each replay writes first.
+        if accesses.iter().any(|it| self.unwritten.contains(&it.allocation.address)) {
+            let message = "it reads a buffer that this capture allocated and has not written. \
+                           Allocate a graph's inputs before the capture";
             return Err(Error::new(ErrorKind::NotCapturable, message));
         }
         let index = self.steps.len();
@@ -193,7 +205,14 @@ pub(crate) fn allocate(stream: &Stream, bytes: usize) -> Result<Arc<Allocation>>
         Ok(recorder.spare.iter().rposition(fits).map(|at| recorder.spare.remove(at)))
     })?;
     let allocation = spare.map_or_else(|| stream.cache().allocate(stream.device(), bytes), Ok)?;
-    with_recorder(stream, |recorder| Ok(recorder.temporaries.insert(allocation.address)))?;
+    with_recorder(stream, |recorder| {
+        recorder.temporaries.insert(allocation.address);
+        match bytes {
+            0 => recorder.unwritten.remove(&allocation.address),
+            _ => recorder.unwritten.insert(allocation.address),
+        };
+        Ok(())
+    })?;
     Ok(allocation)
 }
 

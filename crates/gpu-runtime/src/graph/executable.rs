@@ -44,6 +44,11 @@ pub struct Graph {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchId(usize);
 
+/// Whether only the driver's graph can run them.
+fn has_foreign_work(steps: &[Step]) -> bool {
+    steps.iter().any(|step| matches!(step.action, Action::Foreign(_)))
+}
+
 fn build(device: &Device, steps: &[Step]) -> Result<Native> {
     if steps.is_empty() || !device.has(Capability::NativeGraphs) {
         return Ok(None);
@@ -53,10 +58,9 @@ fn build(device: &Device, steps: &[Step]) -> Result<Native> {
         .iter()
         .zip(&arguments)
         .map(|(step, it)| Node::new(step.action.operation(it), &step.after));
-    let foreign = steps.iter().any(|step| matches!(step.action, Action::Foreign(_)));
     // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
     match unsafe { device.context().raw.create_graph(&nodes.collect::<Vec<_>>()) } {
-        Err(error) if error.kind() == ErrorKind::Unsupported && !foreign => {
+        Err(error) if error.kind() == ErrorKind::Unsupported && !has_foreign_work(steps) => {
             tracing::debug!(%error, "a graph will be replayed step by step");
             Ok(None)
         }
@@ -176,7 +180,9 @@ impl Graph {
         changes: impl Iterator<Item = (usize, &'a Step)>,
         steps: &[Step],
     ) -> Result<Option<Native>> {
-        let Some(native) = &self.native else { return Ok(None) };
+        let Some(native) = &self.native else {
+            return has_foreign_work(steps).then(|| build(self.device(), steps)).transpose();
+        };
         for (index, Step { action, .. }) in changes {
             // SAFETY: the step was checked as it was captured, and the graph will keep it.
             match unsafe { native.update(index, &action.operation(&action.arguments())) } {
@@ -222,12 +228,13 @@ impl Device {
     ///
     /// Launches, fills, copies within device memory, allocations, [events](Stream::record) and
     /// [foreign work](Stream::foreign) can be captured. Work on different streams becomes parallel
-    /// branches. Buffers allocated in `body` belong to the graph too; those that it returns hold
-    /// the results of each replay.
+    /// branches. Buffers allocated in `body` are the graph's scratch and results: each replay may
+    /// overwrite them. Allocate inputs, and whatever lasts from one replay to the next, beforehand.
     ///
     /// # Errors
     ///
-    /// Whatever involves the host gives [`ErrorKind::NotCapturable`] and has no effect.
+    /// Whatever involves the host gives [`ErrorKind::NotCapturable`] and has no effect, and so does
+    /// reading a buffer that `body` allocated and has not written.
     pub fn capture<T, E: From<Error>>(
         &self,
         body: impl FnOnce() -> Result<T, E>,
@@ -246,7 +253,11 @@ impl Stream {
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.context().run_now("replay", || {
             self.device().check_owns("graph", graph.device())?;
-            let Capture { memory, .. } = &graph.capture;
+            let Capture { memory, steps } = &graph.capture;
+            if graph.native.is_none() && has_foreign_work(steps) {
+                let message = "the driver lost this graph in a failed update: update it again";
+                return Err(Error::new(ErrorKind::InvalidOperation, message));
+            }
             let mut accesses = Vec::with_capacity(memory.len() + 1);
             accesses.extend(
                 memory.iter().map(|(allocation, write)| Access { allocation, write: *write }),
@@ -257,7 +268,7 @@ impl Stream {
             let enqueue = |raw: &dyn gpu_core::Stream| unsafe {
                 match &graph.native {
                     Some(native) => raw.launch_graph(&***native),
-                    None => graph.capture.steps.iter().try_for_each(|it| {
+                    None => steps.iter().try_for_each(|it| {
                         issue(raw, &it.action.operation(&it.action.arguments()))
                     }),
                 }

@@ -75,8 +75,14 @@ impl IpcEvent {
     }
 
     /// The vendor's handle, good while this event lives.
-    pub fn raw(&self) -> RawHandle {
-        self.0.raw.raw()
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] where the vendor has no object for it, as for an import of the
+    /// ROCm backend's own kind of event.
+    pub fn raw(&self) -> Result<RawHandle> {
+        let missing = || Error::new(ErrorKind::Unsupported, "the event has no vendor's handle");
+        Some(self.0.raw.raw()).filter(|raw| !raw.as_ptr().is_null()).ok_or_else(missing)
     }
 }
 

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use gpu_core::{Capability, DevicePtr, Result};
 
 use super::{Allocation, Backing, Buffer, bytes_of, kind};
-use crate::order::{Cost, Stamps};
+use crate::order::{Cost, Stamps, UsersValue};
 use crate::process::Raw;
 use crate::{Completion, Device, Rejected};
 
@@ -84,14 +84,14 @@ impl Device {
     }
 
     /// Pins host memory that exists already, such as a `Vec` or a writable memory map, without
-    /// copying it. `memory` is dropped after the result and its work are.
+    /// copying it. `memory` is dropped on another thread, after the result and its work.
     ///
     /// Needs [`Capability::HostRegistration`].
     ///
     /// # Errors
     ///
     /// The error comes with `memory`, unchanged.
-    pub fn register<T, M>(&self, memory: M) -> Result<PinnedBuffer<T>, Rejected<M>>
+    pub fn register_host<T, M>(&self, memory: M) -> Result<PinnedBuffer<T>, Rejected<M>>
     where
         T: Pod,
         M: AsMut<[T]> + Send + Sync + 'static,
@@ -115,6 +115,7 @@ impl Device {
         };
         let host = DevicePtr::from_ptr(start.as_ptr());
         let address = registration.as_ref().map_or(host, |memory| memory.address());
+        let owner = UsersValue::new(context, owner);
         let backing = Backing::Owner(Box::new((registration, owner)), Cost::Stalls(bytes));
         let mut allocation = Allocation::new(self, address, bytes, backing);
         allocation.host = Some(host);

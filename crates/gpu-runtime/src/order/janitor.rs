@@ -35,6 +35,8 @@ pub(crate) struct Janitor {
 #[derive(Default)]
 struct State {
     chores: Vec<Chore>,
+    /// Values of [`UsersValue`]s that have been dropped.
+    users_values: Vec<Box<dyn Send>>,
     running: bool,
     idle: bool,
 }
@@ -45,6 +47,26 @@ struct Chore {
     stalling_bytes: usize,
     /// Leaked unless it runs: what it holds may be in use.
     release: ManuallyDrop<Box<dyn FnOnce() + Send>>,
+}
+
+/// A user's value, which only the janitor's thread drops, and outside any sweep. Its destructor may
+/// need a lock, such as Python's, that a thread holds while it sweeps or waits for a sweep.
+pub(crate) struct UsersValue(Option<(Box<dyn Send + Sync>, Arc<Context>)>);
+
+impl UsersValue {
+    pub(crate) fn new<T: Send + Sync + 'static>(context: &Arc<Context>, value: T) -> Self {
+        Self(std::mem::needs_drop::<T>().then(|| (Box::new(value) as _, context.clone())))
+    }
+}
+
+impl Drop for UsersValue {
+    fn drop(&mut self) {
+        if let Some((value, context)) = self.0.take() {
+            let mut state = context.janitor.state.lock();
+            state.users_values.push(value);
+            context.call_janitor(&mut state);
+        }
+    }
 }
 
 impl Context {
@@ -62,13 +84,18 @@ impl Context {
         }
         let mut state = self.janitor.state.lock();
         state.chores.push(chore);
-        if state.idle || state.running && state.chores.len().is_multiple_of(BATCH) {
+        if state.idle || !state.running || state.chores.len().is_multiple_of(BATCH) {
+            self.call_janitor(&mut state);
+        }
+    }
+
+    fn call_janitor(self: &Arc<Self>, state: &mut State) {
+        if state.running {
             self.janitor.arrived.notify_one();
-        } else if !state.running {
-            let context = self.clone();
+        } else {
             // Without a thread the chore waits for the next one, or for a sweep.
             state.running =
-                process::spawn_with("gpu-janitor", context, |context| context.run_janitor())
+                process::spawn_with("gpu-janitor", self.clone(), |context| context.run_janitor())
                     .inspect_err(|error| tracing::warn!(%error, "freeing is delayed"))
                     .is_ok();
         }
@@ -119,22 +146,34 @@ impl Context {
         self.janitor.state.lock().chores.splice(..0, later);
         let any = !due.is_empty();
         for chore in due {
-            // It may drop a user's value, whose panic must not end the cleaning.
+            // A backend's panic must not end the cleaning.
             let _ = catch_unwind(AssertUnwindSafe(ManuallyDrop::into_inner(chore.release)));
         }
+        any
+    }
+
+    /// Says whether there was one.
+    fn drop_users_values(&self) -> bool {
+        let values = std::mem::take(&mut self.janitor.state.lock().users_values);
+        let any = !values.is_empty();
+        values.into_iter().for_each(|value| _ = catch_unwind(AssertUnwindSafe(|| drop(value))));
         any
     }
 
     fn run_janitor(&self) {
         let shortest = Duration::from_micros(200);
         let mut pause = shortest;
-        while let Some(any) = process::in_background(|| self.sweep()) {
+        while let Some(any) = process::in_background(|| self.sweep() | self.drop_users_values()) {
             pause = if any { shortest } else { (pause * 2).min(Duration::from_millis(20)) };
             let mut state = self.janitor.state.lock();
+            if !state.users_values.is_empty() {
+                continue;
+            }
             state.idle = state.chores.is_empty();
             let wait = if state.idle { LINGER } else { pause };
             self.janitor.arrived.wait_for(&mut state, wait);
-            if std::mem::take(&mut state.idle) && state.chores.is_empty() {
+            let is_done = state.chores.is_empty() && state.users_values.is_empty();
+            if std::mem::take(&mut state.idle) && is_done {
                 // Another thread's sweep may hold chores that it will put back.
                 if self.janitor.sweeping.try_lock().is_some() {
                     state.running = false;

@@ -11,7 +11,7 @@ mod timeline;
 mod usage;
 
 pub(crate) use backoff::poll_until;
-pub(crate) use janitor::{Cost, Janitor};
+pub(crate) use janitor::{Cost, Janitor, UsersValue};
 pub(crate) use monitor::{Monitor, Progress, Ticket, unique_id};
 pub(crate) use profiler::Profiler;
 pub(crate) use stamp::{Stamp, Stamps};

@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gpu_core::{Event, EventKind, Result, Stream};
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ type Timer = Raw<Box<dyn Event>>;
 pub(crate) struct Profiler {
     epoch: OnceLock<Timer>,
     unreported: Mutex<VecDeque<Span>>,
+    is_behind: AtomicBool,
 }
 
 struct Span {
@@ -55,12 +57,18 @@ impl Profiler {
         if let Ok(end) = record(context, raw) {
             let mut unreported = self.unreported.lock();
             unreported.push_back(Span { name: name.to_owned(), stream: timeline.id, start, end });
-            if unreported.len().is_multiple_of(BACKLOG) {
-                drop(unreported);
-                self.report(context);
-            }
+            self.is_behind.fetch_or(unreported.len().is_multiple_of(BACKLOG), Relaxed);
         }
         Ok(())
+    }
+
+    /// Reports if much is unreported. A subscriber may panic or enqueue, so the caller has stamped
+    /// its work and holds no stream.
+    #[inline]
+    pub(super) fn catch_up(&self, context: &Context) {
+        if self.is_behind.load(Relaxed) && self.is_behind.swap(false, Relaxed) {
+            self.report(context);
+        }
     }
 
     /// Emits a tracing event for each timed operation that has finished.

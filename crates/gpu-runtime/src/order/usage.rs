@@ -92,9 +92,6 @@ impl Usage {
                 stamps.add(timeline, if write { last_use } else { last_write });
             }
         };
-        if let Some(home) = &self.home {
-            add(home, self.home_use.load(Acquire), self.home_write.load(Acquire));
-        }
         if self.flags.load(Acquire) & VISITED != 0 {
             // One visiting reader passes over the others without touching their timelines.
             let visiting_reader = !write && except.is_some_and(|it| !self.is_home(it));
@@ -107,6 +104,10 @@ impl Usage {
                         .is_some(),
                 });
             });
+        }
+        // After the visits: a write to another part of it stamps the home, then drops those it covers.
+        if let Some(home) = &self.home {
+            add(home, self.home_use.load(Acquire), self.home_write.load(Acquire));
         }
     }
 

@@ -93,7 +93,8 @@ impl Cache {
         match self.allocate_new(device, class.bytes) {
             // Rounding up must never be why memory runs out.
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.pool.with_relief(device, bytes, || self.allocate_new(device, bytes.max(1)))
+                let exact = || self.allocate_new(device, bytes.max(1));
+                self.pool.with_relief(device, bytes, self.pool.limit(), exact)
             }
             result => result,
         }

@@ -1,15 +1,13 @@
+use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 
-use gpu_core::{Capability, Error, ErrorKind, MemPool, RawHandle, Result, Sharing};
+use gpu_core::{Error, ErrorKind, RawHandle, Result};
 
 use super::PoolState;
 use super::plain::PlainPool;
-use super::state::settle;
 use crate::Device;
-use crate::context::push_weak;
-use crate::sync::Mutex;
 
 /// A reserve of device memory that streams allocate from. Clones are the same pool, and compare
 /// equal.
@@ -30,16 +28,16 @@ use crate::sync::Mutex;
 /// ```
 #[derive(Clone)]
 pub struct Pool {
-    state: Arc<PoolState>,
-    device: Device,
+    pub(super) state: Arc<PoolState>,
+    pub(super) device: Device,
 }
 
 /// What kind of [`Pool`] to make.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PoolOptions(Kind);
+pub struct PoolOptions(pub(super) Kind);
 
 #[derive(Clone, Copy, Debug, Default)]
-enum Kind {
+pub(super) enum Kind {
     #[default]
     Best,
     Plain,
@@ -58,7 +56,7 @@ impl PoolOptions {
     }
 
     /// A pool that other processes can [import](Pool::export). Streams do not cache its blocks.
-    /// Needs [`Capability::PoolExport`].
+    /// Needs [`Capability::PoolExport`](crate::Capability::PoolExport).
     pub fn exportable() -> Self {
         Self(Kind::Exportable)
     }
@@ -111,7 +109,7 @@ impl Pool {
 
     /// The most that may be live and cached together.
     pub fn limit(&self) -> Option<u64> {
-        Some(self.state.limit.load(Relaxed)).filter(|&bytes| bytes != u64::MAX)
+        self.state.limit()
     }
 
     /// Sets the most that may be live and cached together. Allocations past it give
@@ -128,17 +126,18 @@ impl Pool {
 
     /// Takes memory from the device now, so that `bytes` can later be allocated without asking it.
     /// The release threshold must be high enough to keep them.
-    pub fn reserve(&self, bytes: usize) -> Result<()> {
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
         let PoolState { context, raw, .. } = &*self.state;
         context.run_now("reserve", || {
-            if let Some(limit) = self.limit().filter(|&limit| bytes as u64 > limit) {
+            if let Some(limit) = self.limit().filter(|&limit| bytes > limit) {
                 let message = format!("{bytes} bytes exceed the pool's limit of {limit}");
                 return Err(Error::new(ErrorKind::OutOfMemory, message));
             }
             if bytes == 0 {
                 return Ok(());
             }
-            self.state.with_relief(&self.device, bytes, || {
+            let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
+            self.state.with_relief(&self.device, bytes, self.limit(), || {
                 // SAFETY: the block is freed where it was allocated, unused.
                 context.on_service_stream(|stream| unsafe {
                     raw.free(stream, raw.allocate(stream, bytes)?)
@@ -154,16 +153,22 @@ impl Pool {
         self.state.context.run_now("trim", || self.state.trim(keep))
     }
 
-    /// The vendor's handle, good while this pool lives. A [plain](PoolOptions::plain) pool's only
-    /// identifies it.
-    pub fn raw(&self) -> RawHandle {
-        self.state.raw.raw()
+    /// The vendor's handle, good while this pool lives.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] for a [plain](PoolOptions::plain) pool, which has none.
+    pub fn raw(&self) -> Result<RawHandle> {
+        match (&**self.state.raw as &dyn Any).is::<PlainPool>() {
+            true => Err(Error::new(ErrorKind::Unsupported, "a plain pool has no vendor's handle")),
+            false => Ok(self.state.raw.raw()),
+        }
     }
 }
 
 impl PartialEq for Pool {
     fn eq(&self, other: &Self) -> bool {
-        self.raw() == other.raw()
+        self.state.raw.raw() == other.state.raw.raw()
     }
 }
 
@@ -171,120 +176,6 @@ impl Eq for Pool {}
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool").field("raw", &self.raw()).field("device", &self.device).finish()
-    }
-}
-
-/// A device's pools.
-#[derive(Default)]
-pub(crate) struct Pools {
-    primary: Mutex<Option<Arc<PoolState>>>,
-    /// The driver's own, each wrapped once so that its accounts are whole.
-    of_driver: Mutex<Vec<Arc<PoolState>>>,
-    ours: Mutex<Vec<Weak<PoolState>>>,
-}
-
-impl Pools {
-    fn ours(&self) -> Vec<Arc<PoolState>> {
-        self.ours.lock().iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// [`PoolState::at_synchronization`] for every pool of ours.
-    pub(crate) fn at_synchronization(
-        &self,
-        mut synchronize: impl FnMut() -> Result<()>,
-    ) -> Result<()> {
-        synchronize()?;
-        self.ours().iter().try_for_each(|pool| match pool.has_threshold() {
-            true => pool.at_synchronization(&mut synchronize),
-            false => Ok(()),
-        })
-    }
-
-    /// Gives back all that is unused in `asker` and in our pools. The driver's are others' too.
-    pub(super) fn release_all(&self, asker: &PoolState) -> Result<()> {
-        let (ours, of_driver) = (self.ours(), self.of_driver.lock().clone());
-        ours.iter().chain(&of_driver).for_each(|pool| pool.shrink_caches(0));
-        settle(&asker.context)?;
-        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))
-    }
-}
-
-/// # Pools
-impl Device {
-    /// The pool that streams allocate from unless told otherwise. It is made on first use and is
-    /// ours alone, so its settings affect no other library.
-    pub fn primary_pool(&self) -> Result<Pool> {
-        self.context().run("create the primary pool", || {
-            let mut primary = self.0.pools.primary.lock();
-            let state = match &*primary {
-                Some(state) => state.clone(),
-                None => primary.insert(self.create_pool(PoolOptions::new())?.state).clone(),
-            };
-            Ok(Pool { state, device: self.clone() })
-        })
-    }
-
-    /// The driver's default pool, which other libraries share. Needs [`Capability::MemoryPools`].
-    pub fn default_pool(&self) -> Result<Pool> {
-        self.pool_of_driver(|raw| raw.default_pool())
-    }
-
-    /// The pool that the driver now allocates from when none is named. If another library made it,
-    /// that library must keep it. Needs [`Capability::MemoryPools`].
-    pub fn current_pool(&self) -> Result<Pool> {
-        self.pool_of_driver(|raw| raw.current_pool())
-    }
-
-    fn pool_of_driver(
-        &self,
-        get: fn(&dyn gpu_core::Device) -> Result<Box<dyn MemPool>>,
-    ) -> Result<Pool> {
-        let context = self.context();
-        context.run("get the driver's pool", || {
-            context.require(Capability::MemoryPools)?;
-            let raw = get(&**context.raw)?;
-            let mut known = self.0.pools.of_driver.lock();
-            let state = match known.iter().find(|state| state.raw.raw() == raw.raw()) {
-                Some(state) => state.clone(),
-                None => PoolState::new(context, raw, Sharing::Private)
-                    .inspect(|state| known.push(state.clone()))?,
-            };
-            Ok(Pool { state, device: self.clone() })
-        })
-    }
-
-    /// Makes a pool, with its own threshold, limit and statistics.
-    pub fn create_pool(&self, options: PoolOptions) -> Result<Pool> {
-        let context = self.context();
-        context.run("create a pool", || {
-            let (raw, sharing): (Box<dyn MemPool>, _) = match options.0 {
-                Kind::Exportable => {
-                    context.require(Capability::PoolExport)?;
-                    (context.raw.create_pool(Sharing::Exportable)?, Sharing::Exportable)
-                }
-                Kind::Best if context.has(Capability::MemoryPools) => {
-                    (context.raw.create_pool(Sharing::Private)?, Sharing::Private)
-                }
-                Kind::Best | Kind::Plain => (Box::new(PlainPool::new(context)), Sharing::Private),
-            };
-            let state = PoolState::new(context, raw, sharing)?;
-            push_weak(&mut self.0.pools.ours.lock(), &state);
-            Ok(Pool { state, device: self.clone() })
-        })
-    }
-
-    /// Calls `allocate`, for `bytes` outside any pool. If it runs out, empties the pools and retries.
-    pub(crate) fn with_relief<T>(
-        &self,
-        bytes: usize,
-        mut allocate: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        match allocate() {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.primary_pool()?.state.with_relief(self, bytes, allocate)
-            }
-            result => result,
-        }
+        f.debug_struct("Pool").field("id", &self.state.id).field("device", &self.device).finish()
     }
 }

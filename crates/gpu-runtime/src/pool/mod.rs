@@ -3,12 +3,13 @@
 mod cache;
 mod handle;
 mod plain;
+mod pools;
 mod shelves;
 mod size_class;
 mod state;
 
 pub(crate) use cache::Cache;
-pub(crate) use handle::Pools;
 pub use handle::{Pool, PoolOptions, PoolStats};
+pub(crate) use pools::Pools;
 pub(crate) use size_class::SizeClass;
 pub(crate) use state::PoolState;

@@ -71,6 +71,10 @@ impl PoolState {
         self.accounts.held.load(Relaxed)
     }
 
+    pub(super) fn limit(&self) -> Option<u64> {
+        Some(self.limit.load(Relaxed)).filter(|&bytes| bytes != u64::MAX)
+    }
+
     /// Whether a freed block should be kept. Another process may still map an exportable one.
     #[inline]
     pub(super) fn wants_more_cached(&self) -> bool {
@@ -161,10 +165,12 @@ impl PoolState {
     }
 
     /// Calls `allocate`, and once more after each way of finding memory, while it runs out.
+    /// `limit` is the pool's, if the memory counts against it.
     pub(super) fn with_relief<T>(
         &self,
         device: &Device,
         bytes: usize,
+        limit: Option<u64>,
         mut allocate: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         let ran_out = |result: &Result<T>| {
@@ -173,7 +179,7 @@ impl PoolState {
         let mut result = allocate();
         if ran_out(&result) && bytes as u64 <= self.context.info.total_memory {
             self.shrink_caches(0);
-            if self.held().saturating_add(bytes as u64) <= self.limit.load(Relaxed) {
+            if limit.is_none_or(|limit| self.held().saturating_add(bytes as u64) <= limit) {
                 result = allocate();
                 if ran_out(&result) {
                     tracing::debug!(bytes, "out of memory: emptying every cache");

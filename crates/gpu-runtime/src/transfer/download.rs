@@ -20,6 +20,9 @@ impl Stream {
     ///
     /// It never blocks, and the buffer may be changed or dropped at once. For the highest rate on
     /// large buffers, [`read`](Self::read) into memory that exists.
+    ///
+    /// Past a quarter of the [pinned limit](crate::TransferLimits), or with half of it in unclaimed
+    /// downloads, it runs as [host functions](Self::host_function).
     pub fn download<'a, T: Pod + Send + Sync>(
         &self,
         source: impl Into<View<'a, T>>,

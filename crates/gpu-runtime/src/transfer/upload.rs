@@ -21,9 +21,9 @@ impl Stream {
 
     /// Copies `source` to a buffer of the same length, in stream order.
     ///
-    /// `source` has been read when this returns; the device may still be receiving it. A source
-    /// larger than half the [pinned limit](crate::TransferLimits) waits for the stream to take its
-    /// earlier parts. To never wait, [`copy`](Self::copy) from a [`PinnedBuffer`](crate::PinnedBuffer).
+    /// `source` has been read when this returns; the device may still be receiving it. Once the
+    /// stream's pending writes come to about half the [pinned limit](crate::TransferLimits), it
+    /// waits for the stream to take some. To never wait, [`copy`](Self::copy) from a [`PinnedBuffer`](crate::PinnedBuffer).
     pub fn write<'a, T: Pod>(
         &self,
         source: &[T],

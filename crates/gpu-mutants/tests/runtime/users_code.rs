@@ -1,0 +1,92 @@
+//! Destructors, deleters and subscribers run where they cannot harm the runtime.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, mpsc};
+
+use gpu_mutants::Plan;
+use gpu_runtime::{DevicePtr, ErrorKind, Result};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::rig::{DEADLINE, hold, in_own_process, open};
+
+/// Memory whose destructor takes a lock, as a Python object's takes the interpreter's.
+struct Guarded(Vec<u8>, Arc<Mutex<mpsc::Sender<()>>>);
+
+impl AsMut<[u8]> for Guarded {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        self.1.lock().unwrap().send(()).unwrap();
+    }
+}
+
+#[test]
+fn synchronising_never_waits_for_an_owners_destructor() {
+    in_own_process(|| {
+        let (device, (sender, dropped)) = (open(&Plan::lacking(&[])), mpsc::channel());
+        let (stream, lock) = (device.stream().unwrap(), Arc::new(Mutex::new(sender)));
+        let [registered, adopted] = [(); 2].map(|()| Guarded(vec![0; 4], lock.clone()));
+        let held = lock.lock().unwrap();
+        drop(device.register_host(registered).unwrap());
+        let address = DevicePtr::from_ptr(adopted.0.as_ptr());
+        // SAFETY: the CPU addresses the owner's vector.
+        drop(unsafe { stream.adopt::<u8, _>(address, 4, adopted) }.unwrap());
+        device.synchronize().unwrap();
+        device.primary_pool().unwrap().trim(0).unwrap();
+        drop(held);
+        assert_eq!(dropped.iter().take(2).count(), 2);
+    });
+}
+
+#[test]
+fn a_refused_adoption_gives_the_owner_back() {
+    let stream = open(&Plan::lacking(&[])).stream().unwrap();
+    // SAFETY: it is refused.
+    let refused = unsafe { stream.adopt::<u64, _>(DevicePtr(256), usize::MAX, "owner") };
+    let refused = refused.unwrap_err();
+    assert_eq!((refused.error.kind(), refused.value), (ErrorKind::Overflow, "owner"));
+}
+
+#[test]
+fn a_tensor_dropped_in_a_capture_or_a_host_function_is_freed() {
+    let device = open(&Plan::lacking(&[]));
+    let stream = device.stream().unwrap();
+    let [first, second] =
+        [(); 2].map(|()| stream.export_dlpack(stream.alloc::<u8>(4).unwrap(), &[4]).unwrap());
+    device.capture(|| Result::<()>::Ok(drop(first))).unwrap();
+    stream.host_function(|| drop(second)).unwrap();
+    device.synchronize().unwrap();
+    assert_eq!(device.primary_pool().unwrap().stats().unwrap().live, 0);
+}
+
+struct Panicking;
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Panicking {
+    fn on_event(&self, _: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
+        panic!("the pipe is closed");
+    }
+}
+
+#[test]
+fn work_stays_ordered_when_a_subscriber_panics() {
+    in_own_process(|| {
+        let timeline = Targets::new().with_target("gpu_runtime::timeline", tracing::Level::TRACE);
+        tracing_subscriber::registry().with(timeline).with(Panicking).init();
+        let device = open(&Plan::lacking(&[]));
+        let [writer, reader] = [(); 2].map(|()| device.stream().unwrap());
+        let mut scratch = reader.alloc::<u8>(1).unwrap();
+        // With the gate, one short of the backlog at which enqueueing reports.
+        (0..1022).for_each(|_| reader.fill(&mut scratch, 0).unwrap());
+        reader.completion().unwrap().wait().unwrap();
+        let mut pinned = device.alloc_pinned::<u8>(1).unwrap();
+        pinned.write().unwrap()[0] = 0;
+        let _gate = hold(&writer, DEADLINE / 100);
+        assert!(catch_unwind(AssertUnwindSafe(|| writer.fill(&mut pinned, 7))).is_err());
+        assert_eq!(pinned.read().unwrap(), [7]);
+    });
+}

@@ -1,0 +1,125 @@
+use std::sync::{Arc, Weak};
+
+use gpu_core::{Capability, ErrorKind, MemPool, Result, Sharing};
+
+use super::handle::Kind;
+use super::plain::PlainPool;
+use super::state::settle;
+use super::{Pool, PoolOptions, PoolState};
+use crate::Device;
+use crate::context::push_weak;
+use crate::sync::Mutex;
+
+/// A device's pools.
+#[derive(Default)]
+pub(crate) struct Pools {
+    primary: Mutex<Option<Arc<PoolState>>>,
+    /// The driver's own, each wrapped once so that its accounts are whole.
+    of_driver: Mutex<Vec<Arc<PoolState>>>,
+    ours: Mutex<Vec<Weak<PoolState>>>,
+}
+
+impl Pools {
+    fn ours(&self) -> Vec<Arc<PoolState>> {
+        self.ours.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// [`PoolState::at_synchronization`] for every pool of ours.
+    pub(crate) fn at_synchronization(
+        &self,
+        mut synchronize: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        synchronize()?;
+        self.ours().iter().try_for_each(|pool| match pool.has_threshold() {
+            true => pool.at_synchronization(&mut synchronize),
+            false => Ok(()),
+        })
+    }
+
+    /// Gives back all that is unused in `asker` and in our pools. The driver's are others' too.
+    pub(super) fn release_all(&self, asker: &PoolState) -> Result<()> {
+        let (ours, of_driver) = (self.ours(), self.of_driver.lock().clone());
+        ours.iter().chain(&of_driver).for_each(|pool| pool.shrink_caches(0));
+        settle(&asker.context)?;
+        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))
+    }
+}
+
+/// # Pools
+impl Device {
+    /// The pool that streams allocate from unless told otherwise. It is made on first use and is
+    /// ours alone, so its settings affect no other library.
+    pub fn primary_pool(&self) -> Result<Pool> {
+        self.context().run("create the primary pool", || {
+            let mut primary = self.0.pools.primary.lock();
+            let state = match &*primary {
+                Some(state) => state.clone(),
+                None => primary.insert(self.create_pool(PoolOptions::new())?.state).clone(),
+            };
+            Ok(Pool { state, device: self.clone() })
+        })
+    }
+
+    /// The driver's default pool, which other libraries share. Needs [`Capability::MemoryPools`].
+    pub fn default_pool(&self) -> Result<Pool> {
+        self.pool_of_driver(|raw| raw.default_pool())
+    }
+
+    /// The pool that the driver now allocates from when none is named. If another library made it,
+    /// that library must keep it. Needs [`Capability::MemoryPools`].
+    pub fn current_pool(&self) -> Result<Pool> {
+        self.pool_of_driver(|raw| raw.current_pool())
+    }
+
+    fn pool_of_driver(
+        &self,
+        get: fn(&dyn gpu_core::Device) -> Result<Box<dyn MemPool>>,
+    ) -> Result<Pool> {
+        let context = self.context();
+        context.run("get the driver's pool", || {
+            context.require(Capability::MemoryPools)?;
+            let raw = get(&**context.raw)?;
+            let mut known = self.0.pools.of_driver.lock();
+            let state = match known.iter().find(|state| state.raw.raw() == raw.raw()) {
+                Some(state) => state.clone(),
+                None => PoolState::new(context, raw, Sharing::Private)
+                    .inspect(|state| known.push(state.clone()))?,
+            };
+            Ok(Pool { state, device: self.clone() })
+        })
+    }
+
+    /// Makes a pool, with its own threshold, limit and statistics.
+    pub fn create_pool(&self, options: PoolOptions) -> Result<Pool> {
+        let context = self.context();
+        context.run("create a pool", || {
+            let (raw, sharing): (Box<dyn MemPool>, _) = match options.0 {
+                Kind::Exportable => {
+                    context.require(Capability::PoolExport)?;
+                    (context.raw.create_pool(Sharing::Exportable)?, Sharing::Exportable)
+                }
+                Kind::Best if context.has(Capability::MemoryPools) => {
+                    (context.raw.create_pool(Sharing::Private)?, Sharing::Private)
+                }
+                Kind::Best | Kind::Plain => (Box::new(PlainPool::new(context)), Sharing::Private),
+            };
+            let state = PoolState::new(context, raw, sharing)?;
+            push_weak(&mut self.0.pools.ours.lock(), &state);
+            Ok(Pool { state, device: self.clone() })
+        })
+    }
+
+    /// Calls `allocate`, for `bytes` outside any pool. If it runs out, empties the pools and retries.
+    pub(crate) fn with_relief<T>(
+        &self,
+        bytes: usize,
+        mut allocate: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.primary_pool()?.state.with_relief(self, bytes, None, allocate)
+            }
+            result => result,
+        }
+    }
+}

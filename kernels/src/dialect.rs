@@ -14,3 +14,5 @@ pub const NUMBERS: &str = include_str!("../dialect/numbers.cu");
 pub const NARROW_FLOATS: &str = include_str!("../dialect/narrow_floats.cu");
 /// Standard and vendors' headers.
 pub const INCLUDES: &str = include_str!("../dialect/includes.cu");
+/// Less common spellings and intrinsics.
+pub const IDIOMS: &str = include_str!("../dialect/idioms.cu");

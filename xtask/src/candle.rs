@@ -39,25 +39,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     check.args(arguments.targets.iter().flat_map(|target| ["--target", target]));
     let wants = |prefix| arguments.targets.iter().any(|target| target.starts_with(prefix));
     if wants("sm_") {
-        check.env("CUDA_HOME", nvrtc()?);
+        check.env("CUDA_HOME", downloads::cuda()?);
     }
     if wants("gfx") {
         check.env("ROCM_PATH", downloads::rocm()?);
     }
     process::pass_on(&mut check)
-}
-
-/// The machine's CUDA toolkit, or else conda-forge's NVRTC and headers.
-fn nvrtc() -> Result<PathBuf> {
-    let chosen = ["CUDA_HOME", "CUDA_PATH"].into_iter().find_map(std::env::var_os);
-    let usual = Some(PathBuf::from("/usr/local/cuda")).filter(|root| root.exists());
-    let packages = [
-        "cuda-nvrtc=13.0",
-        "cuda-cudart-dev_linux-64=13.0",
-        "cuda-crt-dev_linux-64=13.0",
-        "cuda-cccl_linux-64=13.0",
-    ];
-    chosen.map(PathBuf::from).or(usual).map_or_else(|| downloads::conda("cuda-13.0", &packages), Ok)
 }
 
 /// Has cargo unpack the crate, for a package that is never built: building it needs nvcc.

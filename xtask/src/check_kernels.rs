@@ -10,15 +10,70 @@ use crate::{cargo, downloads, process};
 
 const TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90"];
 
+/// A construct, the target that has it, and a source that uses it.
+const VENDORS_OWN: [(&str, &str, &str); 3] = [
+    (
+        "tensor cores",
+        "sm_90",
+        "#include <mma.h>
+         __global__ void k(float* out) {
+             nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> sums;
+             nvcuda::wmma::fill_fragment(sums, 1);
+             nvcuda::wmma::store_matrix_sync(out, sums, 16, nvcuda::wmma::mem_row_major);
+         }",
+    ),
+    (
+        "textures",
+        "sm_90",
+        "__global__ void k(cudaTextureObject_t t, float* out) { *out = tex2D<float>(t, 1, 2); }",
+    ),
+    (
+        "AMD built-ins",
+        "gfx942",
+        "__global__ void k(int* x) { *x = __builtin_amdgcn_readfirstlane(*x); }",
+    ),
+];
+
 pub(crate) fn run() -> Result<()> {
-    let (gpu, rocm) = (cargo::build_gpu()?, downloads::rocm()?);
+    let gpu = cargo::build_gpu()?;
+    shared_files_compile(&gpu)?;
+    process::step("vendors' own constructs, and portable options", || single_sources(&gpu))
+}
+
+fn single_sources(gpu: &Path) -> Result<()> {
+    let (rocm, cuda, scratch) = (downloads::rocm()?, downloads::cuda()?, tempfile::tempdir()?);
+    let compile = |text: &str, target: &str, options: &[&str]| {
+        let file = tempfile::Builder::new().suffix(".cu").tempfile_in(&scratch)?;
+        std::fs::write(&file, text)?;
+        let mut command = Command::new(gpu);
+        command.env("ROCM_PATH", &rocm).env("CUDA_HOME", &cuda).env("GPU_CACHE_BYTES", "0");
+        command.arg("compile").arg(file.path()).args(["--target", target]);
+        process::output(command.args(options.iter().flat_map(|it| ["--option", it])))
+    };
+    process::in_parallel(&["sm_90", "gfx942", "cpu"], |&target| {
+        for (construct, home, text) in VENDORS_OWN {
+            match compile(text, target, &[]) {
+                Ok(_) => ensure!(target == home, "{target} accepts {construct}"),
+                Err(error) if target == home => return Err(error),
+                Err(error) => ensure!(format!("{error}").contains(construct), "{error}"),
+            }
+        }
+        let text = "template <class T> concept Any = true;
+                    __global__ void k(float* x) { static_assert(Any<int>); *x = sinf(*x) + N; }";
+        compile(text, target, &["-std=c++20", "--use_fast_math", "-DN=1"]).map(drop)
+    })
+}
+
+/// With an NVRTC that has no toolkit beside it, so that our headers stand in.
+fn shared_files_compile(gpu: &Path) -> Result<()> {
+    let rocm = downloads::rocm()?;
     let cuda = downloads::conda("nvrtc-12.9.86", &["cuda-nvrtc=12.9.86"])?;
     let files = sources(&cargo::root().join("kernels"))?;
     ensure!(!files.is_empty(), "there is no .cu file under kernels/");
     // An empty kernel cache, so that the compilers really run.
     let scratch = tempfile::tempdir()?;
     let compile = |file: &PathBuf| {
-        let mut command = Command::new(&gpu);
+        let mut command = Command::new(gpu);
         command
             .env("ROCM_PATH", &rocm)
             .env("CUDA_HOME", &cuda)

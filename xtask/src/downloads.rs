@@ -37,6 +37,19 @@ pub(crate) fn conda_rocm() -> Result<PathBuf> {
     conda("rocm-6.3.3", &["hip-runtime-amd=6.3.3", "rocr-runtime=6.3.3", "rocm-comgr=6.3.3"])
 }
 
+/// The machine's CUDA toolkit, or else conda-forge's NVRTC and headers.
+pub(crate) fn cuda() -> Result<PathBuf> {
+    let chosen = ["CUDA_HOME", "CUDA_PATH"].into_iter().find_map(std::env::var_os);
+    let usual = Some(PathBuf::from("/usr/local/cuda")).filter(|root| root.exists());
+    let packages = [
+        "cuda-nvrtc=13.0",
+        "cuda-cudart-dev_linux-64=13.0",
+        "cuda-crt-dev_linux-64=13.0",
+        "cuda-cccl_linux-64=13.0",
+    ];
+    chosen.map(PathBuf::from).or(usual).map_or_else(|| conda("cuda-13.0", &packages), Ok)
+}
+
 /// A conda environment called `name` that holds `packages`, each given as `name=version`.
 pub(crate) fn conda(name: &str, packages: &[&str]) -> Result<PathBuf> {
     // A package's record is written only once its files are in place.

@@ -1,7 +1,10 @@
 //! `gpu compile`.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::Permissions;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -48,6 +51,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         distinct.map(|target| gpu_runtime::compiler_for(&target)).collect::<Result<Vec<_>, _>>()?;
     if let Some(output) = arguments.output.as_ref().and_then(|path| path.canonicalize().ok()) {
         ensure!(output != arguments.file.canonicalize()?, "the output would replace the source");
+        let is_code = |it: &OsStr| ["cu", "cuh", "h", "hpp", "hip", "cpp"].iter().any(|x| it == *x);
+        ensure!(!output.extension().is_some_and(is_code), "the output would replace a source file");
     }
     let cache = DiskCache::from_env();
     let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
@@ -84,7 +89,16 @@ fn source(arguments: &Arguments) -> Result<Source> {
 fn write(bundle: &Bundle, path: &Path) -> Result<()> {
     let bytes = bundle.to_bytes();
     ensure!(bytes.len() <= Bundle::MAX_BYTES, "a bundle holds at most {} bytes", Bundle::MAX_BYTES);
-    Ok(std::fs::write(path, bytes)?)
+    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        return Ok(std::fs::write(path, bytes)?);
+    }
+    // Through a new file, so that a full disk leaves the previous bundle as it was.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    file.write_all(&bytes)?;
+    Ok(file.persist(path).map(drop)?)
 }
 
 /// Each distinct kernel, with the targets that have it. Conditions in the source can make them differ.

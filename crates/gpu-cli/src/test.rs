@@ -66,15 +66,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     });
     bar.finish_and_clear();
     let report = report?;
+    // Neither failure may cost the other report.
+    let printed = match arguments.json {
+        true => writeln!(out, "{}", report.to_json()),
+        false => print(&mut out, &report),
+    };
     if let Some(path) = &arguments.junit {
         std::fs::write(path, report.to_junit())
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    if arguments.json {
-        writeln!(out, "{}", report.to_json())?
-    } else {
-        print(&mut out, &report)?
-    }
+    printed?;
     Ok(if report.count(Status::Failed) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -63,10 +63,45 @@ fn each_failure_names_its_cause_and_writes_nothing() {
         ("good.cu -t cpu -o out", "absent++", "Install g++"),
         ("good.cu -t cpu -o absent/out", "", "absent/out"),
         ("good.cu -t cpu -o ./good.cu", "", "replace the source"),
+        ("good.cu -t cpu -o bad.cu", "", "replace a source file"),
     ] {
         let output = compile(dir.path(), &arguments.split(' ').collect::<Vec<_>>(), cxx);
         assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0), "{arguments}");
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
         assert!(!dir.path().join("out").exists());
     }
+}
+
+#[test]
+fn a_full_disk_loses_neither_the_compilation_nor_the_previous_bundle() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("k.cu"), "__global__ void k() {}").unwrap();
+    fs::write(dir.path().join("out"), "previous").unwrap();
+    // The limit on file sizes holds for `gpu` alone, and not for the compiler that it starts.
+    let cxx = dir.path().join("cxx");
+    let script =
+        "#!/bin/sh\nc++ \"$@\" || exit\n[ ! -f unit.so ] || prlimit --pid $PPID --fsize=99:\n";
+    fs::write(dir.path().join("script"), script).unwrap();
+    // Another thread's fork could hold a file that this process wrote open, and so unrunnable.
+    assert!(
+        Command::new("install")
+            .arg(dir.path().join("script"))
+            .arg(&cxx)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let run = |output: &[&str]| {
+        let mut command = Command::new("sh");
+        command.args(["-c", "trap '' XFSZ; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_gpu")]);
+        command.args(["compile", "k.cu", "-t", "cpu"]).args(output).current_dir(&dir);
+        command.env("GPU_CACHE_DIR", "cache").env("GPU_CXX", &cxx).output().unwrap()
+    };
+    let listed = run(&[]);
+    assert!(listed.status.success() && listed.stdout.starts_with(b"k()"), "{listed:?}");
+    assert_eq!(fs::read_dir(dir.path().join("cache")).unwrap().count(), 0);
+
+    let written = run(&["-o", "out"]);
+    assert!(String::from_utf8_lossy(&written.stderr).contains("cannot write out"), "{written:?}");
+    assert_eq!(fs::read_to_string(dir.path().join("out")).unwrap(), "previous");
 }

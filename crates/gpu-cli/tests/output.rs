@@ -54,3 +54,10 @@ fn a_closed_pipe_ends_it_quietly() {
     let output = gpu(&["info"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(141), &[][..]));
 }
+
+#[test]
+fn an_unwritable_junit_file_does_not_cost_the_report() {
+    let output = run(&["test", "cpu", "pool::primary_is_private", "--junit", "/absent/out.xml"]);
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}

@@ -22,10 +22,50 @@ __GPU_MIXED(size_t, int64_t)
 __GPU_MIXED(size_t, uint64_t)
 #endif
 
+// Only NVIDIA's compiler takes `alignas` after `__shared__`, so unit.rs puts this in its place.
+#ifdef __CUDACC_RTC__
+#define __GPU_ALIGNAS alignas
+#else
+namespace __gpu {
+template <size_t _N> __device__ char (&__alignment())[_N];
+template <class _T> __device__ char (&__alignment())[alignof(_T)];
+}
+#define __GPU_ALIGNAS(...) __attribute__((aligned(sizeof(::__gpu::__alignment<__VA_ARGS__>()))))
+#endif
+
 #ifndef __CUDACC_RTC__
+// Hints that pass by the nearest cache are how blocks signal each other, so those are volatile.
+namespace __gpu {
+template <class _T> struct __pieces { typedef __attribute__((may_alias)) _T __type; };
+template <size_t _Alignment> struct __piece : __pieces<uint64_t> {};
+template <> struct __piece<1> : __pieces<uint8_t> {};
+template <> struct __piece<2> : __pieces<uint16_t> {};
+template <> struct __piece<4> : __pieces<uint32_t> {};
+template <class _T> struct __volatile_access {
+    using _Piece = volatile typename __piece<alignof(_T)>::__type;
+    static __device__ void __copy(_T* to, const _T* from) {
+        for (size_t at = 0; at < sizeof(_T) / sizeof(_Piece); ++at) ((_Piece*)to)[at] = ((const _Piece*)from)[at];
+    }
+};
+template <class _T> __device__ inline _T __load(const _T* address) {
+    _T value;
+    __volatile_access<_T>::__copy(&value, address);
+    return value;
+}
+template <class _T, class _Value> __device__ inline void __store(_T* address, _Value value) {
+    const _T converted = value;
+    __volatile_access<_T>::__copy(address, &converted);
+}
+}
+#define __ldcg ::__gpu::__load
+#define __ldcv ::__gpu::__load
+#define __stcg ::__gpu::__store
+#define __stwt ::__gpu::__store
 #define __ldca(address) (*(address))
-#define __ldcg(address) (*(address))
 #define __ldcs(address) (*(address))
+#define __ldlu(address) (*(address))
+#define __stcs(address, ...) void(*(address) = (__VA_ARGS__))
+#define __stwb __stcs
 
 // Four bytes at a time.
 #define __GPU_BYTEWISE(name, _Byte, result) \
@@ -41,8 +81,24 @@ __GPU_BYTEWISE(__vadd4, unsigned char, a + b)
 __GPU_BYTEWISE(__vsub4, unsigned char, a - b)
 __GPU_BYTEWISE(__vaddss4, signed char, max(-128, min(a + b, 127)))
 __GPU_BYTEWISE(__vsubss4, signed char, max(-128, min(a - b, 127)))
+__GPU_BYTEWISE(__vaddus4, unsigned char, min(a + b, 255))
+__GPU_BYTEWISE(__vsubus4, unsigned char, max(a - b, 0))
+__GPU_BYTEWISE(__vmaxu4, unsigned char, max(a, b))
+__GPU_BYTEWISE(__vminu4, unsigned char, min(a, b))
+__GPU_BYTEWISE(__vmaxs4, signed char, max(a, b))
+__GPU_BYTEWISE(__vmins4, signed char, min(a, b))
+__GPU_BYTEWISE(__vabsdiffu4, unsigned char, max(a, b) - min(a, b))
+__GPU_BYTEWISE(__vabsdiffs4, signed char, max(a, b) - min(a, b))
 __GPU_BYTEWISE(__vcmpeq4, unsigned char, -(a == b))
 __GPU_BYTEWISE(__vcmpne4, unsigned char, -(a != b))
+
+#define __GPU_DOT_OF_TWO(_T, _Short, _Byte) \
+    template <int = 0> __device__ inline _T __dp2a_lo(_T a, _T b, _T sum) { \
+        return sum + (_Short)a * (_Byte)b + (_Short)(a >> 16) * (_Byte)(b >> 8); \
+    } \
+    template <int = 0> __device__ inline _T __dp2a_hi(_T a, _T b, _T sum) { return __dp2a_lo(a, b >> 16, sum); }
+__GPU_DOT_OF_TWO(int, short, signed char)
+__GPU_DOT_OF_TWO(unsigned, unsigned short, unsigned char)
 #endif
 
 #ifndef __CUDACC_RTC__

@@ -125,7 +125,8 @@ impl File {
             copied = range.end;
         }
         // The blank line ends a last line that has a backslash.
-        text + &self.text[copied..] + "\n"
+        text = text + &self.text[copied..] + "\n";
+        text.replace("__shared__ alignas(", "__shared__ __GPU_ALIGNAS(")
     }
 }
 

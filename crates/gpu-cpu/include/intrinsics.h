@@ -56,13 +56,25 @@ template <class To> inline To saturate(double x) {
     constexpr To highest = ~0ull >> (64 - 8 * sizeof(To) + is_signed), lowest = ~highest;
     return x != x ? 0 : x <= double(lowest) ? lowest : x >= double(highest) ? highest : To(x);
 }
+
+// A long double holds every source type exactly.
+template <class To> inline To round_towards(long double x, long double target) {
+    const To nearest = To(x);
+    const bool has_passed = target < x ? x < nearest : nearest < x;
+    return has_passed ? To(nexttoward(nearest, target)) : nearest;
 }
+}
+#define __GPU_TO_FLOAT(from, From, To) \
+    inline To __##from##2##To##_rn(From x) { return x; } \
+    inline To __##from##2##To##_rz(From x) { return __gpu::round_towards<To>(x, 0); } \
+    inline To __##from##2##To##_ru(From x) { return __gpu::round_towards<To>(x, INFINITY); } \
+    inline To __##from##2##To##_rd(From x) { return __gpu::round_towards<To>(x, -INFINITY); }
 #define __GPU_CONVERT(from, From, to, To) \
     inline To __##from##2##to##_rn(From x) { return __gpu::saturate<To>(rint(x)); } \
     inline To __##from##2##to##_rz(From x) { return __gpu::saturate<To>(x); } \
     inline To __##from##2##to##_ru(From x) { return __gpu::saturate<To>(ceil(x)); } \
     inline To __##from##2##to##_rd(From x) { return __gpu::saturate<To>(floor(x)); } \
-    inline From __##to##2##from##_rn(To x) { return x; }
+    __GPU_TO_FLOAT(to, To, From)
 #define __GPU_CONVERSIONS(T) \
     __GPU_CONVERT(T, T, int, int) \
     __GPU_CONVERT(T, T, uint, unsigned) \
@@ -70,6 +82,6 @@ template <class To> inline To saturate(double x) {
     __GPU_CONVERT(T, T, ull, unsigned long long)
 __GPU_CONVERSIONS(float)
 __GPU_CONVERSIONS(double)
-inline float __double2float_rn(double x) { return x; }
+__GPU_TO_FLOAT(double, double, float)
 
 template <class T> inline T __ldg(const T* address) { return *address; }

@@ -2,6 +2,22 @@
 
 // libstdc++'s special functions would double the time of a small compilation.
 #define _GLIBCXX_BITS_SPECFUN_H 1
+// Both vendors make these `long long`, and kernels declare them so themselves.
+#define int64_t __gpu_libc_int64_t
+#define uint64_t __gpu_libc_uint64_t
+#include <stdint.h>
+#undef int64_t
+#undef uint64_t
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+#undef __INT64_C
+#undef __UINT64_C
+#undef INT64_C
+#undef UINT64_C
+#define __INT64_C(value) value##LL
+#define __UINT64_C(value) value##ULL
+#define INT64_C __INT64_C
+#define UINT64_C __UINT64_C
 // The C library takes some names that are free on a GPU, and that kernels want.
 #define fadd __gpu_libc_fadd
 #define fdiv __gpu_libc_fdiv
@@ -13,7 +29,6 @@
 #define select __gpu_libc_select
 #include <math.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <string.h>
 #undef fadd
 #undef fdiv

@@ -8,6 +8,8 @@ constexpr int warpSize = __GPU_WARP_SIZE;
 namespace {
 template <int> struct __gpu_axes {
     __attribute__((tls_model("local-dynamic"))) static inline __thread unsigned x, y, z;
+    constexpr __gpu_axes() {}
+    __gpu_axes(const __gpu_axes&) = delete; // A copy would share them: copy to a dim3 instead.
     static void __set(uint3 to) { x = to.x, y = to.y, z = to.z; }
     operator uint3() const { return {x, y, z}; }
     operator dim3() const { return {x, y, z}; }
@@ -202,9 +204,31 @@ inline long long clock64() {
 }
 extern "C" long clock() noexcept;
 
+namespace __gpu {
+[[noreturn]] __attribute__((cold)) inline void fault_at(const char* file, unsigned line, const char* cause) {
+    char placed[640];
+    __builtin_snprintf(placed, sizeof placed, "%s:%u: %s", file, line, cause);
+    fault(placed);
+}
+
+struct Place {
+    const char* file;
+    unsigned line;
+};
+}
+
 extern "C" __attribute__((cold)) inline void
 __gpu_assert_fail(const char* condition, const char* file, unsigned line, const char*) noexcept {
     char cause[512];
-    __builtin_snprintf(cause, sizeof cause, "%s:%u: assertion `%s` failed", file, line, condition);
-    __gpu::fault(cause);
+    __builtin_snprintf(cause, sizeof cause, "assertion `%s` failed", condition);
+    __gpu::fault_at(file, line, cause);
 }
+
+// Mistakes that a GPU shrugs off and that would crash this process. `-fsanitize` calls these.
+#define __GPU_MISTAKE(handler, cause) \
+    extern "C" void __gpu_##handler(const __gpu::Place*) __asm__("__ubsan_handle_" #handler); \
+    extern "C" __attribute__((cold, used)) void __gpu_##handler(const __gpu::Place* at) { \
+        __gpu::fault_at(at->file, at->line, cause); \
+    }
+__GPU_MISTAKE(missing_return, "a function that must return a value did not")
+__GPU_MISTAKE(divrem_overflow_abort, "an integer was divided by zero")

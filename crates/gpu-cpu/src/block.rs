@@ -122,7 +122,9 @@ impl Scheduler {
             let cause = unsafe { CStr::from_ptr(data.cast()) }.to_string_lossy();
             return Err(Error::new(ErrorKind::DeviceLost, format!("thread {thread}: {cause}")));
         }
-        self.waiting[thread as usize] = Some(Waiter { fiber, request, reason, mask, value });
+        let changed = || Error::new(ErrorKind::DeviceLost, "a thread changed its `threadIdx`");
+        *self.waiting.get_mut(thread as usize).ok_or_else(changed)? =
+            Some(Waiter { fiber, request, reason, mask, value });
         Ok(Some(thread as usize))
     }
 

@@ -1,13 +1,12 @@
 //! Compiles kernels with the system's C++ compiler.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
 
 use crate::abi::DYNAMIC_SHARED_BYTES;
-use crate::elf::{self, Contents};
+use crate::elf::{Contents, DynamicShared};
 
 const PRELUDE: &str = concat!(
     include_str!("../include/keywords.h"),
@@ -24,6 +23,7 @@ const PRELUDE: &str = concat!(
 const COMPILE: &str = "-c -std=c++17 -O3 -pipe -fPIC -w -Wno-narrowing -fvisibility=hidden \
     -fno-semantic-interposition -fno-exceptions -fno-rtti -fno-threadsafe-statics -fsigned-char \
     -fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=off \
+    -fsanitize=return,integer-divide-by-zero -fno-sanitize-recover=integer-divide-by-zero \
     -fstack-clash-protection -fno-asynchronous-unwind-tables -fdiagnostics-color=never -Iinclude";
 const LINK: &str = "-shared -Wl,-z,defs,-z,noexecstack,-Bsymbolic,--as-needed";
 /// Options for NVIDIA's compiler that only permit something, so that ignoring them is right.
@@ -123,8 +123,9 @@ impl Compiler for CpuCompiler {
         let (log, object) = self.run(folder, arguments, "unit.o")?;
 
         let mut inputs = vec!["unit.o"];
-        if let arrays @ [_, ..] = &*elf::dynamic_shared_arrays(&object)? {
-            write(&folder.join("shared.s"), &dynamic_shared_memory(arrays))?;
+        let shared = DynamicShared::read(&object)?;
+        if !shared.arrays.is_empty() {
+            write(&folder.join("shared.s"), &dynamic_shared_memory(&shared))?;
             inputs.push("shared.s");
         }
         let (_, code) = self.run(folder, LINK.split(' ').chain(inputs), "unit.so")?;
@@ -147,12 +148,17 @@ impl Compiler for CpuCompiler {
 }
 
 /// Assembly that puts all `extern __shared__` arrays at one thread-local address, as a GPU does.
-fn dynamic_shared_memory(arrays: &[String]) -> String {
-    let mut text = String::from(".section .tbss,\"awT\",%nobits\n.balign 1024\n");
-    for name in arrays {
-        let _ = writeln!(text, ".globl {name}\n.hidden {name}\n.type {name},%tls_object\n{name}:");
-    }
-    text + &format!(".zero {DYNAMIC_SHARED_BYTES}\n")
+fn dynamic_shared_memory(DynamicShared { arrays, initialisers }: &DynamicShared) -> String {
+    let labels = |names: &[String], kind: &str| -> String {
+        let label =
+            |name| format!(".globl {name}\n.hidden {name}\n.type {name},%{kind}\n{name}:\n");
+        names.iter().map(label).collect()
+    };
+    format!(
+        ".section .tbss,\"awT\",%nobits\n.balign 1024\n{}.zero {DYNAMIC_SHARED_BYTES}\n.text\n{}ret\n",
+        labels(arrays, "tls_object"),
+        labels(initialisers, "function"),
+    )
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -83,11 +83,26 @@ impl Contents {
     }
 }
 
-/// The `extern __shared__` arrays of an object file: its thread-local symbols with no definition.
-pub(crate) fn dynamic_shared_arrays(object: &[u8]) -> Result<Vec<String>> {
-    let file = parse(object)?;
-    let arrays = file.symbols().filter(|s| s.is_undefined() && s.elf_symbol().st_type() == STT_TLS);
-    arrays.map(|symbol| symbol.name().map(String::from).map_err(invalid)).collect()
+/// What an object file's `extern __shared__` arrays leave undefined.
+pub(crate) struct DynamicShared {
+    pub(crate) arrays: Vec<String>,
+    /// Functions that g++ expects to construct them, and that have nothing to do.
+    pub(crate) initialisers: Vec<String>,
+}
+
+impl DynamicShared {
+    pub(crate) fn read(object: &[u8]) -> Result<Self> {
+        let (mut arrays, mut initialisers) = (Vec::new(), Vec::new());
+        for symbol in parse(object)?.symbols().filter(ObjectSymbol::is_undefined) {
+            let name = symbol.name().map_err(invalid)?;
+            if symbol.elf_symbol().st_type() == STT_TLS {
+                arrays.push(name.into());
+            } else if name.starts_with("_ZTH") || name == "__tls_init" {
+                initialisers.push(name.into());
+            }
+        }
+        Ok(Self { arrays, initialisers })
+    }
 }
 
 fn parse(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {

@@ -9,20 +9,23 @@ struct thread_block {
     }
     static __device__ unsigned num_threads() { return blockDim.x * blockDim.y * blockDim.z; }
     static __device__ unsigned size() { return num_threads(); }
+    static __device__ dim3 group_dim() { return dim3(blockDim.x, blockDim.y, blockDim.z); }
     static __device__ dim3 group_index() { return dim3(blockIdx.x, blockIdx.y, blockIdx.z); }
     static __device__ dim3 thread_index() { return dim3(threadIdx.x, threadIdx.y, threadIdx.z); }
 };
 __device__ inline thread_block this_thread_block() { return {}; }
 
 template <unsigned _N> struct thread_block_tile {
+    // Its place among the tiles of its parent.
+    unsigned __rank, __count;
     static __device__ unsigned __first() { return thread_block::thread_rank() % warpSize / _N * _N; }
     static __device__ unsigned long long __lanes() { return ~0ull >> (64 - _N) << __first(); }
     static __device__ void sync() { __syncwarp(__lanes()); }
     static __device__ unsigned thread_rank() { return thread_block::thread_rank() % _N; }
     static __device__ unsigned num_threads() { return _N; }
     static __device__ unsigned size() { return _N; }
-    static __device__ unsigned meta_group_rank() { return thread_block::thread_rank() / _N; }
-    static __device__ unsigned meta_group_size() { return (thread_block::size() + _N - 1) / _N; }
+    __device__ unsigned meta_group_rank() const { return __rank; }
+    __device__ unsigned meta_group_size() const { return __count; }
     template <class _T> static __device__ _T shfl(_T x, int from) { return __shfl_sync(__lanes(), x, from, _N); }
     template <class _T> static __device__ _T shfl_up(_T x, int by) { return __shfl_up_sync(__lanes(), x, by, _N); }
     template <class _T> static __device__ _T shfl_down(_T x, int by) { return __shfl_down_sync(__lanes(), x, by, _N); }
@@ -31,7 +34,9 @@ template <unsigned _N> struct thread_block_tile {
     static __device__ int any(int vote) { return __any_sync(__lanes(), vote); }
     static __device__ int all(int vote) { return __all_sync(__lanes(), vote); }
 };
-template <unsigned _N, class _Parent> __device__ thread_block_tile<_N> tiled_partition(const _Parent&) { return {}; }
+template <unsigned _N, class _Parent> __device__ thread_block_tile<_N> tiled_partition(const _Parent& parent) {
+    return {parent.thread_rank() / _N, (parent.size() + _N - 1) / _N};
+}
 template <class _Group> __device__ void sync(const _Group& group) { group.sync(); }
 
 #ifdef __GPU_CPU__

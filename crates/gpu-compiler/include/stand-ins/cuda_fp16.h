@@ -1,4 +1,4 @@
-// IEEE half precision. hiprtc has the types, and lacks only the atomics.
+// IEEE half precision. hiprtc has the types, and lacks only a few functions.
 #ifndef __GPU_FP16_H
 #define __GPU_FP16_H
 #include <__gpu_float16.h>
@@ -6,6 +6,7 @@
 #ifdef __HIPCC_RTC__
 __GPU_ATOMIC_ADD(__half)
 __GPU_ATOMIC_ADD(__half2)
+__GPU_RELU(__half, __half2)
 #else
 #define __CUDA_FP16_TYPES_EXIST__
 namespace __gpu {

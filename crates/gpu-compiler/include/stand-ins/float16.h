@@ -45,7 +45,8 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INLINE _H __h##name(_H a, _H b) { return a op b; } \
     __GPU_INLINE _H __h##name##_rn(_H a, _H b) { return a op b; } \
     __GPU_INLINE _H __h##name##_sat(_H a, _H b) { return __saturatef(a op b); } \
-    __GPU_INLINE _H2 __h##name##2(_H2 a, _H2 b) { return a op b; }
+    __GPU_INLINE _H2 __h##name##2(_H2 a, _H2 b) { return a op b; } \
+    __GPU_INLINE _H2 __h##name##2_sat(_H2 a, _H2 b) { return {__h##name##_sat(a.x, b.x), __h##name##_sat(a.y, b.y)}; }
 
 #define __GPU_COMPARISON(_H, _H2, name, op) \
     __GPU_INLINE bool operator op(const _H& a, const _H& b) { return float(a) op float(b); } \
@@ -69,6 +70,26 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INLINE _T __##h##2##i##_rz(_H x) { return __float2##i##_rz(x); } \
     __GPU_INLINE _T __##h##2##i##_ru(_H x) { return __float2##i##_ru(x); } \
     __GPU_INLINE _T __##h##2##i##_rd(_H x) { return __float2##i##_rd(x); }
+
+#define __GPU_SHORT_CONVERSION(_H, h, i, _T, mode, lowest, highest) \
+    __GPU_INLINE _T __##h##2##i##_##mode(_H x) { return max(lowest, min(__float2int_##mode(x), highest)); }
+#define __GPU_SHORT_CONVERSIONS(_H, h, i, _T, ...) \
+    __GPU_INLINE _H __##i##2##h##_rn(_T x) { return int(x); } \
+    __GPU_SHORT_CONVERSION(_H, h, i, _T, rn, __VA_ARGS__) __GPU_SHORT_CONVERSION(_H, h, i, _T, rz, __VA_ARGS__) \
+    __GPU_SHORT_CONVERSION(_H, h, i, _T, ru, __VA_ARGS__) __GPU_SHORT_CONVERSION(_H, h, i, _T, rd, __VA_ARGS__)
+
+#define __GPU_STEP(_H, op) \
+    __GPU_INLINE _H& operator op##op(_H& x) { return x op##= _H(1); } \
+    __GPU_INLINE _H operator op##op(_H& x, int) { const _H old = x; return op##op x, old; }
+
+#define __GPU_RELU(_H, _H2) \
+    template <int = 0> __GPU_INLINE _H __hfma_relu(_H a, _H b, _H c) { \
+        const _H x = __hfma(a, b, c); \
+        return float(x) < 0 ? _H(0.f) : x; \
+    } \
+    template <int = 0> __GPU_INLINE _H2 __hfma2_relu(_H2 a, _H2 b, _H2 c) { \
+        return _H2(__hfma_relu(_H(a.x), _H(b.x), _H(c.x)), __hfma_relu(_H(a.y), _H(b.y), _H(c.y))); \
+    }
 
 #define __GPU_SHUFFLE(_T, name, _Which) \
     __GPU_INLINE _T name(unsigned lanes, _T value, _Which which, int width = warpSize) { \
@@ -101,7 +122,8 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         __GPU_FROM_INTEGER(_H, long) __GPU_FROM_INTEGER(_H, unsigned long) \
         __GPU_FROM_INTEGER(_H, long long) __GPU_FROM_INTEGER(_H, unsigned long long) \
         __GPU_INLINE operator float() const { return __gpu::__##h##_value(__x); } \
-        __GPU_INLINE operator _H##_raw() const { return {__x}; } \
+        __GPU_INLINE operator _H##_raw() const volatile { return {__x}; } \
+        template <int = 0> __GPU_INLINE void operator=(_H##_raw raw) volatile { __x = raw.x; } \
     }; \
     struct alignas(4) _H2 { \
         _H x, y; \
@@ -128,6 +150,8 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INTEGER_CONVERSIONS(_H, h, uint, unsigned) \
     __GPU_INTEGER_CONVERSIONS(_H, h, ll, long long) \
     __GPU_INTEGER_CONVERSIONS(_H, h, ull, unsigned long long) \
+    __GPU_SHORT_CONVERSIONS(_H, h, short, short, -32768, 32767) \
+    __GPU_SHORT_CONVERSIONS(_H, h, ushort, unsigned short, 0, 65535) \
     __GPU_INLINE _H2 make_##h##2(_H x, _H y) { return {x, y}; } \
     __GPU_INLINE _H2 __halves2##h##2(_H x, _H y) { return {x, y}; } \
     __GPU_INLINE _H2 __##h##2##h##2(_H x) { return {x, x}; } \
@@ -159,6 +183,10 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INLINE _H2 operator-(const _H2& pair) { return __hneg2(pair); } \
     __GPU_INLINE _H __hfma(_H a, _H b, _H c) { return double(float(a)) * float(b) + float(c); } \
     __GPU_INLINE _H2 __hfma2(_H2 a, _H2 b, _H2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
+    __GPU_INLINE _H __hfma_sat(_H a, _H b, _H c) { return __saturatef(__hfma(a, b, c)); } \
+    __GPU_INLINE _H2 __hfma2_sat(_H2 a, _H2 b, _H2 c) { return {__hfma_sat(a.x, b.x, c.x), __hfma_sat(a.y, b.y, c.y)}; } \
+    __GPU_RELU(_H, _H2) __GPU_STEP(_H, +) __GPU_STEP(_H, -) \
+    __GPU_INLINE bool operator==(const _H2& a, const _H2& b) { return __hbeq2(a, b); } \
     __GPU_INLINE bool __hisnan(_H x) { return x != x; } \
     __GPU_INLINE int __hisinf(_H x) { return (float(x) == INFINITY) - (float(x) == -INFINITY); } \
     __GPU_EXTREME(_H, _H2, min) __GPU_EXTREME(_H, _H2, max) \

@@ -120,3 +120,25 @@ fn a_cache_that_is_off_too_small_or_unwritable_still_compiles() {
         assert_eq!(files(dir.path()), std::slice::from_ref(&file));
     }
 }
+
+#[test]
+fn a_read_only_cache_serves_what_it_has_and_compiles_the_rest() {
+    let (dir, compiler) = (tempfile::tempdir().unwrap(), Counting::new("cpu"));
+    let cache = DiskCache::new(dir.path(), 1 << 30);
+    cache.compile(&compiler, &source("old")).unwrap();
+    fs::set_permissions(dir.path(), Permissions::from_mode(0o500)).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // Root writes anywhere, unless the thread gives that up.
+            let mut sets = rustix::thread::capabilities(None).unwrap();
+            sets.effective -= rustix::thread::CapabilitySet::DAC_OVERRIDE;
+            rustix::thread::set_capabilities(None, sets).unwrap();
+            compiler.take_runs();
+            for (name, runs) in [("old", 0), ("fresh", 1), ("fresh", 1)] {
+                let image = cache.compile(&compiler, &source(name)).unwrap();
+                assert_eq!((&*image.kernels()[0].name, compiler.take_runs()), (name, runs));
+            }
+        });
+    });
+    fs::set_permissions(dir.path(), Permissions::from_mode(0o700)).unwrap();
+}

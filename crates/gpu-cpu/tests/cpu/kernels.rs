@@ -1,4 +1,9 @@
-use gpu_core::ErrorKind;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use gpu_compiler::Source;
+use gpu_core::{Backend, DevicePtr, ErrorKind};
+use gpu_kernels::dialect::{IDIOMS, TABLE};
 
 use crate::rig::Rig;
 
@@ -119,4 +124,47 @@ fn kernels_may_have_names_that_the_c_library_uses() {
     for (name, line) in names.into_iter().zip(1..) {
         assert_eq!(rig.run(&*module, name, 1, 1).unwrap(), [line]);
     }
+}
+
+#[test]
+fn less_common_idioms_give_what_cuda_documents() {
+    let rig = Rig::new(|_| {});
+    let module = rig.load(&rig.compile(Source::new(IDIOMS).header("table.h", TABLE)));
+    let run = |name, threads: u32| rig.run(&*module, name, 1, threads).unwrap();
+    assert_eq!(run("shared_spellings", 4), [1, 0, 3, 2]);
+    let (bytewise, dots) =
+        ([0x10d0_0001, 0x20f0_8002, 0x1020_8001, 0x30ff_ff03, 0x00d0_0000], [89, 65535 * 128 + 2]);
+    let rounded = [(1 << 24) + 2, (1 << 24) + 2, (1 << 24) + 2, f32::MAX.to_bits()];
+    assert_eq!(run("packed_and_rounded", 11), [&bytewise[..], &dots, &rounded].concat());
+    assert_eq!(run("half_spellings", 5), [2, 0, 0, 1, 1]);
+    assert_eq!(run("nested_tiles", 64), (0..64).map(|i| 800 + i % 32 / 4).collect::<Vec<_>>());
+
+    let flags = [0, 0].map(AtomicU32::new);
+    let address = DevicePtr::from_ptr(flags.as_ptr());
+    rig.launch(&*module, "polls_with_cache_hints", [1.into(), 1.into()], address).unwrap();
+    std::thread::sleep(Duration::from_millis(50));
+    flags[1].store(7, Relaxed);
+    rig.stream.synchronize().unwrap();
+    assert_eq!(flags[0].load(Relaxed), 21);
+}
+
+#[test]
+fn mistakes_that_a_gpu_shrugs_off_are_named_and_do_not_crash() {
+    let source = r#"__device__ int put(unsigned* out) { *out = 1; }
+                    extern "C" __global__ void forgets(unsigned* out) { put(out); }
+                    extern "C" __global__ void divides(unsigned* out) { *out = 7 % *out; }"#;
+    let image = Rig::new(|_| {}).compile(source);
+    for (kernel, cause) in [("forgets", "cu:1: a function"), ("divides", "cu:3: an integer was")] {
+        let rig = Rig::new(|_| {});
+        let fault = rig.run(&*rig.load(&image), kernel, 1, 1).unwrap_err();
+        assert!(
+            fault.kind() == ErrorKind::DeviceLost && fault.message().contains(cause),
+            "{fault}"
+        );
+    }
+
+    let compiler = gpu_cpu::CpuBackend::new().compiler("cpu").unwrap().unwrap();
+    let copy = "__global__ void k(int* p) { auto t = threadIdx; p[t.x += 1] = threadIdx.x; }";
+    let error = gpu_compiler::compile(&*compiler, &copy.into()).unwrap_err();
+    assert!(error.message().contains("deleted"), "{error}");
 }

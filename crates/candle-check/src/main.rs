@@ -40,7 +40,7 @@ fn main() -> Result<()> {
     for target in &arguments.targets {
         let (compiler, mut total) = (gpu_runtime::compiler_for(target)?, 0);
         for name in SAMPLED.iter().chain(OTHERS.iter().filter(|_| arguments.all)) {
-            match DiskCache::from_env().compile(&*compiler, &source(name)?) {
+            match DiskCache::from_env()?.compile(&*compiler, &source(name)?) {
                 Ok(image) => {
                     ensure!(!image.kernels().is_empty(), "{name}.cu has no kernels for {target}");
                     println!("{target}: {name}.cu has {} kernels", image.kernels().len());

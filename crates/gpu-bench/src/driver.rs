@@ -65,7 +65,7 @@ pub struct Kernels {
 
 impl Kernels {
     fn load(context: &Arc<CudaContext>, architecture: &str, source: &str) -> Result<Self> {
-        let image = DiskCache::from_env()
+        let image = DiskCache::from_env()?
             .compile(&*gpu_runtime::compiler_for(architecture)?, &Source::new(source))?;
         let safe = context.load_module(cudarc::nvrtc::Ptx::from_binary(image.code().to_vec()))?;
         Ok(Self { raw: Shared(make!(cuModuleLoadData(_, image.code().as_ptr().cast()))), safe })

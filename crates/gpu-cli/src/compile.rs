@@ -54,7 +54,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         let is_code = |it: &OsStr| ["cu", "cuh", "h", "hpp", "hip", "cpp"].iter().any(|x| it == *x);
         ensure!(!output.extension().is_some_and(is_code), "the output would replace a source file");
     }
-    let cache = DiskCache::from_env();
+    let cache = DiskCache::from_env()?;
     let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
     let bundle = Bundle::new(images.collect::<Result<_, _>>()?);
     ensure!(

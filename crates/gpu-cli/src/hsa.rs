@@ -12,7 +12,7 @@ fn agent(info: &DeviceInfo) -> Option<Result<&'static GpuAgent>> {
 fn grain(pool: Pool) -> &'static str {
     match pool.grain {
         Grain::Fine => "fine",
-        Grain::ExtendedFine => "extended fine",
+        Grain::ExtendedFine => "extended_fine",
         Grain::Coarse => "coarse",
         _ => "unknown",
     }

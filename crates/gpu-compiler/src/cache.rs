@@ -4,6 +4,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use gpu_core::internal::setting::Setting;
 use gpu_core::{Compiler, Result};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -40,18 +41,17 @@ impl DiskCache {
     /// The user's cache.
     ///
     /// Its folder is `GPU_CACHE_DIR`, or else `gpu-kernels` in `XDG_CACHE_HOME` or `~/.cache`. Its
-    /// bound is `GPU_CACHE_BYTES`, or 1 GiB if that is not a number.
-    pub fn from_env() -> Self {
+    /// bound is `GPU_CACHE_BYTES`, or else 1 GiB.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](gpu_core::ErrorKind::InvalidArgument) when that is not a number.
+    pub fn from_env() -> Result<Self> {
         let path = |name| std::env::var_os(name).filter(|v| !v.is_empty()).map(PathBuf::from);
         let caches = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
-        let bound = std::env::var("GPU_CACHE_BYTES").ok().and_then(|text| {
-            let bytes = text.trim().parse();
-            bytes.inspect_err(|_| tracing::warn!(text, "GPU_CACHE_BYTES is not a number")).ok()
-        });
-        match path("GPU_CACHE_DIR").or_else(|| Some(caches()?.join("gpu-kernels"))) {
-            Some(dir) => Self::new(dir, bound.unwrap_or(DEFAULT_BYTES)),
-            None => Self::new("", 0),
-        }
+        let bound = Setting::read("GPU_CACHE_BYTES").number()?.unwrap_or(DEFAULT_BYTES);
+        let dir = path("GPU_CACHE_DIR").or_else(|| Some(caches()?.join("gpu-kernels")));
+        Ok(dir.map_or_else(|| Self::new("", 0), |dir| Self::new(dir, bound)))
     }
 
     /// Does what [`compile`](crate::compile) does, without the compiler if it was done before.

@@ -109,6 +109,7 @@ impl Image {
     }
 
     /// The C++ name and the symbol of each variable for which the two differ.
+    #[doc(hidden)]
     pub fn mangled_globals(&self) -> &[(String, String)] {
         &self.0.variables
     }

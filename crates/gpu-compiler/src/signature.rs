@@ -86,7 +86,7 @@ pub(crate) fn decode(word: u32) -> Option<Parameter> {
     let kind = match (word >> 4 & 0xf, scalar) {
         (0, Some(scalar)) => ParameterKind::Scalar(scalar),
         (0, None) => ParameterKind::Aggregate,
-        (form @ (1 | 2), element) => ParameterKind::Pointer { element, writable: form == 1 },
+        (form @ (1 | 2), element) => Parameter::pointer(element, form == 1).kind,
         (3, None) => ParameterKind::Unknown,
         _ => return None,
     };
@@ -98,8 +98,8 @@ pub(crate) fn encode(parameter: &Parameter) -> u32 {
     let kind = match parameter.kind {
         ParameterKind::Scalar(scalar) => code(scalar),
         ParameterKind::Aggregate => 0,
-        ParameterKind::Pointer { element, writable: true } => 0x10 | element.map_or(0, code),
-        ParameterKind::Pointer { element, writable: false } => 0x20 | element.map_or(0, code),
+        ParameterKind::Pointer { element, writable: true, .. } => 0x10 | element.map_or(0, code),
+        ParameterKind::Pointer { element, writable: false, .. } => 0x20 | element.map_or(0, code),
         _ => 0x30,
     };
     (parameter.size << 8 | kind) as u32

@@ -32,7 +32,7 @@ pub struct Source {
 
 impl Source {
     /// The size of the largest source file or header that is read: 64 MiB.
-    pub const MAX_FILE_BYTES: usize = 64 << 20;
+    const MAX_FILE_BYTES: usize = 64 << 20;
 
     /// Source from memory, called `kernel.cu` in messages.
     pub fn new(text: impl Into<String>) -> Self {

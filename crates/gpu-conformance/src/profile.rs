@@ -87,6 +87,7 @@ impl Profile {
     }
 
     /// The profile of `cpu`, `cuda` or `rocm`.
+    #[doc(hidden)]
     pub fn built_in(backend: &str) -> Result<Self> {
         Self::from_json(match backend {
             "cpu" => include_str!("../profiles/cpu.json"),

@@ -82,7 +82,7 @@ impl Subject {
                     .backend()
                     .compiler(&self.device.info().architecture)?
                     .ok_or_else(missing)?;
-                DiskCache::from_env()
+                DiskCache::from_env()?
                     .compile(&*compiler, &Source::new(file.source).named(file.name))?
             }
         };

@@ -48,7 +48,7 @@ capabilities! {
     /// graph's operations one by one.
     NativeGraphs = "native_graphs",
     /// Another library's work can be recorded into a graph:
-    /// [`Stream::record_foreign`](crate::Stream::record_foreign).
+    /// [`Stream::capture_foreign`](crate::Stream::capture_foreign).
     ForeignCapture = "foreign_capture",
     /// Launches whose blocks are all resident at once.
     CooperativeLaunch = "cooperative_launch",

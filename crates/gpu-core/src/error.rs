@@ -89,6 +89,7 @@ pub struct Shortage {
 
 impl Shortage {
     /// Gathers the four figures.
+    #[doc(hidden)]
     pub const fn new(requested: u64, live: u64, cached: u64, free: u64) -> Self {
         Self { requested, live, cached, free }
     }
@@ -158,7 +159,19 @@ impl Error {
         self
     }
 
+    /// Gives a driver's error another kind, and puts `what` before its message. One that says that
+    /// the device is lost or out of memory stays as it is.
+    #[must_use]
+    pub fn reclassify(mut self, kind: ErrorKind, what: &str) -> Self {
+        let is_final = matches!(self.kind(), ErrorKind::DeviceLost | ErrorKind::OutOfMemory);
+        if !is_final && self.0.vendor.is_some() {
+            (self.0.kind, self.0.message) = (kind, format!("{what}: {}", self.0.message));
+        }
+        self
+    }
+
     /// Adds the figures of a failed allocation.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_shortage(mut self, shortage: Shortage) -> Self {
         self.0.shortage = Some(shortage);
@@ -222,3 +235,22 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reclassifying_never_hides_a_lost_device() {
+        let again = |kind| {
+            Error::new(kind, "no")
+                .with_vendor_code(7, "E")
+                .reclassify(ErrorKind::InvalidHandle, "open")
+        };
+        assert_eq!(
+            format!("{:?}", again(ErrorKind::Driver)),
+            "InvalidHandle: open: no (E, code 7)"
+        );
+        assert_eq!(format!("{:?}", again(ErrorKind::DeviceLost)), "DeviceLost: no (E, code 7)");
+    }
+}

@@ -36,7 +36,7 @@ impl<'a> Node<'a> {
     }
 }
 
-/// Another library's work, as [`Stream::record_foreign`](crate::Stream::record_foreign) recorded it.
+/// Another library's work, as [`Stream::capture_foreign`](crate::Stream::capture_foreign) recorded it.
 pub trait Recording: Any + Send + Sync {}
 
 /// Operations and their order, prepared once and launched many times.

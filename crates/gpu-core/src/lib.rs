@@ -21,17 +21,21 @@
 //!   [`ErrorKind::WrongDevice`]. [`downcast`] does that.
 //!
 //! Later releases add only methods that have defaults, and fields and variants to types that are
-//! `#[non_exhaustive]`.
+//! `#[non_exhaustive]`. A new field or variant that a backend must act on reaches only devices that
+//! claim its capability.
 
 mod backend;
 mod capability;
 mod compiler;
+mod compiler_file;
 mod device;
 mod error;
 mod event;
 mod graph;
 mod handle;
 mod info;
+#[doc(hidden)]
+pub mod internal;
 mod launch;
 mod library;
 mod managed;
@@ -44,7 +48,8 @@ mod transfer;
 
 pub use backend::Backend;
 pub use capability::{Capabilities, Capability};
-pub use compiler::*;
+pub use compiler::{CompileRequest, Compiled, Compiler, Header};
+pub use compiler_file::CompilerFile;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result, Shortage, VendorCode};
 pub use event::{Event, EventKind, IpcEvent};

@@ -84,9 +84,7 @@ impl Library {
 
 /// Declares a struct of C function pointers, with a `load` that finds them all in a [`Library`].
 ///
-/// Each field has its symbol's name. Optional ones are `Option`s. `SIGNATURES` lists each
-/// function's name, parameter types and result type as they are written, for checks against a
-/// vendor's headers.
+/// Each field has its symbol's name. Optional ones are `Option`s.
 ///
 /// ```
 /// gpu_core::function_table! {
@@ -128,7 +126,8 @@ macro_rules! function_table {
         }
 
         impl $table {
-            /// Each function's name, parameter types and result type.
+            /// Each function's name, parameter types and result type, as they are written.
+            #[doc(hidden)]
             #[allow(dead_code)]
             $visibility const SIGNATURES: &'static [(&'static str, &'static [&'static str], &'static str)] = &[
                 $((stringify!($name), &[$(stringify!($type)),*], stringify!($result)),)*

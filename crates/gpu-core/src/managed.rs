@@ -4,6 +4,8 @@ use crate::{Memory, Result, Stream};
 
 /// Who may touch managed memory on a device without
 /// [`ConcurrentManagedAccess`](crate::Capability::ConcurrentManagedAccess). Elsewhere it is a hint.
+///
+/// No release adds a variant.
 #[derive(Clone, Copy)]
 pub enum Attachment<'a> {
     /// Any stream; the host only while the whole device is idle.

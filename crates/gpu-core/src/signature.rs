@@ -44,7 +44,8 @@ impl fmt::Display for ScalarType {
 pub enum ParameterKind {
     /// A number.
     Scalar(ScalarType),
-    /// A pointer.
+    /// A pointer. [`Parameter::pointer`] makes one.
+    #[non_exhaustive]
     Pointer {
         /// What it points to; `None` for `void`, `char`, structs, vector types and pointers.
         element: Option<ScalarType>,

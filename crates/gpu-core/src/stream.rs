@@ -147,7 +147,7 @@ pub unsafe trait Stream: Any + Send + Sync {
     /// # Safety
     ///
     /// Nothing else uses the stream during the call, and `enqueue` does not unwind.
-    unsafe fn record_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+    unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
         let _ = enqueue;
         Err(Error::unsupported(Capability::ForeignCapture))
     }

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use gpu_core::internal::setting::Setting;
 use gpu_core::{Backend, Capability, Compiler, Device, DeviceInfo, Error, ErrorKind, Result, Uuid};
 
 use crate::compiler::{self, CpuCompiler};
@@ -17,8 +18,7 @@ impl CpuBackend {
     /// A backend configured by the environment variables that [`CpuConfig`] lists. A bad value is
     /// reported by [`devices`](Backend::devices) and [`open`](Backend::open).
     pub fn new() -> Self {
-        let lookup = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-        Self { config: CpuConfig::from_variables(lookup) }
+        Self { config: CpuConfig::from_variables(Setting::read) }
     }
 
     /// A backend that ignores the environment.

@@ -84,7 +84,8 @@ impl CpuCompiler {
     }
 }
 
-impl Compiler for CpuCompiler {
+// SAFETY: the code is the linker's, whole.
+unsafe impl Compiler for CpuCompiler {
     fn architecture(&self) -> &str {
         architecture(self.warp_size)
     }

@@ -1,5 +1,4 @@
-use std::str::FromStr;
-
+use gpu_core::internal::setting::Setting;
 use gpu_core::{Error, ErrorKind, Result};
 
 const MAX_DEVICES: usize = 64;
@@ -39,22 +38,16 @@ impl Default for CpuConfig {
 }
 
 impl CpuConfig {
-    pub(crate) fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let text =
-            |name| lookup(name).map(|text| text.trim().to_lowercase()).filter(|t| !t.is_empty());
+    pub(crate) fn from_variables(read: impl Fn(&'static str) -> Setting<'static>) -> Result<Self> {
         let default = Self::default();
         let config = Self {
-            devices: number("GPU_CPU_DEVICES", text)?.unwrap_or(default.devices),
-            memory_limit: number("GPU_CPU_MEMORY", text)?,
-            warp_size: number("GPU_CPU_WARP_SIZE", text)?.unwrap_or(default.warp_size),
-            concurrent_managed_access: match text("GPU_CPU_MANAGED").as_deref() {
-                None | Some("concurrent") => true,
-                Some("exclusive") => false,
-                Some(other) => {
-                    return Err(bad("GPU_CPU_MANAGED", other, "`concurrent` or `exclusive`"));
-                }
-            },
-            jitter: number("GPU_CPU_JITTER", text)?,
+            devices: read("GPU_CPU_DEVICES").number()?.unwrap_or(default.devices),
+            memory_limit: read("GPU_CPU_MEMORY").number()?,
+            warp_size: read("GPU_CPU_WARP_SIZE").number()?.unwrap_or(default.warp_size),
+            concurrent_managed_access: read("GPU_CPU_MANAGED")
+                .choice(&[("concurrent", true), ("exclusive", false)])?
+                .unwrap_or(default.concurrent_managed_access),
+            jitter: read("GPU_CPU_JITTER").number()?,
         };
         config.checked()
     }
@@ -70,13 +63,6 @@ impl CpuConfig {
     }
 }
 
-fn number<'a, T: FromStr>(
-    name: &'a str,
-    text: impl Fn(&'a str) -> Option<String>,
-) -> Result<Option<T>> {
-    text(name).map(|text| text.parse().map_err(|_| bad(name, text, "a whole number"))).transpose()
-}
-
 fn bad(setting: &str, value: impl std::fmt::Display, expected: &str) -> Error {
     Error::new(
         ErrorKind::InvalidArgument,
@@ -89,7 +75,9 @@ mod tests {
     use super::*;
 
     fn with(name: &str, value: &str) -> Result<CpuConfig> {
-        CpuConfig::from_variables(|asked| (asked == name).then(|| value.into()))
+        CpuConfig::from_variables(|asked| {
+            Setting::new(asked, if asked == name { value } else { "" })
+        })
     }
 
     #[test]

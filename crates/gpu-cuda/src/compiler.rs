@@ -39,7 +39,8 @@ struct CudaCompiler {
     include_dirs: Vec<PathBuf>,
 }
 
-impl Compiler for CudaCompiler {
+// SAFETY: the code is NVRTC's, whole.
+unsafe impl Compiler for CudaCompiler {
     fn architecture(&self) -> &str {
         &self.architecture
     }

@@ -63,12 +63,3 @@ impl Status {
         Error::new(kind, describe(&cause)).with_vendor_code(self.0.into(), name)
     }
 }
-
-/// Gives `error` another kind, unless it says that the device is lost or out of memory.
-pub(crate) fn reclassify(error: Error, kind: ErrorKind, what: &str) -> Error {
-    match (error.kind(), error.vendor_code()) {
-        (ErrorKind::DeviceLost | ErrorKind::OutOfMemory, _) | (_, None) => error,
-        (_, Some(vendor)) => Error::new(kind, format!("{what}: {}", error.message()))
-            .with_vendor_code(vendor.code, &vendor.name),
-    }
-}

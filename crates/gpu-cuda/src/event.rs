@@ -6,7 +6,7 @@ use gpu_core::{ErrorKind, Event, EventKind, IpcEvent, RawHandle, Result, downcas
 
 use crate::api::ipc_handle;
 use crate::context::{Context, Handle};
-use crate::error::{Status, reclassify};
+use crate::error::Status;
 
 const NO_TIMING: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
 
@@ -30,13 +30,14 @@ impl CudaEvent {
         Ok(Self { context: context.clone(), raw: Handle(raw) })
     }
 
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::import_event`].
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
         let handle = CUipcEventHandle { reserved: ipc_handle(handle)?.map(|byte| byte as _) };
         // SAFETY: the caller vouches for the handle, and the output is a handle.
         let raw = unsafe { context.get(|cu, out| (cu.cuIpcOpenEventHandle)(out, handle)) }
-            .map_err(|error| {
-                reclassify(error, ErrorKind::InvalidHandle, "cannot open the event")
-            })?;
+            .map_err(|error| error.reclassify(ErrorKind::InvalidHandle, "cannot open the event"))?;
         Ok(Self { context: context.clone(), raw: Handle(raw) })
     }
 

@@ -12,7 +12,6 @@ use gpu_core::{
 
 use crate::api::KernelNode;
 use crate::context::{Context, Handle};
-use crate::error::reclassify;
 use crate::module::CudaKernel;
 use crate::stream::with_pointers;
 
@@ -23,6 +22,9 @@ pub(crate) struct CudaRecording {
 }
 
 impl CudaRecording {
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Stream::capture_foreign`].
     pub(crate) unsafe fn new(
         context: &Arc<Context>,
         stream: CUstream,
@@ -42,7 +44,7 @@ impl CudaRecording {
                       a workspace, as with `cublasSetWorkspace`";
         // SAFETY: the graph is live, and the output is a handle.
         let clone = unsafe { context.get(|cu, out| (cu.cuGraphClone)(out, captured.raw.0)) };
-        let clone = clone.map_err(|error| reclassify(error, ErrorKind::NotCapturable, advice))?;
+        let clone = clone.map_err(|error| error.reclassify(ErrorKind::NotCapturable, advice))?;
         Ok(Self { context: context.clone(), raw: Handle(clone) })
     }
 }
@@ -148,6 +150,9 @@ pub(crate) struct CudaGraph {
 }
 
 impl CudaGraph {
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::create_graph`].
     pub(crate) unsafe fn new(context: &Arc<Context>, nodes: &[Node<'_>]) -> Result<Self> {
         // SAFETY: the output is a handle.
         let graph = unsafe { context.get(|cu, out| (cu.cuGraphCreate)(out, 0))? };
@@ -217,7 +222,7 @@ unsafe impl Graph for CudaGraph {
                 Parameters::Child(it) => (cu.cuGraphExecChildGraphNodeSetParams)(graph, node, it),
             })
         })
-        .map_err(|error| reclassify(error, ErrorKind::Unsupported, "the change needs a new graph"))
+        .map_err(|error| error.reclassify(ErrorKind::Unsupported, "the change needs a new graph"))
     }
 }
 

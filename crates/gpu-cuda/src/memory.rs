@@ -9,7 +9,6 @@ use gpu_core::{DevicePtr, ErrorKind, Memory, Result, Sharing};
 
 use crate::api::ipc_handle;
 use crate::context::Context;
-use crate::error::reclassify;
 use crate::numa::with_preferred_node;
 
 /// The driver packs small allocations into blocks of this size, and an export shares the block.
@@ -33,7 +32,7 @@ enum Origin {
 /// Absurd sizes make the driver answer "invalid value", where the contract wants out-of-memory.
 pub(crate) fn too_large(error: gpu_core::Error) -> gpu_core::Error {
     match error.kind() {
-        ErrorKind::InvalidArgument => reclassify(error, ErrorKind::OutOfMemory, "too large"),
+        ErrorKind::InvalidArgument => error.reclassify(ErrorKind::OutOfMemory, "too large"),
         _ => error,
     }
 }
@@ -63,6 +62,9 @@ impl CudaMemory {
         Ok(Self { context: context.clone(), address: host, origin: Origin::Pinned(host) })
     }
 
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::register_host`].
     pub(crate) unsafe fn register(
         context: &Arc<Context>,
         start: NonNull<u8>,
@@ -81,6 +83,9 @@ impl CudaMemory {
         Ok(memory)
     }
 
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::import_memory`].
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
         let handle = CUipcMemHandle { reserved: ipc_handle(handle)?.map(|byte| byte as _) };
         let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
@@ -88,7 +93,7 @@ impl CudaMemory {
         let address =
             unsafe { context.get(|cu, out| (cu.cuIpcOpenMemHandle_v2)(out, handle, flags)) }
                 .map_err(|error| {
-                    reclassify(error, ErrorKind::InvalidHandle, "cannot map the memory")
+                    error.reclassify(ErrorKind::InvalidHandle, "cannot map the memory")
                 })?;
         Ok(Self { context: context.clone(), address: DevicePtr(address), origin: Origin::Imported })
     }

@@ -17,6 +17,9 @@ pub(crate) struct CudaModule {
 }
 
 impl CudaModule {
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::load_module`].
     pub(crate) unsafe fn load(context: &Arc<Context>, image: &[u8]) -> Result<Self> {
         // The driver takes no length: binary formats must be aligned, and PTX must end in a NUL.
         let mut padded = vec![0u64; image.len() / 8 + 16];

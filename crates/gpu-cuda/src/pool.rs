@@ -13,7 +13,7 @@ use gpu_core::{
 
 use crate::api::{access, ipc_handle};
 use crate::context::{Context, Handle};
-use crate::error::{Status, reclassify};
+use crate::error::Status;
 use crate::memory::{CudaMemory, too_large};
 use crate::stream::CudaStream;
 
@@ -57,6 +57,9 @@ impl CudaPool {
         Ok(Self { context: context.clone(), raw: Handle(raw), owned: false })
     }
 
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Device::import_pool`].
     pub(crate) unsafe fn import(
         context: &Arc<Context>,
         descriptor: BorrowedFd<'_>,
@@ -67,7 +70,7 @@ impl CudaPool {
             context
                 .get(|cu, out| (cu.cuMemPoolImportFromShareableHandle)(out, handle, DESCRIPTOR, 0))
         }
-        .map_err(|error| reclassify(error, ErrorKind::InvalidHandle, "cannot open the pool"))?;
+        .map_err(|error| error.reclassify(ErrorKind::InvalidHandle, "cannot open the pool"))?;
         let pool = Self { context: context.clone(), raw: Handle(raw), owned: true };
         // SAFETY: the pool is live.
         context.call(|cu| unsafe { (cu.cuMemPoolSetAccess)(raw, &access(context.device), 1) })?;
@@ -162,7 +165,7 @@ unsafe impl MemPool for CudaPool {
         let address = unsafe {
             self.context.get(|cu, out| (cu.cuMemPoolImportPointer)(out, self.raw.0, &mut handle))
         }
-        .map_err(|error| reclassify(error, ErrorKind::InvalidHandle, "cannot map the memory"))?;
+        .map_err(|error| error.reclassify(ErrorKind::InvalidHandle, "cannot map the memory"))?;
         Ok(Box::new(CudaMemory::owning(&self.context, address)))
     }
 }

@@ -241,7 +241,7 @@ unsafe impl Stream for CudaStream {
         self.context.call(|cu| unsafe { (cu.cuGraphLaunch)(graph, self.raw.0) })
     }
 
-    unsafe fn record_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+    unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
         // SAFETY: the caller has the stream to itself.
         Ok(Box::new(unsafe { CudaRecording::new(&self.context, self.raw.0, enqueue)? }))
     }

@@ -28,7 +28,7 @@ impl RocmBackend {
         Self::default()
     }
 
-    /// Chooses the pools, in place of the variable `GPU_ROCM_POOLS` (`on`, the default, or `off`).
+    /// Chooses the pools, in place of the variable `GPU_ROCM_POOLS` (`hip`, the default, or `off`).
     #[must_use]
     pub fn pools(mut self, pools: Pools) -> Self {
         self.pools = Some(pools);

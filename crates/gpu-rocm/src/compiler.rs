@@ -2,9 +2,8 @@ use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use gpu_core::{
-    CStrings, CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result,
-};
+use gpu_core::internal::CStrings;
+use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
 use hip_runtime_sys::hiprtc::{
     HIPRTC_ERROR_OUT_OF_MEMORY, HIPRTC_SUCCESS, Hiprtc, hiprtcProgram, hiprtcResult,
 };
@@ -39,7 +38,8 @@ struct RocmCompiler {
     include_dir: Option<PathBuf>,
 }
 
-impl Compiler for RocmCompiler {
+// SAFETY: the code is hiprtc's, whole.
+unsafe impl Compiler for RocmCompiler {
     fn architecture(&self) -> &str {
         &self.architecture
     }

@@ -61,15 +61,6 @@ fn kind(status: hipError_t) -> ErrorKind {
     }
 }
 
-/// The same failure under another kind and message, with the driver's code kept.
-pub(crate) fn restate(error: &Error, kind: ErrorKind, message: impl Into<String>) -> Error {
-    let restated = Error::new(kind, message);
-    match error.vendor_code() {
-        Some(vendor) => restated.with_vendor_code(vendor.code, &vendor.name),
-        None => restated,
-    }
-}
-
 /// Whether `error` came from this status.
 pub(crate) fn is_status(error: &Error, status: hipError_t) -> bool {
     error.vendor_code().is_some_and(|vendor| vendor.code == i64::from(status.0))

@@ -1,13 +1,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpu_core::internal::poll;
 use gpu_core::{Error, ErrorKind, Event, EventKind, RawHandle, Result, downcast};
 use hip_runtime_sys::{hipEvent_t, hipEventDefault, hipEventDisableTiming};
 use parking_lot::{Mutex, RwLock};
 
 use crate::context::{Context, call_in};
 use crate::error::{is_ready, report};
-use crate::poll;
 use crate::stream::{Phase, RocmStream};
 
 pub(crate) struct RocmEvent {

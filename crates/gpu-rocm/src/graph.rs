@@ -10,7 +10,7 @@ use gpu_core::{
 use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
-use crate::error::{report, restate};
+use crate::error::report;
 use crate::module::{RocmKernel, argument_pointers};
 use crate::region;
 use crate::stream::RocmStream;
@@ -47,8 +47,7 @@ impl RocmRecording {
         record(enqueue).map_err(|error| {
             // HIP 6 leaves the stream refusing work after a broken capture, until one succeeds.
             report("reset a stream after a capture", record(&mut || ()).map(drop));
-            let message = format!("the work cannot be recorded: {}", error.message());
-            restate(&error, ErrorKind::NotCapturable, message)
+            error.reclassify(ErrorKind::NotCapturable, "the work cannot be recorded")
         })
     }
 

@@ -112,8 +112,7 @@ impl HipIpcEvent {
         let theirs = hipIpcEventHandle_t { reserved: handle.map(|byte| byte as _) };
         // SAFETY: the caller vouches for the handle.
         unsafe { call_in!(context, hipIpcOpenEventHandle(&mut raw, theirs)) }.map_err(|error| {
-            let message = format!("HIP does not accept the event's handle: {}", error.message());
-            crate::error::restate(&error, ErrorKind::InvalidHandle, message)
+            error.reclassify(ErrorKind::InvalidHandle, "HIP does not accept the event's handle")
         })?;
         Ok(Self { context: context.clone(), raw, handle, local: None, producer })
     }

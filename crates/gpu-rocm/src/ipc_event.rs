@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpu_core::internal::poll;
 use gpu_core::{Error, ErrorKind, Event, EventKind, IpcEvent, Memory, RawHandle, Result};
 use parking_lot::Mutex;
 
@@ -14,7 +15,6 @@ use crate::context::{Context, call_in};
 use crate::event::RocmEvent;
 use crate::hip_ipc_event::HipIpcEvent;
 use crate::memory::{HostMemory, handle_bytes};
-use crate::poll;
 use crate::stream::RocmStream;
 use crate::timeline::Timeline;
 

@@ -26,7 +26,6 @@ mod memory;
 mod module;
 mod options;
 mod peer;
-mod poll;
 mod pool;
 mod region;
 mod stream;

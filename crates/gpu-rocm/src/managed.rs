@@ -3,6 +3,7 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
+use gpu_core::internal::poll;
 use gpu_core::{
     Advice, Attachment, DevicePtr, ErrorKind, Location, ManagedBuffer, Memory, Result, Stream,
     downcast,
@@ -11,10 +12,10 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::is_ready;
+use crate::host_function;
 use crate::memory::{DeviceMemory, allocated, check_size};
 use crate::region::{Kind, Region};
 use crate::stream::RocmStream;
-use crate::{host_function, poll};
 
 /// The first query of an idle stream can say that it is busy, so it is asked for this long.
 const SETTLE: Duration = Duration::from_micros(100);

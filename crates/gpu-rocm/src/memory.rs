@@ -6,7 +6,7 @@ use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
-use crate::error::{report, restate};
+use crate::error::report;
 use crate::region::{Kind, Region};
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
@@ -39,8 +39,7 @@ pub(crate) fn handle_bytes(what: &str, handle: &[u8]) -> Result<[u8; 64]> {
 
 /// The error for a handle that HIP would not open.
 pub(crate) fn not_importable(error: Error) -> Error {
-    let message = format!("the memory was freed, or its process has exited: {}", error.message());
-    restate(&error, ErrorKind::InvalidHandle, message)
+    error.reclassify(ErrorKind::InvalidHandle, "the memory was freed, or its process has exited")
 }
 
 pub(crate) struct DeviceMemory {

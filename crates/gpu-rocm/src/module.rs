@@ -9,7 +9,7 @@ use hip_runtime_sys::*;
 use smallvec::SmallVec;
 
 use crate::context::{Context, call_in};
-use crate::error::{report, restate};
+use crate::error::report;
 
 /// HIP reads this much of a bundle, however short it is.
 const HEADER_BYTES: usize = 4096;
@@ -38,13 +38,9 @@ impl RocmModule {
         let mut raw = hipModule_t::default();
         // SAFETY: the image is whole and trusted, and outlives the module.
         unsafe { call_in!(context, hipModuleLoadData(&mut raw, words.as_ptr().cast())) }.map_err(
-            |error| match error.kind() {
-                ErrorKind::OutOfMemory | ErrorKind::DeviceLost => error,
-                _ => {
-                    let (architecture, cause) = (&info.architecture, error.message());
-                    let message = format!("the image does not load on {architecture}: {cause}");
-                    restate(&error, ErrorKind::InvalidImage, message)
-                }
+            |error| {
+                let what = format!("the image does not load on {}", info.architecture);
+                error.reclassify(ErrorKind::InvalidImage, &what)
             },
         )?;
         let shared_memory_per_block = info.limits.shared_memory_per_block;
@@ -58,7 +54,7 @@ fn look_up(what: &str, symbol: &str, find: impl FnOnce(&CString) -> Result<()>) 
     let name = CString::new(symbol).ok().filter(|name| !name.is_empty());
     find(&name.ok_or_else(|| Error::new(ErrorKind::UnknownSymbol, message()))?).map_err(|error| {
         match error.kind() {
-            ErrorKind::UnknownSymbol => restate(&error, ErrorKind::UnknownSymbol, message()),
+            ErrorKind::UnknownSymbol => error.reclassify(ErrorKind::UnknownSymbol, &message()),
             _ => error,
         }
     })

@@ -1,8 +1,7 @@
 //! The backend's choices, and the variables that make them when the program does not.
 
-use std::ffi::OsStr;
-
-use gpu_core::{Error, ErrorKind, Result};
+use gpu_core::Result;
+use gpu_core::internal::setting::Setting;
 
 /// Where stream-ordered allocations come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,38 +27,14 @@ pub enum IpcEvents {
 
 impl Pools {
     pub(crate) fn from_environment() -> Result<Self> {
-        from_environment("GPU_ROCM_POOLS", [("on", Self::Hip), ("off", Self::Off)])
+        let choices = [("hip", Self::Hip), ("off", Self::Off)];
+        Ok(Setting::read("GPU_ROCM_POOLS").choice(&choices)?.unwrap_or(Self::Hip))
     }
 }
 
 impl IpcEvents {
     pub(crate) fn from_environment() -> Result<Self> {
-        from_environment("GPU_ROCM_IPC_EVENTS", [("own", Self::Own), ("hip", Self::Hip)])
-    }
-}
-
-fn from_environment<T>(variable: &str, choices: [(&str, T); 2]) -> Result<T> {
-    choose(variable, &std::env::var_os(variable).unwrap_or_default(), choices)
-}
-
-/// The choice that `value` names. An empty value names the first.
-fn choose<T>(variable: &str, value: &OsStr, choices: [(&str, T); 2]) -> Result<T> {
-    let [first, second] = [choices[0].0, choices[1].0];
-    let chosen = choices.into_iter().find(|(name, _)| value.is_empty() || value == *name);
-    chosen.map(|(_, choice)| choice).ok_or_else(|| {
-        let message = format!("{variable} is {value:?}: it must be `{first}` or `{second}`");
-        Error::new(ErrorKind::InvalidArgument, message)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_unset_variable_is_the_default_and_a_misspelt_one_is_an_error() {
-        let choose = |value: &str| choose("X", value.as_ref(), [("on", 1), ("off", 2)]);
-        assert_eq!(["", "on", "off"].map(|value| choose(value).unwrap()), [1, 1, 2]);
-        assert_eq!(choose("of").unwrap_err().message(), "X is \"of\": it must be `on` or `off`");
+        let choices = [("own", Self::Own), ("hip", Self::Hip)];
+        Ok(Setting::read("GPU_ROCM_IPC_EVENTS").choice(&choices)?.unwrap_or(Self::Own))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use gpu_core::internal::poll;
 use gpu_core::{
     DevicePtr, Error, ErrorKind, Event, EventKind, MemPool, Memory, PoolUsage, RawHandle, Result,
     Sharing, Stream, downcast,
@@ -18,7 +19,6 @@ use crate::context::{Context, call_in};
 use crate::error::{is_ready, report};
 use crate::event::RocmEvent;
 use crate::memory::{DeviceMemory, allocated, check_size, handle_bytes, not_importable};
-use crate::poll;
 use crate::stream::RocmStream;
 
 /// How long a trim waits for the frees that it has just passed on, which follow no work.

@@ -198,7 +198,7 @@ unsafe impl Stream for RocmStream {
         unsafe { call_in!(&self.context, hipGraphLaunch(executable, self.raw)) }
     }
 
-    unsafe fn record_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+    unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
         *self.phase.write() = Phase::Capturing;
         // SAFETY: the caller has the stream to itself.
         let recording = unsafe { RocmRecording::capture(self, enqueue) };

@@ -116,7 +116,8 @@ impl<T> fmt::Debug for Completion<T> {
 }
 
 /// Anything that a task can wait for: a [`Stream`](crate::Stream), an [`Event`](crate::Event) or an
-/// [`IpcEvent`](crate::IpcEvent). It is object-safe, so one list can hold them all.
+/// [`IpcEvent`](crate::IpcEvent). It is object-safe, so one list can hold them all. Your own
+/// types may implement it.
 ///
 /// ```
 /// use gpu_runtime::Wait;

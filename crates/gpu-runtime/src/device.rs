@@ -1,13 +1,13 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use gpu_core::internal::setting::Setting;
 use gpu_core::{Backend, Capability, DeviceInfo, Error, ErrorKind, MemoryInfo, Priority, Result};
 
 use crate::context::Context;
 use crate::ipc::Imports;
 use crate::pool::Pools;
 use crate::process::Mode;
-use crate::settings::{self, Switch};
 use crate::transfer::Engine;
 use crate::{Stream, process, registry};
 
@@ -53,7 +53,7 @@ impl Device {
     pub fn from_backend(backend: Arc<dyn Backend>, index: usize) -> Result<Self> {
         process::check()?;
         process::watch_for_fork();
-        let checked = settings::variable("GPU_CHECK", "1 or 0")?.is_some_and(|Switch(on)| on);
+        let checked = Setting::read("GPU_CHECK").switch()?.unwrap_or(false);
         let context = Context::new(backend.open(index)?);
         process::watch_for_exit(backend.name());
         tracing::debug!(device = %context.info, name = context.info.name, checked, "opened");

@@ -95,7 +95,7 @@ impl Stream {
             let (mut recording, _alone) = (None, self.timeline().recording.write());
             self.submit(Work::unnamed(Pace::Blocking, &[]), |raw| {
                 // SAFETY: the stream's lock is held, and `enqueue` catches panics.
-                unsafe { raw.record_foreign(enqueue) }.map(|it| recording = Some(it))
+                unsafe { raw.capture_foreign(enqueue) }.map(|it| recording = Some(it))
             })?;
             recording
                 .map_or(Ok(()), |recording| graph::record_foreign(self, bound.accesses, recording))

@@ -31,6 +31,16 @@
 //! Handles are `Send + Sync + 'static`, keep alive what they depend on, and drop in any order
 //! without blocking. Safe code cannot race with a device or free what it is using.
 //!
+//! Elements are [`Pod`], from bytemuck 1, and the 16-bit floats are half 2's. To derive `Pod` without
+//! a dependency of your own, say where the crate is:
+//!
+//! ```
+//! #[derive(Clone, Copy, gpu_runtime::Pod, gpu_runtime::Zeroable)]
+//! #[bytemuck(crate = "gpu_runtime::bytemuck")]
+//! #[repr(C)]
+//! struct Particle { position: [f32; 3], mass: f32 }
+//! ```
+//!
 //! # Features
 //!
 //! `cuda`, `rocm` and `cpu` are the backends, all on by default; none needs an SDK to build.
@@ -55,12 +65,11 @@ mod process;
 mod registry;
 mod rejected;
 mod selector;
-mod settings;
 mod stream;
 mod sync;
 mod transfer;
 
-pub use bytemuck::{Pod, Zeroable};
+pub use bytemuck::{self, Pod, Zeroable};
 pub use completion::{Completion, Wait};
 pub use device::Device;
 #[cfg(feature = "dlpack")]

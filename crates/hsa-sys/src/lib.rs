@@ -66,7 +66,8 @@ declare! {
 }
 
 gpu_core::function_table! {
-    /// The HSA runtime's functions. The fields are public, so a test can fill in its own.
+    /// The HSA runtime's functions. The fields are public, so a test can fill in its own. So
+    /// that such tests keep building, further functions go in a table of their own.
     pub struct Hsa {
         required {
             fn hsa_init() -> hsa_status_t;

@@ -38,7 +38,7 @@ impl Twin {
             .context("its source is unknown, because it was not compiled under the simulator")?;
         let target = if config::get().architecture.wave_size == 64 { "cpu-warp64" } else { "cpu" };
         let compiler = CpuBackend::new().compiler(target)?.context("gpu-cpu has no compiler")?;
-        let host = DiskCache::from_env().compile(&*compiler, &source)?;
+        let host = DiskCache::from_env()?.compile(&*compiler, &source)?;
         // SAFETY: it is the source that the program under test trusts.
         let module = unsafe { twin::Module::load(host.code())? };
 

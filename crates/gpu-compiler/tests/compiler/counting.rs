@@ -23,7 +23,8 @@ impl Counting {
     }
 }
 
-impl Compiler for Counting {
+// SAFETY: it forwards to a real compiler.
+unsafe impl Compiler for Counting {
     fn architecture(&self) -> &str {
         self.inner.architecture()
     }

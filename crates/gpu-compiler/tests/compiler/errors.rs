@@ -56,7 +56,8 @@ fn malformed_input_is_refused_before_any_compiler_sees_it() {
 #[test]
 fn mangled_source_never_panics() {
     struct Refusing;
-    impl gpu_core::Compiler for Refusing {
+    // SAFETY: it makes no code.
+    unsafe impl gpu_core::Compiler for Refusing {
         fn architecture(&self) -> &str {
             "none"
         }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_mutants::Plan;
-use gpu_runtime::{DevicePtr, ErrorKind, Result};
+use gpu_runtime::{DevicePtr, ErrorKind};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -58,7 +58,7 @@ fn a_tensor_dropped_in_a_capture_or_a_host_function_is_freed() {
     let stream = device.stream().unwrap();
     let [first, second] =
         [(); 2].map(|()| stream.export_dlpack(stream.alloc::<u8>(4).unwrap(), &[4]).unwrap());
-    device.capture(|| Result::<()>::Ok(drop(first))).unwrap();
+    device.capture(|| stream.record().map(|_| drop(first))).unwrap();
     stream.host_function(|| drop(second)).unwrap();
     device.synchronize().unwrap();
     assert_eq!(device.primary_pool().unwrap().stats().unwrap().live, 0);

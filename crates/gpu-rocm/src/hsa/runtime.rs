@@ -18,7 +18,12 @@ impl Runtime {
         runtime.check("hsa_init", unsafe { (functions.hsa_init)() }).map_err(|error| {
             let message = "the HSA runtime cannot start. Check that /dev/kfd exists, and that \
                            this user may open it";
-            crate::error::restate(&error, ErrorKind::BackendUnavailable, message)
+            // Not reclassified: with no driver, it says that it is out of resources.
+            let unavailable = Error::new(ErrorKind::BackendUnavailable, message);
+            match error.vendor_code() {
+                Some(vendor) => unavailable.with_vendor_code(vendor.code, &vendor.name),
+                None => unavailable,
+            }
         })?;
         Ok(runtime)
     }

@@ -19,6 +19,15 @@ use crate::{Completion, Device, Stream, process};
 ///
 /// When the maker dies, the host's waits give [`ErrorKind::PeerLost`]. A stream's wait cannot be
 /// withdrawn, so one that is left pending gives that error for its whole device.
+///
+/// ```
+/// # let device = gpu_runtime::Device::open("cpu")?;
+/// let ready = device.create_ipc_event()?;
+/// device.stream()?.record_ipc(&ready)?;
+/// let bytes = ready.export()?.to_bytes(); // for `Device::import_event` in another process
+/// assert_eq!(gpu_runtime::EventHandle::from_bytes(&bytes)?.backend(), "cpu");
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct IpcEvent(Arc<Shared>);
 

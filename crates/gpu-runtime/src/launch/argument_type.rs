@@ -52,7 +52,7 @@ impl ArgumentType {
             }
             (
                 Self::Buffer { element, writable },
-                ParameterKind::Pointer { element: expected, writable: writes },
+                ParameterKind::Pointer { element: expected, writable: writes, .. },
             ) => {
                 let same = match (element(), expected) {
                     // `bool` is not `Pod`, so buffers of it are bytes.

@@ -17,6 +17,14 @@ use crate::process;
 use crate::{Buffer, Device, View};
 
 /// Kernels and variables, loaded on a device. It stays loaded while any of them is held or running.
+///
+/// ```
+/// # let device = gpu_runtime::Device::open("cpu")?;
+/// let module = device.compile("__device__ int step = 3; __global__ void add(int* x) { *x += step; }")?;
+/// assert_eq!(module.kernels()[0].to_string(), "add(*mut i32)");
+/// assert_eq!(device.stream()?.download(&module.global::<i32>("step")?)?.wait()?, [3]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Module(Arc<Contents>);
 
@@ -134,7 +142,7 @@ impl Device {
                     Error::new(ErrorKind::CompilerUnavailable, message)
                 })
             })?;
-            let image = DiskCache::from_env().compile(&**compiler, &source.into())?;
+            let image = DiskCache::from_env()?.compile(&**compiler, &source.into())?;
             // SAFETY: the backend's own compiler made it.
             let raw = unsafe { self.context().raw.load_module(image.code())? };
             Ok(self.module(raw, Some(image)))

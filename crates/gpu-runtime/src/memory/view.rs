@@ -66,6 +66,14 @@ fn resolve(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
 ///
 /// A buffer's views are ordered as the whole buffer is. For parts that different streams can use at
 /// once, see [`Buffer::split_off`].
+///
+/// ```
+/// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+/// let numbers = stream.upload(&[1.0f32, 2.0, 3.0])?;
+/// let bits = numbers.slice(1..2)?.reinterpret::<u32>()?;
+/// assert_eq!(stream.download(bits)?.wait()?, [2.0f32.to_bits()]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
 pub struct View<'a, T> {
     region: Region<'a>,
     len: usize,

@@ -6,9 +6,9 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use gpu_core::Result;
+use gpu_core::internal::poll::{SPIN, pause};
 use parking_lot::{Condvar, Mutex};
 
-use super::backoff::{SPIN, pause};
 use crate::context::Context;
 use crate::process;
 

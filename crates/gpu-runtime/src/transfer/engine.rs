@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
+use gpu_core::internal::setting::Setting;
 use gpu_core::{Error, ErrorKind, Result};
 
 use super::crew::Crew;
 use super::host_pool::HostPool;
 use crate::context::Context;
 use crate::memory::{Allocation, Backing};
-use crate::{Device, Stream, settings};
+use crate::{Device, Stream};
 
 pub(super) const SMALLEST_CHUNK: usize = 256 << 10;
 const LARGEST_CHUNK: usize = 8 << 20;
@@ -36,9 +37,10 @@ impl Engine {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let engine = Self { crew: Crew::default(), pinned: HostPool::new(context) };
         engine.set_limits(TransferLimits {
-            copy_threads: settings::variable("GPU_COPY_THREADS", "a number")?
+            copy_threads: Setting::read("GPU_COPY_THREADS")
+                .number()?
                 .unwrap_or((cores / 2).clamp(2, 8).min(cores)),
-            pinned_bytes: settings::variable("GPU_PINNED_BYTES", "a number")?.unwrap_or(64 << 20),
+            pinned_bytes: Setting::read("GPU_PINNED_BYTES").number()?.unwrap_or(64 << 20),
         })?;
         Ok(engine)
     }

@@ -118,7 +118,7 @@ fn features_answer_as_capabilities_say(t: &Subject) -> Outcome {
                     .map(drop),
             ),
             (Capability::ForeignStreams, device.borrow_stream(rig.stream.raw()).map(drop)),
-            (Capability::ForeignCapture, rig.stream.record_foreign(&mut || ()).map(drop)),
+            (Capability::ForeignCapture, rig.stream.capture_foreign(&mut || ()).map(drop)),
         ]
     };
     for (capability, answer) in answers {

@@ -13,7 +13,8 @@ use crate::{cargo, downloads};
 type Variables = &'static [(&'static str, &'static str)];
 
 /// What the user's shell must not change about a check.
-const CLEARED: [&str; 7] = [
+const CLEARED: [&str; 8] = [
+    "GPU_DEVICE",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
@@ -40,6 +41,13 @@ const BACKEND_TESTS: [(&str, u32, Variables); 4] = [
     ("short_of_memory", 1, &[("KFD_SIM_MEMORY_MIB", "256"), ("KFD_SIM_REFUSE_MIB", "96")]),
 ];
 
+/// The cases that do not pass on the simulated GPU, with their statuses.
+const NOT_PASSED: [(&str, &str); 3] = [
+    ("raw::host_shares_the_address_space", "skipped"),
+    ("dialect::failed_assert_loses_the_device", "expected_failure"),
+    ("fault::trap_loses_the_device", "expected_failure"),
+];
+
 struct Checks {
     simulator: Simulator,
     gpu: PathBuf,
@@ -55,11 +63,23 @@ pub(crate) fn run() -> Result<()> {
     step("agent cache, HIP's traps and out-of-memory", || {
         process::in_parallel(&BACKEND_TESTS, |module| checks.backend_tests(&tests, module))
     })?;
-    step("suite on gfx942", || checks.suite("gfx942", &[], None))?;
-    step("suite on gfx1100", || checks.suite("gfx1100", &[], None))?;
+    for architecture in ["gfx942", "gfx1100"] {
+        step(&format!("suite on {architecture}"), || {
+            let rest = checks.suite(architecture, &[], None)?;
+            let expected = NOT_PASSED.map(|(name, status)| (name.to_owned(), status.to_owned()));
+            ensure!(rest == expected, "the cases that did not pass are {rest:#?}");
+            Ok(())
+        })?;
+    }
     step("pool cases with HIP's pools off", || {
-        checks.suite("gfx942", &[("GPU_ROCM_POOLS", "off")], Some("pool"))
+        checks.suite("gfx942", &[("GPU_ROCM_POOLS", "off")], Some("pool")).map(drop)
     })?;
+    step("IPC cases with HIP's own events", || {
+        let rest = checks.suite("gfx942", &[("GPU_ROCM_IPC_EVENTS", "hip")], Some("ipc::"))?;
+        ensure!(rest.is_empty(), "the cases that did not pass are {rest:#?}");
+        Ok(())
+    })?;
+    step("`xtask sim` and `xtask test-backend`", || checks.own_commands())?;
     let examples = build_examples()?;
     step("examples", || process::in_parallel(&examples, |example| checks.example(example)))
 }
@@ -144,7 +164,9 @@ impl Checks {
                 && hsa["nearest_cpu_node"] == gpu * sockets / gpus
                 && hsa["cpu_pool"]["grain"] == "fine"
                 && hsa["kernarg_pool"]["granule"] == 4096
-                && hsa["gpu_pool"]["size"] == 4_u64 << 30;
+                && hsa["gpu_pool"]["size"] == 4_u64 << 30
+                // The simulated GPU has `xnack-`.
+                && !device["capabilities"].to_string().contains("managed_page_migration");
             ensure!(is_right, "{case} gives for GPU {gpu}: {device:#}");
         }
         Ok(())
@@ -163,21 +185,45 @@ impl Checks {
         Ok(())
     }
 
-    /// Each example checks its own results.
-    fn example(&self, example: &Path) -> Result<()> {
-        let (scratch, on_rocm) = (tempfile::tempdir()?, &[("GPU_DEVICE", "rocm:0")]);
-        let mut command = self.simulated(&Machine::default(), on_rocm, example)?;
-        process::output(command.current_dir(&scratch)).map(drop)
+    fn own_commands(&self) -> Result<()> {
+        let xtask = || std::env::current_exe().map(Command::new);
+        let mut info = xtask()?;
+        info.args("sim --sockets 2 --gpus 3 --arch gfx1100 --".split(' '));
+        let listed = process::output(info.arg(&self.gpu).arg("info"))?;
+        ensure!(listed.contains("rocm:2") && listed.contains("gfx1100"), "{listed}");
+        if !Path::new("/dev/kfd").exists() {
+            let refused = process::output(xtask()?.args(["test-backend", "rocm"]));
+            ensure!(refused.is_err_and(|it| it.to_string().contains("rocm --sim")));
+        }
+        Ok(())
     }
 
-    fn suite(&self, architecture: &str, variables: Variables, filter: Option<&str>) -> Result<()> {
-        let mut gpu = self.simulated(&machine(1, 2, architecture), variables, &self.gpu)?;
-        let output = gpu.args(["test", "rocm"]).args(filter).output()?;
-        let report = String::from_utf8_lossy(&output.stdout);
-        let rest: Vec<_> = report.lines().filter(|line| !line.starts_with("ok ")).collect();
-        let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "\n{}\n{errors}", rest.join("\n"));
-        println!("  {}", report.trim_end().lines().last().unwrap_or_default());
+    /// Each example checks its own results, on the device that `auto` picks.
+    fn example(&self, example: &Path) -> Result<()> {
+        let (scratch, mut command) =
+            (tempfile::tempdir()?, self.simulated(&Machine::default(), &[], example)?);
+        command.env("CUDA_VISIBLE_DEVICES", "").env("HIP_VISIBLE_DEVICES", "0");
+        let printed = process::output(command.current_dir(&scratch))?;
+        ensure!(printed.contains("rocm:0"), "{} ran elsewhere:\n{printed}", example.display());
         Ok(())
+    }
+
+    /// Runs the suite, which must succeed, and gives the cases that did not pass with their statuses.
+    fn suite(
+        &self,
+        architecture: &str,
+        variables: Variables,
+        filter: Option<&str>,
+    ) -> Result<Vec<(String, String)>> {
+        let mut gpu = self.simulated(&machine(1, 2, architecture), variables, &self.gpu)?;
+        let output = gpu.args(["test", "rocm", "--json"]).args(filter).output()?;
+        let report: Value = serde_json::from_slice(&output.stdout)
+            .with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+        let cases = report["cases"].as_array().context("the report has no cases")?;
+        let rest: Vec<_> = cases.iter().filter(|case| case["status"] != "passed").collect();
+        ensure!(output.status.success() && report["simulated"] == true, "{rest:#?}");
+        println!("  {} of {} passed", cases.len() - rest.len(), cases.len());
+        let text = |case: &Value, key| case[key].as_str().unwrap_or_default().to_owned();
+        Ok(rest.into_iter().map(|case| (text(case, "name"), text(case, "status"))).collect())
     }
 }

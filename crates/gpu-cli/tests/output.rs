@@ -1,5 +1,6 @@
 //! What `gpu info` and `gpu test` print, and how they exit.
 
+use std::io::Read;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
@@ -60,4 +61,42 @@ fn an_unwritable_junit_file_does_not_cost_the_report() {
     let output = run(&["test", "cpu", "pool::primary_is_private", "--junit", "/absent/out.xml"]);
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+/// What a command writes to a terminal, on both its outputs.
+fn on_terminal(mut command: Command) -> String {
+    use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let screen = openpt(flags).unwrap();
+    unlockpt(&screen).unwrap();
+    let end = || ioctl_tiocgptpeer(&screen, flags).unwrap();
+    command.env("TERM", "xterm").env_remove("CLICOLOR_FORCE").stdout(end()).stderr(end());
+    let mut child = command.spawn().unwrap();
+    drop(command);
+    let mut shown = Vec::new();
+    // The read ends with an error, once the other side has closed.
+    let _ = std::fs::File::from(screen).read_to_end(&mut shown);
+    assert!(child.wait().unwrap().success());
+    String::from_utf8(shown).unwrap()
+}
+
+#[test]
+fn a_terminal_gets_progress_and_colour_unless_no_color_is_set() {
+    let shown = |no_color: bool| {
+        let mut command = gpu(&["test", "cpu", "pool::primary_is_private"]);
+        command.env_remove("NO_COLOR").envs(no_color.then_some(("NO_COLOR", "1")));
+        on_terminal(command)
+    };
+    let (coloured, plain) = (shown(false), shown(true));
+    assert!(coloured.contains("\x1b[32mok") && coloured.contains("/1"), "{coloured:?}");
+    assert!(plain.contains("1 passed") && !plain.contains("\x1b[3"), "{plain:?}");
+}
+
+#[test]
+fn info_is_a_table_with_advice_for_each_missing_backend() {
+    let table = String::from_utf8(run(&["info"]).stdout).unwrap();
+    assert!(table.contains("cpu:0  ") && table.contains("\n  architecture     cpu\n"), "{table}");
+    for missing in table.split("\n\n").filter(|part| part.contains("not available")) {
+        assert!(missing.contains("Install") || missing.contains("Check"), "{missing}");
+    }
 }

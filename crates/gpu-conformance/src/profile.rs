@@ -71,6 +71,10 @@ impl Profile {
             )));
         }
         let text = text.trim_start_matches('\u{feff}');
+        // serde would take a struct's fields from an array too.
+        if !text.trim_start().starts_with('{') {
+            return Err(invalid("it is not a JSON object"));
+        }
         let Versioned { version } = serde_json::from_str(text).map_err(invalid)?;
         if version != VERSION {
             return Err(invalid(format!(
@@ -129,6 +133,7 @@ mod tests {
             (r#"{"version": 2, "new": 1}"#, "version 2"),
             (r#"{"version": 1, "capabilities": ["pools"]}"#, "`pools` is none of memory_pools"),
             (r#"{"version": 1, "capabilites": []}"#, "unknown field `capabilites`"),
+            ("[1]", "not a JSON object"),
             ("{}", "missing field `version`"),
             (&" ".repeat(MAX_BYTES + 1), "the limit is"),
         ] {
@@ -144,7 +149,7 @@ mod tests {
         fn an_edited_profile_opens_or_is_refused(at in 0..FROZEN.len(), cut in 0..8usize, insert in "[\\[\\]{}\":,0-9a-z\\\\]{0,4}") {
             let text = format!("{}{insert}{}", &FROZEN[..at], FROZEN.get(at + cut..).unwrap_or(""));
             match Profile::from_json(&text) {
-                Ok(_) => prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok_and(|it| it["version"] == 1 || it[0] == 1)),
+                Ok(_) => prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok_and(|it| it["version"] == 1)),
                 Err(error) => prop_assert_eq!(error.kind(), ErrorKind::InvalidArgument),
             }
         }

@@ -6,7 +6,7 @@ use gpu_core::{Backend, DeviceInfo, Error, ErrorKind, Result};
 use gpu_runtime::compiler::Image;
 use parking_lot::{Mutex, RwLock};
 
-use crate::case::Case;
+use crate::case::{Case, Outcome};
 use crate::{CaseReport, Profile, Report, Status, cases, child};
 
 /// A file of kernels that the suite needs, for [`Suite::kernels`].
@@ -180,15 +180,19 @@ impl Suite {
             if case.alone { (Some(TURNS.write()), None) } else { (None, Some(TURNS.read())) };
         let start = Instant::now();
         let outcome = child::run(&name, Duration::from_secs(if self.stress { 3600 } else { 180 }));
-        let (status, reason) = match (outcome, self.profile.expected_failures.get(&name)) {
-            (Ok(()), None) => (Status::Passed, None),
-            (Ok(()), Some(_)) => {
-                (Status::Failed, Some("it passed, but the profile expects it to fail".into()))
-            }
-            (Err(failure), None) => (Status::Failed, Some(failure.to_string())),
-            (Err(_), Some(reason)) => (Status::ExpectedFailure, Some(reason.clone())),
-        };
+        let (status, reason) = verdict(outcome, self.profile.expected_failures.get(&name));
         CaseReport { name, status, reason, duration: start.elapsed() }
+    }
+}
+
+fn verdict(outcome: Outcome, expected_failure: Option<&String>) -> (Status, Option<String>) {
+    match (outcome, expected_failure) {
+        (Ok(()), None) => (Status::Passed, None),
+        (Ok(()), Some(_)) => {
+            (Status::Failed, Some("it passed, but the profile expects it to fail".into()))
+        }
+        (Err(failure), None) => (Status::Failed, Some(failure.to_string())),
+        (Err(_), Some(reason)) => (Status::ExpectedFailure, Some(reason.clone())),
     }
 }
 
@@ -200,5 +204,31 @@ impl Report {
             simulated: info.simulated,
             cases,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn suite(profile: &str) -> Suite {
+        Suite::new(Arc::new(gpu_cpu::CpuBackend::new()), Profile::from_json(profile).unwrap())
+    }
+
+    #[test]
+    fn an_expected_failure_must_fail_and_must_exist() {
+        let known = Some("a driver's bug".to_owned());
+        assert_eq!(verdict(Ok(()), known.as_ref()).0, Status::Failed);
+        assert_eq!(verdict(Err("no".into()), known.as_ref()), (Status::ExpectedFailure, known));
+        let error = suite(r#"{"version": 1, "expected_failures": {"raw::typo": ""}}"#).describe();
+        assert!(error.unwrap_err().message().contains("`raw::typo`"));
+    }
+
+    /// Stored profiles name cases, so a case is never renamed or removed.
+    #[test]
+    fn the_cases_are_those_in_the_frozen_list() {
+        let mut names = suite(r#"{"version": 1}"#).names();
+        names.sort();
+        assert_eq!(names, include_str!("../tests/frozen/cases.txt").lines().collect::<Vec<_>>());
     }
 }

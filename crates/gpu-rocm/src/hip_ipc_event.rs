@@ -8,7 +8,7 @@ use hip_runtime_sys::*;
 use rustix::process::Pid;
 
 use crate::context::{Context, call_in};
-use crate::error::{is_ready, report, text_in};
+use crate::error::{check, is_ready, report, text_in};
 use crate::event::RocmEvent;
 use crate::module::RocmModule;
 use crate::peer::Peer;
@@ -73,6 +73,9 @@ impl HipIpcEvent {
     /// HIP 6.3 tells other processes of a recording only if the event has once been a launch's stop
     /// event. Otherwise they see it as always complete.
     fn make_recordings_visible(&self, info: &DeviceInfo) -> Result<()> {
+        let launch = self.context.api.hip.hipExtModuleLaunchKernel.ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, "HIP's own IPC events need ROCm 6.1 or newer")
+        })?;
         let mut request = CompileRequest::default();
         request.text = r#"extern "C" __global__ void nothing() {}"#.into();
         let compiler = crate::compiler::compiler(&info.architecture)?.ok_or_else(|| {
@@ -83,14 +86,12 @@ impl HipIpcEvent {
         let module = unsafe { RocmModule::load(context, info, &compiler.compile(&request)?.code)? };
         let kernel = hipFunction_t(module.kernel("nothing")?.raw().as_ptr());
         let (stream, none, start) = (context.side_stream()?, null_mut(), hipEvent_t::default());
+        let _entered = context.enter()?;
         // SAFETY: the kernel takes nothing, and its module is kept until it has run.
         unsafe {
-            call_in!(
-                context,
-                hipExtModuleLaunchKernel(
-                    kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none, start, self.raw, 0
-                )
-            )?;
+            let status =
+                launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none, start, self.raw, 0);
+            check(&context.api.hip, "hipExtModuleLaunchKernel", status)?;
             call_in!(context, hipStreamSynchronize(stream))
         }
     }

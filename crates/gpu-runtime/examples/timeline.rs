@@ -75,6 +75,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut events = trace.0.lock().unwrap().clone();
     assert_eq!(events.len(), 3 * BATCHES, "every operation is reported");
     for (stream, name) in [(upload, "upload"), (compute, "compute"), (download, "download")] {
+        let track = events.iter().filter(|event| event["tid"] == stream.id());
+        let starts: Vec<_> = track.filter_map(|event| event["ts"].as_f64()).collect();
+        assert!(starts.len() == BATCHES && starts.is_sorted() && starts[0] < starts[BATCHES - 1]);
         events.push(json!({"ph": "M", "pid": 1, "tid": stream.id(), "name": "thread_name", "args": {"name": name}}));
     }
     events.push(

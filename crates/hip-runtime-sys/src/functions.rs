@@ -136,12 +136,6 @@ gpu_core::function_table! {
                 block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_memory: c_uint,
                 stream: hipStream_t, arguments: *mut *mut c_void, extra: *mut *mut c_void,
             ) -> hipError_t;
-            fn hipExtModuleLaunchKernel(
-                function: hipFunction_t, threads_x: u32, threads_y: u32, threads_z: u32,
-                block_x: u32, block_y: u32, block_z: u32, shared_memory: usize, stream: hipStream_t,
-                arguments: *mut *mut c_void, extra: *mut *mut c_void, start: hipEvent_t,
-                stop: hipEvent_t, flags: u32,
-            ) -> hipError_t;
             fn hipModuleLaunchCooperativeKernel(
                 function: hipFunction_t, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
                 block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_memory: c_uint,
@@ -245,7 +239,15 @@ gpu_core::function_table! {
             fn hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) -> hipError_t;
             fn hipStreamEndCapture(stream: hipStream_t, graph: *mut hipGraph_t) -> hipError_t;
         }
-        optional {}
+        optional {
+            // HIP 6.0 has it only under a C++ name.
+            fn hipExtModuleLaunchKernel(
+                function: hipFunction_t, threads_x: u32, threads_y: u32, threads_z: u32,
+                block_x: u32, block_y: u32, block_z: u32, shared_memory: usize, stream: hipStream_t,
+                arguments: *mut *mut c_void, extra: *mut *mut c_void, start: hipEvent_t,
+                stop: hipEvent_t, flags: u32,
+            ) -> hipError_t;
+        }
     }
 }
 

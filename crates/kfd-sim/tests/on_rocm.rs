@@ -78,6 +78,30 @@ mod two_sockets {
     }
 
     #[test]
+    fn another_librarys_current_device_is_left_as_found() {
+        let hip = hip_runtime_sys::Hip::open().unwrap();
+        // SAFETY: there is a second device.
+        assert_eq!(unsafe { (hip.hipSetDevice)(1) }, hip_runtime_sys::hipSuccess);
+        let assert_unchanged = |after: &str| {
+            let mut current = -1;
+            // SAFETY: the pointer is to a local.
+            unsafe { (hip.hipGetDevice)(&mut current) };
+            assert_eq!(current, 1, "after {after}");
+        };
+        let (device, stream) = open(0);
+        assert_unchanged("opening");
+        let memory = device.allocate(MIB, Sharing::Private).unwrap();
+        // SAFETY: the memory outlives the work.
+        unsafe { stream.fill(Fill::new(memory.address(), Pattern::U8(1), MIB)) }.unwrap();
+        stream.synchronize().unwrap();
+        assert_unchanged("work");
+        assert!(device.allocate(usize::MAX / 4, Sharing::Private).is_err());
+        assert_unchanged("a failure");
+        drop((memory, stream, device));
+        assert_unchanged("drops");
+    }
+
+    #[test]
     fn a_block_whose_free_is_pending_on_another_stream_is_not_handed_out() {
         let (device, first) = open(0);
         let second = device.create_stream(Priority::Normal).unwrap();

@@ -172,3 +172,18 @@ fn a_failure_in_a_drop_goes_to_tracing_and_to_no_other_call() {
         assert_eq!(stream.download(&stream.upload(&[3]).unwrap()).unwrap().wait().unwrap(), [3]);
     });
 }
+
+#[test]
+fn checked_mode_names_the_kernel_of_a_fault() {
+    in_own_process(|| {
+        // SAFETY: no other thread of this process is at work.
+        unsafe { std::env::set_var("GPU_CHECK", "1") };
+        let plan = Plan::lacking(&[]);
+        let device = open(&plan);
+        let (stream, kernel) = (device.stream().unwrap(), mix_kernel(&device).unwrap());
+        let [input, mut output] = [(); 2].map(|()| stream.alloc(1).unwrap());
+        plan.refuse("Stream::synchronize");
+        let error = mix(&stream, &kernel, &input, &mut output).unwrap_err();
+        assert!(error.message().contains("`mix`"), "{error}");
+    });
+}

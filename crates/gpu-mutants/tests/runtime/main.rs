@@ -3,6 +3,7 @@
 mod failing_calls;
 mod graphs;
 mod heap;
+mod peers;
 mod pinned_memory;
 mod process;
 mod rig;

@@ -219,11 +219,11 @@ impl Stream {
             (launch.shared_memory, launch.cooperative) = (grid.shared_memory, grid.cooperative);
             let work = Work::new(kernel.name(), Pace::Plain, bound.accesses);
             // SAFETY: the caller vouches for the kernel, and the rest is checked.
-            unsafe { self.enqueue(work, &Operation::Launch(launch), Some(kernel))? };
-            if self.device().0.checked && Mode::current() == Mode::Normal {
-                checked::inspect(self, kernel.name(), bound.accesses)?;
-            }
-            Ok(())
-        })
+            unsafe { self.enqueue(work, &Operation::Launch(launch), Some(kernel)) }
+        })?;
+        if self.device().0.checked && Mode::current() == Mode::Normal {
+            checked::inspect(self, kernel.name(), bound.accesses)?;
+        }
+        Ok(())
     }
 }

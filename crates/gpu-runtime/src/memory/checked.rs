@@ -58,9 +58,20 @@ pub(super) fn release(whole: Arc<Allocation>) {
 
 /// Waits for the launch of `kernel` that used `accesses`, and inspects their guard zones.
 pub(crate) fn inspect(stream: &Stream, kernel: &str, accesses: &[Access<'_>]) -> Result<()> {
-    stream.timeline().synchronize().map_err(|error| {
-        Error::new(error.kind(), format!("the kernel `{kernel}` failed: {}", error.message()))
+    let context = stream.context();
+    // Outside the frame, which would repeat the device's first cause, without the name.
+    context.run("launch", || stream.timeline().synchronize()).map_err(|error| {
+        let message = format!("the kernel `{kernel}` failed: {}", error.message());
+        let named = Error::new(error.kind(), message).during("launch").on(&context.info);
+        match error.vendor_code() {
+            Some(vendor) => named.with_vendor_code(vendor.code, &vendor.name),
+            None => named,
+        }
     })?;
+    context.run("launch", || inspect_guards(stream, kernel, accesses))
+}
+
+fn inspect_guards(stream: &Stream, kernel: &str, accesses: &[Access<'_>]) -> Result<()> {
     for (position, access) in accesses.iter().enumerate() {
         let guarded = match &access.allocation.backing {
             Backing::Part(arena) => arena,

@@ -23,6 +23,8 @@ use crate::stream::RocmStream;
 
 /// How long a trim waits for the frees that it has just passed on, which follow no work.
 const SETTLE: Duration = Duration::from_millis(50);
+/// How long a pool's last frees get to run, before HIP's destructor is left to wait for them.
+const LAST_FREES: Duration = Duration::from_secs(10);
 
 pub(crate) struct RocmPool {
     context: Arc<Context>,
@@ -232,6 +234,14 @@ unsafe impl MemPool for RocmPool {
 }
 
 impl RocmPool {
+    /// Gives back what is unused, and says whether that was all. HIP's destructor would do it with
+    /// no lock, while any free on another thread walks the same blocks.
+    fn release_unused(&self) -> Result<bool> {
+        // SAFETY: the pool is alive.
+        unsafe { call_in!(&self.context, hipMemPoolTrimTo(self.raw, 0))? };
+        Ok(self.get(hipMemPoolAttrReservedMemCurrent)? <= self.get(hipMemPoolAttrUsedMemCurrent)?)
+    }
+
     fn make_descriptor(&self) -> Result<OwnedFd> {
         let mut number: c_int = -1;
         let (handle, kind) = ((&raw mut number).cast(), hipMemHandleTypePosixFileDescriptor);
@@ -261,6 +271,7 @@ impl Drop for RocmPool {
         let reached = ledger.held_frees.iter().try_for_each(|(_, event)| event.synchronize());
         report("free a pool's memory", reached.and_then(|()| self.pass_on_frees(&mut ledger)));
         if self.threshold.is_some() {
+            report("empty a pool", poll::within(LAST_FREES, || self.release_unused()).map(drop));
             // SAFETY: the pool is ours, and nothing is allocated from it.
             report("destroy a pool", unsafe {
                 call_in!(&self.context, hipMemPoolDestroy(self.raw))

@@ -6,8 +6,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use gpu_core::{
-    Backend, Device, ErrorKind, EventKind, Fill, Library, Pattern, Priority, Sharing, Stream,
-    Transfer,
+    Backend, Device, ErrorKind, EventKind, Fill, Library, MemPool, Pattern, Priority, Sharing,
+    Stream, Transfer,
 };
 use gpu_rocm::hsa::{AgentCache, Grain};
 use gpu_rocm::{IpcEvents, RocmBackend};
@@ -119,6 +119,29 @@ mod two_sockets {
         [first, second].iter().for_each(|stream| stream.synchronize().unwrap());
         pool.trim(0).unwrap();
         assert_eq!(pool.usage().unwrap().reserved, 0);
+    }
+
+    #[test]
+    fn a_pool_can_be_dropped_while_another_thread_frees() {
+        let churn = |pool: &dyn MemPool, stream: &dyn Stream, count| {
+            let blocks: Vec<_> = (0..count).map(|_| pool.allocate(stream, 256).unwrap()).collect();
+            // SAFETY: nothing uses the blocks.
+            blocks.into_iter().for_each(|block| unsafe { pool.free(stream, block) }.unwrap());
+            stream.synchronize().unwrap();
+        };
+        std::thread::scope(|scope| {
+            let dropper = scope.spawn(|| {
+                let (device, stream) = open(0);
+                for _ in 0..1000 {
+                    churn(&*device.create_pool(Sharing::Private).unwrap(), &*stream, 2);
+                }
+            });
+            let device = open(0).0;
+            while !dropper.is_finished() {
+                // Each plain free makes HIP look through every pool.
+                drop(device.allocate(256, Sharing::Private).unwrap());
+            }
+        });
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod check_kernels;
 mod check_rocm;
 mod downloads;
 mod example_backend;
+mod fuzz;
 mod model_check;
 mod mutants;
 mod package;
@@ -47,6 +48,8 @@ enum Task {
     ExampleBackend,
     /// Runs the ordering and cache logic under shuttle's random schedules.
     ModelCheck,
+    /// Runs our parsers under libFuzzer.
+    Fuzz(fuzz::Arguments),
     /// Runs the benchmarks.
     Bench(bench::Arguments),
     /// Draws the benchmarks' JSON as a chart.
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Task::Sim(arguments) => sim::run(&arguments),
         Task::Candle(arguments) => candle::run(&arguments),
         Task::ModelCheck => model_check::run().map(done),
+        Task::Fuzz(arguments) => fuzz::run(&arguments).map(done),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chart(arguments) => chart::run(&arguments).map(done),
         Task::Mutants => mutants::run(),

@@ -127,6 +127,7 @@ impl Envelope {
                 "the handle has version {version}, but this release reads {VERSION}"
             )));
         }
+        let damaged = || invalid("the handle is damaged");
         let [found] = reader.array()?;
         let envelope = Self {
             kind,
@@ -141,12 +142,12 @@ impl Envelope {
             allocation_bytes: reader.number()?,
             offset: reader.number()?,
             bytes: reader.number()?,
-            backend: String::from_utf8_lossy(reader.counted()?).into_owned(),
+            backend: String::from_utf8(reader.counted()?.into()).map_err(|_| damaged())?,
             vendor: reader.counted()?.to_vec(),
         };
         let checksum = u32::from_le_bytes(reader.array()?);
         if !reader.0.is_empty() || checksum != crc32fast::hash(&bytes[..bytes.len() - 4]) {
-            return Err(invalid("the handle is damaged"));
+            return Err(damaged());
         }
         if found != kind as u8 {
             return Err(invalid(format!("this is not a handle of the kind `{kind:?}`")));
@@ -214,6 +215,16 @@ mod tests {
                 .contains("outside")
         );
         assert!(refusal(&vec![0; 1 << 20], Kind::Memory).contains("at most 512 bytes"));
+    }
+
+    #[test]
+    fn a_backend_name_that_is_not_text_is_refused() {
+        let mut bytes = sample(vec![]).encode();
+        bytes.truncate(bytes.len() - 4);
+        bytes[84] = 0x9d;
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        let error = Envelope::decode(&bytes, Kind::Memory).unwrap_err();
+        assert_eq!(error.message(), "the handle is damaged");
     }
 
     proptest! {

@@ -57,6 +57,7 @@ KERNEL half_spellings(unsigned* out) {
     if (threadIdx.x > 0) return;
     volatile __half* const shared = &slot;
     __half x = __short2half_rn(short(*out - 3));
+    x = __half_raw(x);
     *shared = ++x;
     const __half y = __half(*shared), one = __float2half(1);
     const unsigned results[] = {

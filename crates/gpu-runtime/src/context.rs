@@ -72,7 +72,10 @@ impl Context {
         body: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let _span = tracing::trace_span!("gpu", operation, device = %self.info).entered();
-        self.check().and_then(|()| body()).map_err(|error| self.report(operation, error))
+        let output =
+            self.check().and_then(|()| body()).map_err(|error| self.report(operation, error))?;
+        self.profiler.catch_up(self);
+        Ok(output)
     }
 
     /// [`run`](Self::run), for an operation that a graph cannot hold.

@@ -123,6 +123,7 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         __GPU_FROM_INTEGER(_H, long long) __GPU_FROM_INTEGER(_H, unsigned long long) \
         __GPU_INLINE operator float() const { return __gpu::__##h##_value(__x); } \
         __GPU_INLINE operator _H##_raw() const volatile { return {__x}; } \
+        template <int = 0> __GPU_INLINE _H& operator=(_H##_raw raw) { return __x = raw.x, *this; } \
         template <int = 0> __GPU_INLINE void operator=(_H##_raw raw) volatile { __x = raw.x; } \
     }; \
     struct alignas(4) _H2 { \

@@ -71,6 +71,16 @@ fn abandoned_downloads_are_bounded_and_give_their_share_back() {
 }
 
 #[test]
+fn large_unclaimed_downloads_leave_room_for_small_ones() {
+    let (plan, stream) = stream_that_stages();
+    let mut buffer = stream.alloc(LIMIT).unwrap();
+    let _unclaimed = [1, 2].map(|byte| download_filled(&stream, &mut buffer, (byte, LIMIT / 4)));
+    plan.refuse("Stream::host_function");
+    assert_eq!(download_filled(&stream, &mut buffer, (3, 4)).wait().unwrap(), [3; 4]);
+    assert!(stream.download(buffer.slice(..LIMIT / 4).unwrap()).is_err());
+}
+
+#[test]
 fn threads_that_download_on_one_stream_get_their_own_data() {
     let (_, stream) = stream_that_stages();
     std::thread::scope(|scope| {
@@ -89,11 +99,19 @@ fn threads_that_download_on_one_stream_get_their_own_data() {
 fn uploads_of_mixed_sizes_wait_for_their_stream() {
     let (plan, stream) = stream_that_stages();
     let mut buffers: Vec<_> = rounds().map(|(_, size)| stream.alloc(size).unwrap()).collect();
-    let _gate = hold(&stream, Duration::from_millis(300));
-    for (buffer, (byte, size)) in buffers.iter_mut().zip(rounds()) {
-        stream.write(&vec![byte; size], buffer).unwrap();
-    }
-    assert_bounded(&plan);
+    std::thread::scope(|scope| {
+        let _gate = hold(&stream, DEADLINE);
+        let writer = scope.spawn(|| {
+            for (buffer, (byte, size)) in buffers.iter_mut().zip(rounds()) {
+                stream.write(&vec![byte; size], buffer).unwrap();
+            }
+        });
+        while plan.peak_pinned_bytes() < LIMIT / 2 && !writer.is_finished() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(Duration::from_millis(300));
+        assert_bounded(&plan);
+    });
     for (buffer, (byte, size)) in buffers.iter().zip(rounds()) {
         assert!(stream.download(buffer).unwrap().wait().unwrap() == vec![byte; size]);
     }

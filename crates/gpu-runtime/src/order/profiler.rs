@@ -65,7 +65,7 @@ impl Profiler {
     /// Reports if much is unreported. A subscriber may panic or enqueue, so the caller has stamped
     /// its work and holds no stream.
     #[inline]
-    pub(super) fn catch_up(&self, context: &Context) {
+    pub(crate) fn catch_up(&self, context: &Context) {
         if self.is_behind.load(Relaxed) && self.is_behind.swap(false, Relaxed) {
             self.report(context);
         }

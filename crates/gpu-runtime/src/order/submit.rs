@@ -63,12 +63,7 @@ impl Timeline {
             return self.submit_private(work.accesses, enqueue);
         }
         let mut enqueue = Some(enqueue);
-        let result =
-            self.submit_shared(work, &mut |raw| enqueue.take().map_or(Ok(()), |it| it(raw)));
-        if work.name.is_some() {
-            self.context.profiler.catch_up(&self.context);
-        }
-        result
+        self.submit_shared(work, &mut |raw| enqueue.take().map_or(Ok(()), |it| it(raw)))
     }
 
     /// Whether this stream allocated all of `accesses`, and nothing else uses them.

@@ -63,10 +63,8 @@ impl Stream {
         source: Region<'_>,
         elements: &Arc<Mutex<Vec<T>>>,
     ) -> Result<()> {
-        let copy_out = |from: Region<'_>, offset: usize, chunk: Option<&Arc<Allocation>>| {
+        let copy_out = |from: Region<'_>, offset: usize| {
             let (device, elements) = (self.device().clone(), elements.clone());
-            // The stream's later downloads share a chunk for as long as one holds it.
-            let chunk = chunk.cloned();
             let (start, bytes) = (
                 from.allocation.host.unwrap_or(from.allocation.address).offset(from.offset()),
                 from.bytes,
@@ -80,17 +78,16 @@ impl Stream {
                         bytes,
                     )
                 };
-                drop(chunk);
             })
         };
         if self.is_host_addressable(source) {
-            return copy_out(source, 0, None).map(drop);
+            return copy_out(source, 0).map(drop);
         }
         self.with_shared_chunk(source.bytes, |chunk| {
             for offset in (0..source.bytes).step_by(chunk.bytes) {
                 let bytes = chunk.bytes.min(source.bytes - offset);
                 self.stage(source.part(offset, bytes), chunk)?;
-                copy_out(Region::whole(chunk).part(0, bytes), offset, Some(chunk))?;
+                copy_out(Region::whole(chunk).part(0, bytes), offset)?;
             }
             Ok(())
         })

@@ -23,6 +23,7 @@ pub struct TransferLimits {
     /// Pinned memory kept for staging and reuse: at least 1 MiB. The default is
     /// `GPU_PINNED_BYTES`, else 64 MiB. A stream that finds it all in use does not wait for other
     /// streams: it pins more, up to about as much again, and then waits for its own copies.
+    /// Unpinning stalls a device, so up to 256 MiB more may wait for it to be idle.
     pub pinned_bytes: usize,
 }
 

@@ -13,6 +13,7 @@ use crate::process::{self, Raw};
 
 /// Pinning costs about the same for any small size, so small blocks are cut from slabs.
 const SLAB_BYTES: usize = 128 << 10;
+const SMALL_LOAN: usize = 64 << 10;
 
 /// A piece of pinned memory.
 pub(crate) struct HostBlock {
@@ -76,10 +77,12 @@ impl HostPool {
     }
 
     /// A loan of `bytes`, if it is at most a quarter of the limit and all loans are at most half.
+    /// Small ones get a further quarter, so that large ones cannot crowd them out.
     pub(super) fn lend(&self, bytes: usize) -> Option<Loan> {
         let limit = self.limit();
         let bytes = (bytes <= limit / 4).then(|| SizeClass::of(bytes).bytes)?;
-        let add = |lent| Some(lent + bytes).filter(|&total| total <= limit / 2);
+        let most = if bytes <= SMALL_LOAN { limit / 4 * 3 } else { limit / 2 };
+        let add = |lent| Some(lent + bytes).filter(|&total| total <= most);
         self.lent.fetch_update(Relaxed, Relaxed, add).ok()?;
         Some(Loan { lent: self.lent.clone(), bytes })
     }

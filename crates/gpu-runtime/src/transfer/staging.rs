@@ -55,7 +55,10 @@ impl Stream {
             None => self.device().pinned_allocation(bytes, None)?,
         };
         *shared = Arc::downgrade(&chunk);
-        enqueue(&chunk)
+        let enqueued = enqueue(&chunk);
+        // Held until then, so that later downloads find it.
+        self.context().retire(chunk.usage.pending(true), Cost::Free, chunk);
+        enqueued
     }
 }
 

@@ -3,8 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
+use gpu_core::internal::poll;
 use gpu_mutants::Plan;
-use gpu_runtime::{DevicePtr, ErrorKind};
+use gpu_runtime::{DevicePtr, DlpackTensor, ErrorKind};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -62,6 +63,29 @@ fn a_tensor_dropped_in_a_capture_or_a_host_function_is_freed() {
     stream.host_function(|| drop(second)).unwrap();
     device.synchronize().unwrap();
     assert_eq!(device.primary_pool().unwrap().stats().unwrap().live, 0);
+}
+
+#[test]
+fn another_librarys_tensor_is_imported_in_place_and_deleted_after_its_last_use() {
+    let (theirs, ours) = (open(&Plan::lacking(&[])), open(&Plan::lacking(&[])));
+    let (producer, stream) = (theirs.stream().unwrap(), ours.stream().unwrap());
+    let original = producer.upload(&[1u32, 2, 3, 4]).unwrap();
+    let address = original.address();
+    let raw = producer.export_dlpack(original, &[2, 2]).unwrap().into_raw();
+    // SAFETY: it is a valid tensor, ready on the host, whose deleter nothing else calls.
+    let tensor = unsafe { DlpackTensor::from_raw(raw) };
+    let (buffer, shape) = stream.import_dlpack::<u32>(tensor).unwrap();
+    assert_eq!((buffer.address(), shape), (address, vec![2, 2]));
+
+    let is_deleted = || theirs.primary_pool().unwrap().stats().unwrap().live == 0;
+    let gate = hold(&stream, DEADLINE);
+    let download = stream.download(&buffer).unwrap();
+    drop(buffer);
+    std::thread::sleep(DEADLINE / 400);
+    assert!(!is_deleted());
+    drop(gate);
+    assert_eq!(download.wait().unwrap(), [1, 2, 3, 4]);
+    assert!(poll::within(DEADLINE, || Ok(is_deleted())).unwrap());
 }
 
 struct Panicking;

@@ -200,9 +200,10 @@ impl Checks {
 
     /// Each example checks its own results, on the device that `auto` picks.
     fn example(&self, example: &Path) -> Result<()> {
-        let (scratch, mut command) =
-            (tempfile::tempdir()?, self.simulated(&Machine::default(), &[], example)?);
-        command.env("CUDA_VISIBLE_DEVICES", "").env("HIP_VISIBLE_DEVICES", "0");
+        // Hides NVIDIA's cards. HIP reads that variable too, unless its own is set.
+        let only_amd = &[("CUDA_VISIBLE_DEVICES", ""), ("HIP_VISIBLE_DEVICES", "0")];
+        let scratch = tempfile::tempdir()?;
+        let mut command = self.simulated(&Machine::default(), only_amd, example)?;
         let printed = process::output(command.current_dir(&scratch))?;
         ensure!(printed.contains("rocm:0"), "{} ran elsewhere:\n{printed}", example.display());
         Ok(())

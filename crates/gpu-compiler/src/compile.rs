@@ -27,11 +27,7 @@ pub(crate) fn compile_unit(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<I
             let log = unit.restore_names(error.message().trim_end());
             let notes = portability::notes(unit, architecture, &log);
             let message = format!("{name} does not compile for {architecture}:\n{notes}{log}");
-            let explained = Error::new(ErrorKind::Compile, message);
-            match error.vendor_code() {
-                Some(vendor) => explained.with_vendor_code(vendor.code, &vendor.name),
-                None => explained,
-            }
+            error.restate(ErrorKind::Compile, message)
         }
         _ => error,
     })

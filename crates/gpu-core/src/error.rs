@@ -170,6 +170,14 @@ impl Error {
         self
     }
 
+    /// A new error that has this one's code from the driver, and nothing else of it.
+    #[doc(hidden)]
+    pub fn restate(&self, kind: ErrorKind, message: impl Into<String>) -> Self {
+        let mut restated = Self::new(kind, message);
+        restated.0.vendor.clone_from(&self.0.vendor);
+        restated
+    }
+
     /// Adds the figures of a failed allocation.
     #[doc(hidden)]
     #[must_use]

@@ -211,8 +211,7 @@ impl Stream {
         &self,
         tensor: DlpackTensor,
     ) -> Result<(Buffer<T>, Vec<usize>), Rejected<DlpackTensor>> {
-        let context = self.context();
-        let imported = context.run_now("import a tensor", || {
+        let imported = self.context().run_now("import a tensor", || {
             let (address, len, shape) = tensor.describe::<T>(self.device())?;
             if !tensor.is_ours {
                 return Ok((Buffer::new(self.unowned::<T>(address, len)?, len), shape));

@@ -19,11 +19,7 @@ impl Runtime {
             let message = "the HSA runtime cannot start. Check that /dev/kfd exists, and that \
                            this user may open it";
             // Not reclassified: with no driver, it says that it is out of resources.
-            let unavailable = Error::new(ErrorKind::BackendUnavailable, message);
-            match error.vendor_code() {
-                Some(vendor) => unavailable.with_vendor_code(vendor.code, &vendor.name),
-                None => unavailable,
-            }
+            error.restate(ErrorKind::BackendUnavailable, message)
         })?;
         Ok(runtime)
     }

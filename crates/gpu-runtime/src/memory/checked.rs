@@ -62,11 +62,7 @@ pub(crate) fn inspect(stream: &Stream, kernel: &str, accesses: &[Access<'_>]) ->
     // Outside the frame, which would repeat the device's first cause, without the name.
     context.run("launch", || stream.timeline().synchronize()).map_err(|error| {
         let message = format!("the kernel `{kernel}` failed: {}", error.message());
-        let named = Error::new(error.kind(), message).during("launch").on(&context.info);
-        match error.vendor_code() {
-            Some(vendor) => named.with_vendor_code(vendor.code, &vendor.name),
-            None => named,
-        }
+        error.restate(error.kind(), message).during("launch").on(&context.info)
     })?;
     context.run("launch", || inspect_guards(stream, kernel, accesses))
 }

@@ -20,7 +20,7 @@ pub(crate) struct Staging {
 }
 
 /// What a stream has had pinned for it after its operation `since`.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Growth {
     since: u64,
     bytes: usize,

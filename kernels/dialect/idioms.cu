@@ -1,5 +1,4 @@
 // Less common spellings and intrinsics, which NVIDIA's compiler accepts.
-#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 
 #include "table.h"
@@ -23,55 +22,53 @@ __device__ unsigned exchange(unsigned x) {
 }
 }
 
-KERNEL shared_spellings(unsigned* out) {
+KERNEL shared_spellings(const unsigned* in, unsigned* out) {
     __shared__ char odd[3];
     __shared__ alignas(256) char by_number[3];
     __shared__ alignas(float4) char by_type[3];
-    odd[0] = by_number[0] = by_type[0] = 0;
-    out[COLUMN] = exchange(threadIdx.x) + (size_t)by_number % 256 + (size_t)by_type % 16 + odd[0];
+    if (threadIdx.x == 0) odd[0] = by_number[0] = by_type[0] = 0;
+    const unsigned theirs = exchange(in[COLUMN]);
+    out[COLUMN] = theirs + (size_t)by_number % 256 + (size_t)by_type % 16 + odd[0];
 }
 
-// Waits for another agent to set `out[1]`, for a few seconds at most.
-KERNEL polls_with_cache_hints(unsigned* out) {
-    unsigned seen = 0;
-    for (unsigned turn = 0; turn < 4000000000u && !seen; ++turn) seen = __ldcg(out + 1);
-    __stcs(out, seen + __ldcv(out + 1));
-    __stcg(out, __ldlu(out) + seen);
+KERNEL cache_hints(const unsigned* in, unsigned* out) {
+    const unsigned* const x = in + COLUMN;
+    const unsigned row = gridDim.x * blockDim.x;
+    out += COLUMN;
+    __stcg(out, __ldcg(x) + __ldca(x));
+    __stcs(out + row, __ldcs(x) + 1);
+    __stwt(out + 2 * row, __ldcv(x) + 2);
+    __stwb(out + 3 * row, __ldlu(x) + 3);
 }
 
-KERNEL packed_and_rounded(unsigned* out) {
-    if (threadIdx.x > 0) return;
-    const unsigned a = 0x10f08001 + *out, b = 0x20208002;
-    const int odd = (1 << 24) + 1 + *out;
-    const unsigned results[] = {
-        __vabsdiffu4(a, b), __vmaxu4(a, b), __vminu4(a, b), __vaddus4(a, b), __vsubus4(a, b),
-        unsigned(__dp2a_lo(0x0002ffff, 0x7f7ffd05, 100)), __dp2a_hi(0x0002ffffu, 0x01800000u, 0u),
-        unsigned(__int2float_ru(odd)), unsigned(-__int2float_rz(-odd - 2)), unsigned(-__ll2float_rd(-odd)),
-        __float_as_uint(__double2float_rz(1e300 + *out)),
-    };
-    for (unsigned result : results) *out++ = result;
+KERNEL packed(const uint64_t* in, unsigned* out) {
+    const unsigned a = in[COLUMN], b = in[COLUMN] >> 32;
+    Table<unsigned>(out) << __vadd4(a, b) << __vsub4(a, b) << __vaddus4(a, b) << __vsubus4(a, b)
+        << __vaddss4(a, b) << __vsubss4(a, b) << __vmaxu4(a, b) << __vminu4(a, b) << __vmaxs4(a, b)
+        << __vmins4(a, b) << __vabsdiffu4(a, b) << __vabsdiffs4(a, b) << __vcmpeq4(a, b) << __vcmpne4(a, b)
+        << __dp2a_lo(a, b, 100u) << __dp2a_hi(a, b, 100u)
+        << __dp2a_lo(int(a), int(b), 100) << __dp2a_hi(int(a), int(b), 100);
 }
 
-KERNEL half_spellings(unsigned* out) {
-    __shared__ __half slot;
-    if (threadIdx.x > 0) return;
-    volatile __half* const shared = &slot;
-    __half x = __short2half_rn(short(*out - 3));
-    x = __half_raw(x);
-    *shared = ++x;
-    const __half y = __half(*shared), one = __float2half(1);
-    const unsigned results[] = {
-        unsigned(-__half2short_rz(y)), __half2ushort_rn(y), __half2ushort_rn(__hfma_relu(y, one, one)),
-        __half2ushort_rn(__hfma_sat(y, y, one)), __half2half2(y) == __half2half2(x),
-    };
-    for (unsigned result : results) *out++ = result;
+// Inputs have at most 53 bits.
+#define DIRECTED(from, x) __##from##2float_rz(x) << __##from##2float_ru(x) << __##from##2float_rd(x)
+KERNEL directed(const int64_t* in, float* out) {
+    const int64_t x = in[COLUMN];
+    Table<float>(out) << DIRECTED(int, int(x)) << DIRECTED(uint, unsigned(x)) << DIRECTED(ll, x)
+        << DIRECTED(double, x / 3.0) << DIRECTED(double, x * 1e280);
 }
 
-// HIP's own tiles cannot be cut again.
-#ifndef __HIPCC_RTC__
-KERNEL nested_tiles(unsigned* out) {
-    namespace cg = cooperative_groups;
-    const auto tile = cg::tiled_partition<4>(cg::tiled_partition<32>(cg::this_thread_block()));
-    out[COLUMN] = 100 * tile.meta_group_size() + tile.meta_group_rank();
+KERNEL half_spellings(const __half* in, float* out) {
+    __shared__ __half slots[128];
+    volatile __half* const slot = slots + threadIdx.x;
+    const __half a = in[COLUMN], b = in[COLUMN ^ 1];
+    const __half2 pair = __halves2half2(a, b), swapped = __lowhigh2highlow(pair);
+    __half next = __half_raw(a);
+    *slot = ++next;
+    Table<float>(out) << __half(*slot) << __short2half_rn(short(COLUMN) - 3) << __half2short_rz(a)
+        << __half2ushort_rn(a) << (pair == swapped)
+        << __hadd_sat(a, b) << __hsub_sat(a, b) << __hmul_sat(a, b) << __hfma_sat(a, b, a) << __hfma_relu(a, b, a)
+        << __high2float(__hadd2_sat(pair, swapped)) << __high2float(__hsub2_sat(pair, swapped))
+        << __high2float(__hmul2_sat(pair, pair)) << __high2float(__hfma2_sat(pair, swapped, pair))
+        << __high2float(__hfma2_relu(pair, swapped, pair));
 }
-#endif

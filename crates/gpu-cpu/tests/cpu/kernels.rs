@@ -1,9 +1,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use gpu_compiler::Source;
 use gpu_core::{Backend, DevicePtr, ErrorKind};
-use gpu_kernels::dialect::{IDIOMS, TABLE};
 
 use crate::rig::Rig;
 
@@ -127,21 +125,34 @@ fn kernels_may_have_names_that_the_c_library_uses() {
 }
 
 #[test]
-fn less_common_idioms_give_what_cuda_documents() {
+fn a_tile_can_be_cut_from_a_tile() {
     let rig = Rig::new(|_| {});
-    let module = rig.load(&rig.compile(Source::new(IDIOMS).header("table.h", TABLE)));
-    let run = |name, threads: u32| rig.run(&*module, name, 1, threads).unwrap();
-    assert_eq!(run("shared_spellings", 4), [1, 0, 3, 2]);
-    let (bytewise, dots) =
-        ([0x10d0_0001, 0x20f0_8002, 0x1020_8001, 0x30ff_ff03, 0x00d0_0000], [89, 65535 * 128 + 2]);
-    let rounded = [(1 << 24) + 2, (1 << 24) + 2, (1 << 24) + 2, f32::MAX.to_bits()];
-    assert_eq!(run("packed_and_rounded", 11), [&bytewise[..], &dots, &rounded].concat());
-    assert_eq!(run("half_spellings", 5), [2, 0, 0, 1, 1]);
-    assert_eq!(run("nested_tiles", 64), (0..64).map(|i| 800 + i % 32 / 4).collect::<Vec<_>>());
+    let module = rig.load(&rig.compile(
+        r#"#include <cooperative_groups.h>
+           namespace cg = cooperative_groups;
+           extern "C" __global__ void cut(unsigned* out) {
+               const auto tile = cg::tiled_partition<4>(cg::tiled_partition<32>(cg::this_thread_block()));
+               out[threadIdx.x] = 100 * tile.meta_group_size() + tile.meta_group_rank();
+           }"#,
+    ));
+    let expected: Vec<_> = (0..64).map(|i| 800 + i % 32 / 4).collect();
+    assert_eq!(rig.run(&*module, "cut", 1, 64).unwrap(), expected);
+}
 
+#[test]
+fn a_load_that_passes_the_cache_sees_another_threads_store() {
+    let rig = Rig::new(|_| {});
+    let module = rig.load(&rig.compile(
+        r#"extern "C" __global__ void poll(unsigned* out) {
+               unsigned seen = 0;
+               for (unsigned turn = 0; turn < 4000000000u && !seen; ++turn) seen = __ldcg(out + 1);
+               __stcs(out, seen + __ldcv(out + 1));
+               __stcg(out, __ldlu(out) + seen);
+           }"#,
+    ));
     let flags = [0, 0].map(AtomicU32::new);
     let address = DevicePtr::from_ptr(flags.as_ptr());
-    rig.launch(&*module, "polls_with_cache_hints", [1.into(), 1.into()], address).unwrap();
+    rig.launch(&*module, "poll", [1.into(), 1.into()], address).unwrap();
     std::thread::sleep(Duration::from_millis(50));
     flags[1].store(7, Relaxed);
     rig.stream.synchronize().unwrap();

@@ -1,6 +1,7 @@
 //! The portable dialect: each part of it against a reference in Rust.
 
 mod execution;
+mod idioms;
 mod language;
 mod narrow_floats;
 mod numbers;
@@ -8,6 +9,7 @@ mod program;
 mod warp;
 
 use execution::*;
+use idioms::*;
 use language::*;
 use narrow_floats::*;
 use numbers::*;
@@ -19,6 +21,7 @@ pub(super) const CASES: &[Case] = &[
     case!(indices_cover_3d_grids).compiling(),
     case!(static_shared_memory_is_per_block).compiling(),
     case!(dynamic_shared_arrays_share_one_address).compiling(),
+    case!(shared_memory_takes_alignment_and_any_type).compiling(),
     case!(barriers_count_votes).compiling(),
     case!(fences_publish_between_blocks).compiling(),
     case!(atomics_on_32_bit_integers).compiling(),
@@ -33,7 +36,11 @@ pub(super) const CASES: &[Case] = &[
     case!(maths_library_in_both_precisions).compiling(),
     case!(fast_intrinsics).compiling(),
     case!(bit_and_conversion_intrinsics).compiling(),
+    case!(packed_integer_intrinsics).compiling(),
+    case!(conversions_to_float_round_as_directed).compiling(),
+    case!(loads_and_stores_with_cache_hints).compiling(),
     case!(half_precision).compiling(),
+    case!(half_precision_saturates_and_is_volatile).compiling(),
     case!(bfloat16).compiling(),
     case!(eight_bit_floats_round_and_saturate).compiling(),
     case!(qualifiers_and_launch_bounds).compiling(),

@@ -1,6 +1,7 @@
 //! Checks that only an NVIDIA machine can make. They need a GPU, nvcc, cuBLAS, NCCL, and a `python3`
 //! with PyTorch. An argument runs only the checks whose names contain it.
 
+mod constructs;
 mod context;
 mod images;
 mod libraries;
@@ -18,6 +19,9 @@ const CHECKS: &[Check] = &[
     ("cudarc_stream_and_memory_are_borrowed", context::cudarc_objects_are_borrowed),
     ("ptx_cubin_and_fatbin_load", images::prebuilt_formats_load),
     ("unsuitable_images_say_why", images::unsuitable_images_say_why),
+    ("tensor_cores_multiply", constructs::tensor_cores_multiply),
+    ("texture_reads_a_buffer", constructs::texture_reads_a_buffer),
+    ("tiles_nest", constructs::tiles_nest),
     ("cublas_gemm_runs_eagerly_and_in_a_graph", libraries::gemm),
     ("nccl_all_reduce_with_one_rank", libraries::all_reduce),
     ("pytorch_exchanges_events_both_ways", pytorch::exchange_events),

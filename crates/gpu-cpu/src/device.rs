@@ -15,10 +15,9 @@ use crate::capacity::{Capacity, host_memory};
 use crate::event::CpuEvent;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
-use crate::memory::{CpuAddressRange, CpuMemory};
+use crate::memory::{CpuAddressRange, CpuMemory, open_exported};
 use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
-use crate::shared_file::SharedFile;
 use crate::stream::CpuStream;
 
 /// What a device's objects share.
@@ -174,7 +173,7 @@ unsafe impl Device for CpuDevice {
     }
 
     unsafe fn import_memory(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(self.make(|| CpuMemory::imported(&SharedFile::open(handle)?, 0, bytes))?)
+        Ok(self.make(|| CpuMemory::imported(&open_exported(handle)?, 0, bytes))?)
     }
 
     unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {

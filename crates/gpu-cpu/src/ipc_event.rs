@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
+use gpu_core::internal::{SharedFile, invalid_handle};
 use gpu_core::{Error, ErrorKind, Event, IpcEvent, RawHandle, Result};
 use parking_lot::Mutex;
 use rustix::thread::futex;
@@ -13,8 +14,8 @@ use rustix::thread::futex;
 use crate::command::Command;
 use crate::event::keeps_no_time;
 use crate::mapping::Mapping;
+use crate::memory::open_exported;
 use crate::queue::Queue;
-use crate::shared_file::{SharedFile, invalid, peer_lost};
 
 /// How often a waiter checks that the exporter is alive.
 const LIVENESS_PERIOD: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -79,11 +80,12 @@ impl Generation {
                 ErrorKind::PeerLost
             };
             Err(Error::new(kind, "the stream that recorded the event failed before reaching it"))
-        } else if self.event.recordings.is_some() || self.event.file.is_claimed() {
+        } else if self.event.recordings.is_some() {
             Ok(false)
         } else {
             // The exporter may have finished just before it left.
-            is_done().then_some(true).ok_or_else(peer_lost)
+            let is_there = self.event.file.check_claim();
+            if is_done() { Ok(true) } else { is_there.map(|()| false) }
         }
     }
 
@@ -139,12 +141,12 @@ impl CpuIpcEvent {
     }
 
     pub(crate) fn import(handle: &[u8]) -> Result<Self> {
-        Self::map(SharedFile::open(handle)?, None)
+        Self::map(open_exported(handle)?, None)
     }
 
     fn map(file: SharedFile, recordings: Option<Mutex<Recordings>>) -> Result<Self> {
         if file.bytes() != size_of::<Page>() as u64 {
-            return Err(invalid("the handle is not an event's"));
+            return Err(invalid_handle("the handle is not an event's"));
         }
         let mapping = Mapping::of_file(file.as_fd(), 0, size_of::<Page>())?;
         Ok(Self(Arc::new(Shared { file, mapping, recordings })))

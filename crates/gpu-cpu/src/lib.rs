@@ -35,7 +35,6 @@ mod memory;
 mod module;
 mod pool;
 mod queue;
-mod shared_file;
 mod stream;
 #[doc(hidden)]
 pub mod twin;

@@ -9,6 +9,7 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use gpu_core::internal::SharedFile;
 use gpu_core::{Advice, Attachment, DevicePtr, Location, ManagedBuffer, Memory, Result, Stream};
 use parking_lot::Mutex;
 
@@ -16,7 +17,6 @@ use crate::capacity::Share;
 use crate::command::Command;
 use crate::device::Context;
 use crate::mapping::{Mapping, whole_pages};
-use crate::shared_file::SharedFile;
 use crate::stream::queue_of;
 
 /// Whose work keeps the host out of a buffer.

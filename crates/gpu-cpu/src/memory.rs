@@ -2,12 +2,12 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use gpu_core::internal::{SharedFile, invalid_handle};
 use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use parking_lot::Mutex;
 
 use crate::capacity::{Capacity, Share};
 use crate::mapping::{Mapping, page_size, whole_pages};
-use crate::shared_file::{SharedFile, invalid};
 
 /// Device, pinned, registered or imported memory.
 pub(crate) struct CpuMemory {
@@ -44,7 +44,9 @@ impl CpuMemory {
 
     pub(crate) fn imported(file: &SharedFile, offset: u64, bytes: usize) -> Result<Self> {
         if offset.checked_add(bytes as u64).is_none_or(|end| end > file.bytes()) {
-            return Err(invalid(format!("the exported memory has fewer than {bytes} bytes")));
+            return Err(invalid_handle(format!(
+                "the exported memory has fewer than {bytes} bytes"
+            )));
         }
         let skew = offset as usize % page_size();
         let mapping = Mapping::of_file(file.as_fd(), offset - skew as u64, skew + bytes)?;
@@ -109,4 +111,12 @@ unsafe impl AddressRange for CpuAddressRange {
         self.mapped.lock().shrink(bytes);
         Ok(())
     }
+}
+
+/// Opens another process's file. Closing a second descriptor of our own would lift our claim on it.
+pub(crate) fn open_exported(handle: &[u8]) -> Result<SharedFile> {
+    if SharedFile::exporter(handle)? == u64::from(std::process::id()) {
+        return Err(invalid_handle("the handle is this process's own"));
+    }
+    SharedFile::open(handle)
 }

@@ -3,6 +3,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
+use gpu_core::internal::{SharedFile, handle_words, invalid_handle};
 use gpu_core::{
     DevicePtr, Error, ErrorKind, MemPool, Memory, PoolUsage, RawHandle, Result, Sharing, Stream,
 };
@@ -14,7 +15,6 @@ use crate::extents::Extents;
 use crate::mapping::{Mapping, page_size, whole_pages};
 use crate::memory::{CpuMemory, not_exportable};
 use crate::queue::Queue;
-use crate::shared_file::{SharedFile, invalid, words};
 use crate::stream::queue_of;
 
 const ALIGNMENT: usize = 256;
@@ -246,7 +246,7 @@ impl ImportedPool {
             descriptor.try_clone_to_owned().map_err(|cause| Error::io("import a pool", cause))?;
         match SharedFile::from_file(own.into())? {
             file if file.bytes() == ADDRESS_SPACE => Ok(Self(file)),
-            _ => Err(invalid("the descriptor is not a pool's")),
+            _ => Err(invalid_handle("the descriptor is not a pool's")),
         }
     }
 }
@@ -286,11 +286,11 @@ unsafe impl MemPool for ImportedPool {
     }
 
     unsafe fn import_allocation(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
-        match words(handle)? {
+        match handle_words(handle)? {
             [pool, offset] if pool == self.0.inode() => {
                 Ok(Box::new(CpuMemory::imported(&self.0, offset, bytes)?))
             }
-            _ => Err(invalid("the handle is of another pool's allocation")),
+            _ => Err(invalid_handle("the handle is of another pool's allocation")),
         }
     }
 }

@@ -200,11 +200,3 @@ pub(crate) fn access(device: CUdevice) -> CUmemAccessDesc {
     let location = unsafe { std::mem::transmute::<[c_int; 2], CUmemLocation>(words) };
     CUmemAccessDesc { location, flags: CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE }
 }
-
-/// A 64-byte IPC handle of the driver's, from bytes that another process sent.
-pub(crate) fn ipc_handle(bytes: &[u8]) -> Result<[u8; 64]> {
-    bytes.try_into().map_err(|_| {
-        let message = format!("a CUDA handle has 64 bytes, but this has {}", bytes.len());
-        gpu_core::Error::new(ErrorKind::InvalidHandle, message)
-    })
-}

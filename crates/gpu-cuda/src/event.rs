@@ -2,9 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUipcEventHandle};
+use gpu_core::internal::handle_bytes;
 use gpu_core::{ErrorKind, Event, EventKind, IpcEvent, RawHandle, Result, downcast};
 
-use crate::api::ipc_handle;
 use crate::context::{Context, Handle};
 use crate::error::Status;
 
@@ -34,7 +34,7 @@ impl CudaEvent {
     ///
     /// As for [`gpu_core::Device::import_event`].
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
-        let handle = CUipcEventHandle { reserved: ipc_handle(handle)?.map(|byte| byte as _) };
+        let handle = CUipcEventHandle { reserved: handle_bytes(handle)?.map(|byte| byte as _) };
         // SAFETY: the caller vouches for the handle, and the output is a handle.
         let raw = unsafe { context.get(|cu, out| (cu.cuIpcOpenEventHandle)(out, handle)) }
             .map_err(|error| error.reclassify(ErrorKind::InvalidHandle, "cannot open the event"))?;

@@ -5,6 +5,7 @@ use cudarc::driver::sys::{
     CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode, CUmemorytype,
     CUstream, CUstreamCaptureMode,
 };
+use gpu_core::internal::with_argument_pointers;
 use gpu_core::{
     Error, ErrorKind, Fill, Graph, Node, Operation, Pattern, Recording, Result, Transfer2d,
     downcast,
@@ -13,7 +14,6 @@ use gpu_core::{
 use crate::api::KernelNode;
 use crate::context::{Context, Handle};
 use crate::module::CudaKernel;
-use crate::stream::with_pointers;
 
 /// A `CUgraph`: work that is described, but not ready to launch.
 pub(crate) struct CudaRecording {
@@ -72,7 +72,7 @@ fn translate<T>(
     apply: impl FnOnce(Parameters) -> Result<T>,
 ) -> Result<T> {
     match *operation {
-        Operation::Launch(launch) => with_pointers(&launch, |arguments| {
+        Operation::Launch(launch) => with_argument_pointers(&launch, |arguments| {
             apply(Parameters::Kernel(KernelNode {
                 function: downcast::<CudaKernel>(launch.kernel)?.raw.0,
                 grid: launch.grid,

@@ -5,9 +5,9 @@ use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_DEVICEMAP,
     CU_MEMHOSTREGISTER_PORTABLE, CUipcMem_flags, CUipcMemHandle,
 };
+use gpu_core::internal::handle_bytes;
 use gpu_core::{DevicePtr, ErrorKind, Memory, Result, Sharing};
 
-use crate::api::ipc_handle;
 use crate::context::Context;
 use crate::numa::with_preferred_node;
 
@@ -87,7 +87,7 @@ impl CudaMemory {
     ///
     /// As for [`gpu_core::Device::import_memory`].
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
-        let handle = CUipcMemHandle { reserved: ipc_handle(handle)?.map(|byte| byte as _) };
+        let handle = CUipcMemHandle { reserved: handle_bytes(handle)?.map(|byte| byte as _) };
         let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
         // SAFETY: the caller vouches for the handle, and the output is an address.
         let address =

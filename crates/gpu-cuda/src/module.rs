@@ -1,11 +1,12 @@
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUfunction_attribute_enum::*;
 use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule};
+use gpu_core::internal::look_up;
 use gpu_core::{
-    DeviceInfo, DevicePtr, Error, ErrorKind, Global, Kernel, KernelLimits, Module, Parameter,
-    ParameterKind, RawHandle, Result,
+    DeviceInfo, DevicePtr, Global, Kernel, KernelLimits, Module, Parameter, ParameterKind,
+    RawHandle, Result,
 };
 
 use crate::context::{Context, Handle};
@@ -69,22 +70,12 @@ fn ptx_version(image: &[u8]) -> Option<String> {
     text.lines().find_map(|line| Some(line.trim().strip_prefix(".version")?.trim().to_owned()))
 }
 
-/// Looks `symbol` up with `find`, naming it if it is not there.
-fn find<T>(what: &str, symbol: &str, find: impl FnOnce(&CStr) -> Result<T>) -> Result<T> {
-    let unknown =
-        || Error::new(ErrorKind::UnknownSymbol, format!("the module has no {what} `{symbol}`"));
-    find(&CString::new(symbol).map_err(|_| unknown())?).map_err(|error| match error.kind() {
-        ErrorKind::UnknownSymbol | ErrorKind::InvalidArgument => unknown(),
-        _ => error,
-    })
-}
-
 // SAFETY: the driver gives a variable's real address and size.
 unsafe impl Module for CudaModule {
     fn kernel(&self, symbol: &str) -> Result<Box<dyn Kernel>> {
         let context = &self.context;
         // SAFETY: the module is live, and the output is a handle.
-        let raw = find("kernel", symbol, |name| unsafe {
+        let raw = look_up("kernel", symbol, |name| unsafe {
             context.get(|cu, out| (cu.cuModuleGetFunction)(out, self.raw.0, name.as_ptr()))
         })?;
         // SAFETY: the function is live, and the output is an integer.
@@ -105,7 +96,7 @@ unsafe impl Module for CudaModule {
     fn global(&self, symbol: &str) -> Result<Global> {
         let mut bytes = 0;
         // SAFETY: the module is live, and both outputs are integers.
-        let address = find("variable", symbol, |name| unsafe {
+        let address = look_up("variable", symbol, |name| unsafe {
             self.context.get(|cu, out| {
                 (cu.cuModuleGetGlobal_v2)(out, &mut bytes, self.raw.0, name.as_ptr())
             })

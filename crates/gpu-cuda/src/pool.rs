@@ -7,11 +7,12 @@ use cudarc::driver::sys::{
     CUdevice, CUmemAllocationHandleType, CUmemAllocationHandleType_enum, CUmemAllocationType,
     CUmemPool_attribute, CUmemPoolProps, CUmemPoolPtrExportData, CUmemoryPool,
 };
+use gpu_core::internal::handle_bytes;
 use gpu_core::{
     DevicePtr, Error, ErrorKind, MemPool, Memory, PoolUsage, RawHandle, Result, Sharing, Stream,
 };
 
-use crate::api::{access, ipc_handle};
+use crate::api::access;
 use crate::context::{Context, Handle};
 use crate::error::Status;
 use crate::memory::{CudaMemory, too_large};
@@ -160,7 +161,7 @@ unsafe impl MemPool for CudaPool {
     }
 
     unsafe fn import_allocation(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
-        let mut handle = CUmemPoolPtrExportData { reserved: ipc_handle(handle)? };
+        let mut handle = CUmemPoolPtrExportData { reserved: handle_bytes(handle)? };
         // SAFETY: the caller vouches for the handle, and the output is an address.
         let address = unsafe {
             self.context.get(|cu, out| (cu.cuMemPoolImportPointer)(out, self.raw.0, &mut handle))

@@ -4,6 +4,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
+use gpu_core::internal::with_argument_pointers;
 use gpu_core::{
     Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, Pattern,
     Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
@@ -54,20 +55,6 @@ impl CudaStream {
     }
 }
 
-/// Gives `body` a launch's arguments as the array of pointers that the driver takes.
-#[inline]
-pub(crate) fn with_pointers<T>(launch: &Launch<'_>, body: impl FnOnce(*mut *mut c_void) -> T) -> T {
-    let pointers = launch.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast());
-    let (mut few, mut many) = ([MaybeUninit::uninit(); 32], Vec::new());
-    body(if pointers.len() <= few.len() {
-        few.iter_mut().zip(pointers).for_each(|(slot, pointer)| _ = slot.write(pointer));
-        few.as_mut_ptr().cast()
-    } else {
-        many.extend(pointers);
-        many.as_mut_ptr()
-    })
-}
-
 unsafe extern "C" fn run_host_function(data: *mut c_void) {
     // SAFETY: `host_function` made this box, and the driver calls back once.
     unsafe { Box::from_raw(data.cast::<HostFunction>())() }
@@ -80,7 +67,7 @@ unsafe impl Stream for CudaStream {
         let (Dim3 { x, y, z }, block) = (launch.grid, launch.block);
         let (shared, stream) = (launch.shared_memory, self.raw.0);
         // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
-        with_pointers(launch, |arguments| unsafe {
+        with_argument_pointers(launch, |arguments| unsafe {
             self.context.call(|cu| match launch.cooperative {
                 true => (cu.cuLaunchCooperativeKernel)(
                     function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,

@@ -3,6 +3,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use gpu_core::internal::with_argument_pointers;
 use gpu_core::{
     DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, Node, Operation, Pattern, Recording,
     Result, Transfer2d, downcast,
@@ -11,7 +12,7 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
-use crate::module::{RocmKernel, argument_pointers};
+use crate::module::RocmKernel;
 use crate::region;
 use crate::stream::RocmStream;
 
@@ -82,11 +83,10 @@ impl RocmRecording {
             };
         }
         match operation {
-            Operation::Launch(launch) => {
-                let mut arguments = argument_pointers(launch);
-                let parameters = kernel_parameters(launch, &mut arguments)?;
+            Operation::Launch(launch) => with_argument_pointers(launch, |arguments| {
+                let parameters = kernel_parameters(launch, arguments)?;
                 add!(hipGraphAddKernelNode(&parameters))
-            }
+            }),
             Operation::Copy(copy) => {
                 let (to, from) = (copy.destination.as_ptr(), copy.source.as_ptr());
                 add!(hipGraphAddMemcpyNode1D(to, from, copy.bytes, hipMemcpyDefault))
@@ -124,7 +124,7 @@ fn pieces(operation: Operation<'_>) -> Vec<Operation<'_>> {
 
 fn kernel_parameters(
     launch: &Launch<'_>,
-    arguments: &mut [*mut c_void],
+    arguments: *mut *mut c_void,
 ) -> Result<hipKernelNodeParams> {
     if launch.cooperative {
         // HIP stores the node's attribute, and then launches the kernel in the ordinary way.
@@ -136,7 +136,7 @@ fn kernel_parameters(
         gridDim: extent(launch.grid),
         blockDim: extent(launch.block),
         sharedMemBytes: launch.shared_memory,
-        kernelParams: arguments.as_mut_ptr(),
+        kernelParams: arguments,
         extra: null_mut(),
     })
 }
@@ -217,13 +217,17 @@ unsafe impl Graph for RocmGraph {
             return needs_rebuild("the graph has had too many updates");
         }
         self.updates.fetch_add(1, Relaxed);
-        let mut arguments = argument_pointers(launch);
-        let parameters = kernel_parameters(launch, &mut arguments)?;
-        let context = &self.source.context;
-        // SAFETY: the node is a launch of this graph, and the caller vouches for the new one.
-        unsafe {
-            call_in!(context, hipGraphExecKernelNodeSetParams(self.executable, node, &parameters))
-        }
+        let Self { source, executable, .. } = self;
+        with_argument_pointers(launch, |arguments| {
+            let parameters = kernel_parameters(launch, arguments)?;
+            // SAFETY: the node is a launch of this graph, and the caller vouches for the new one.
+            unsafe {
+                call_in!(
+                    &source.context,
+                    hipGraphExecKernelNodeSetParams(*executable, node, &parameters)
+                )
+            }
+        })
     }
 }
 

@@ -7,14 +7,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_core::internal::poll;
+use gpu_core::internal::{handle_bytes, poll};
 use gpu_core::{Error, ErrorKind, Event, EventKind, IpcEvent, Memory, RawHandle, Result};
 use parking_lot::Mutex;
 
 use crate::context::{Context, call_in};
 use crate::event::RocmEvent;
 use crate::hip_ipc_event::HipIpcEvent;
-use crate::memory::{HostMemory, handle_bytes};
+use crate::memory::HostMemory;
 use crate::stream::RocmStream;
 use crate::timeline::Timeline;
 
@@ -54,7 +54,7 @@ impl RocmIpcEvent {
     ///
     /// A handle of the right length came from [`IpcEvent::export`] or from HIP.
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
-        let handle = handle_bytes("event", handle)?;
+        let handle = handle_bytes(handle)?;
         if Timeline::recognises(&handle) {
             return Timeline::open(handle).map(Self::Imported);
         }

@@ -2,6 +2,7 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
+use gpu_core::internal::handle_bytes;
 use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use hip_runtime_sys::*;
 
@@ -27,14 +28,6 @@ pub(crate) fn allocated(address: *mut c_void) -> Result<DevicePtr> {
         true => Err(Error::new(ErrorKind::OutOfMemory, "HIP gave no memory")),
         false => Ok(DevicePtr::from_ptr(address)),
     }
-}
-
-/// Every handle that HIP passes between processes has 64 bytes.
-pub(crate) fn handle_bytes(what: &str, handle: &[u8]) -> Result<[u8; 64]> {
-    handle.try_into().map_err(|_| {
-        let message = format!("a ROCm {what} handle has 64 bytes, not {}", handle.len());
-        Error::new(ErrorKind::InvalidHandle, message)
-    })
 }
 
 /// The error for a handle that HIP would not open.
@@ -69,7 +62,7 @@ impl DeviceMemory {
     ///
     /// A handle of the right length came from [`Memory::export`].
     pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
-        let reserved = handle_bytes("memory", handle)?.map(|byte| byte as _);
+        let reserved = handle_bytes(handle)?.map(|byte| byte as _);
         let (handle, flags) = (hipIpcMemHandle_t { reserved }, hipIpcMemLazyEnablePeerAccess);
         let mut address = null_mut();
         // SAFETY: the caller vouches for the handle.

@@ -1,12 +1,12 @@
-use std::ffi::{CString, c_int, c_void};
+use std::ffi::c_int;
 use std::sync::Arc;
 
+use gpu_core::internal::look_up;
 use gpu_core::{
-    DeviceInfo, DevicePtr, Error, ErrorKind, Global, Kernel, KernelLimits, Launch, Module,
-    RawHandle, Result,
+    DeviceInfo, DevicePtr, Error, ErrorKind, Global, Kernel, KernelLimits, Module, RawHandle,
+    Result,
 };
 use hip_runtime_sys::*;
-use smallvec::SmallVec;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
@@ -46,18 +46,6 @@ impl RocmModule {
         let shared_memory_per_block = info.limits.shared_memory_per_block;
         Ok(Self { context: context.clone(), raw, shared_memory_per_block, _image: words })
     }
-}
-
-/// Runs `find` on the symbol as a C string, and names the symbol if there is none.
-fn look_up(what: &str, symbol: &str, find: impl FnOnce(&CString) -> Result<()>) -> Result<()> {
-    let message = || format!("the module has no {what} `{symbol}`");
-    let name = CString::new(symbol).ok().filter(|name| !name.is_empty());
-    find(&name.ok_or_else(|| Error::new(ErrorKind::UnknownSymbol, message()))?).map_err(|error| {
-        match error.kind() {
-            ErrorKind::UnknownSymbol => error.reclassify(ErrorKind::UnknownSymbol, &message()),
-            _ => error,
-        }
-    })
 }
 
 // SAFETY: HIP gives the address and size of the loaded variable.
@@ -138,10 +126,4 @@ unsafe impl Kernel for RocmKernel {
         }
         Ok(blocks.max(0).unsigned_abs())
     }
-}
-
-/// A launch's arguments as HIP takes them. It only reads through the pointers.
-#[inline]
-pub(crate) fn argument_pointers(launch: &Launch<'_>) -> SmallVec<[*mut c_void; 24]> {
-    launch.arguments.iter().map(|argument| argument.as_ptr().cast_mut().cast()).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use gpu_core::internal::poll;
+use gpu_core::internal::{handle_bytes, poll};
 use gpu_core::{
     DevicePtr, Error, ErrorKind, Event, EventKind, MemPool, Memory, PoolUsage, RawHandle, Result,
     Sharing, Stream, downcast,
@@ -18,7 +18,7 @@ use crate::address_range::location;
 use crate::context::{Context, call_in};
 use crate::error::{is_ready, report};
 use crate::event::RocmEvent;
-use crate::memory::{DeviceMemory, allocated, check_size, handle_bytes, not_importable};
+use crate::memory::{DeviceMemory, allocated, check_size, not_importable};
 use crate::stream::RocmStream;
 
 /// How long a trim waits for the frees that it has just passed on, which follow no work.
@@ -222,7 +222,7 @@ unsafe impl MemPool for RocmPool {
     }
 
     unsafe fn import_allocation(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
-        let mut data = hipMemPoolPtrExportData { reserved: handle_bytes("allocation", handle)? };
+        let mut data = hipMemPoolPtrExportData { reserved: handle_bytes(handle)? };
         let mut address = null_mut();
         // SAFETY: the caller vouches for the handle, and the pointers are to locals.
         unsafe {

@@ -1,6 +1,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use gpu_core::internal::with_argument_pointers;
 use gpu_core::{
     Device, Event, Fill, Graph, HostFunction, Launch, Pattern, Priority, RawHandle, Recording,
     Result, Stream, Transfer, Transfer2d, downcast,
@@ -14,7 +15,7 @@ use crate::error::report;
 use crate::event::RocmEvent;
 use crate::graph::{RocmGraph, RocmRecording};
 use crate::ipc_event::RocmIpcEvent;
-use crate::module::{RocmKernel, argument_pointers};
+use crate::module::RocmKernel;
 use crate::{host_function, region};
 
 /// What a stream's events need to know about it. HIP 6 reads the stream whenever one of its events
@@ -60,12 +61,11 @@ impl RocmStream {
 unsafe impl Stream for RocmStream {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
         let function = downcast::<RocmKernel>(launch.kernel)?.raw;
-        let mut pointers = argument_pointers(launch);
-        let (arguments, none) = (pointers.as_mut_ptr(), std::ptr::null_mut());
+        let none = std::ptr::null_mut();
         let &Launch { grid: g, block: b, shared_memory: shared, .. } = launch;
         let Self { context, raw, .. } = self;
         // SAFETY: the caller vouches for the kernel and its arguments, which HIP copies.
-        unsafe {
+        with_argument_pointers(launch, |arguments| unsafe {
             if launch.cooperative {
                 call_in!(
                     context,
@@ -81,7 +81,7 @@ unsafe impl Stream for RocmStream {
                     )
                 )
             }
-        }
+        })
     }
 
     unsafe fn copy(&self, transfer: Transfer) -> Result<()> {

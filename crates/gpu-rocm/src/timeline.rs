@@ -1,17 +1,15 @@
 //! A page that tells other processes which recordings of an event have completed.
 //!
 //! Recording number `n` owns slot `n % SLOTS`, and is complete once the slot holds `n` or more. Each
-//! has its own slot because recordings on different streams finish in any order. The page is an
-//! anonymous file that importers open through `/proc`, so it goes away with its last user.
+//! has its own slot because recordings on different streams finish in any order.
 
-use std::hash::{BuildHasher, RandomState};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use gpu_core::{Error, ErrorKind, Result};
-use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
+use gpu_core::internal::{SharedFile, invalid_handle};
+use gpu_core::{Error, Result};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
 use rustix::process::Pid;
@@ -21,19 +19,19 @@ use crate::peer::Peer;
 /// How many recordings can be pending before the next one waits.
 const SLOTS: usize = 510;
 const MAGIC: [u8; 8] = *b"gpuline1";
-const NAME: &str = "gpu-ipc-event";
+/// Where a handle, which is as long as HIP's, describes the page's file.
+const FILE: Range<usize> = 8..32;
 
 #[repr(C)]
 struct Page {
-    /// Tells this page from a later one behind the same process id and descriptor.
-    identity: AtomicU64,
     latest: AtomicU64,
     slots: [AtomicU64; SLOTS],
 }
 
 pub(crate) struct Timeline {
     page: NonNull<Page>,
-    file: OwnedFd,
+    /// Importers open it through this descriptor.
+    _file: SharedFile,
     producer: Peer,
     handle: [u8; 64],
 }
@@ -47,21 +45,10 @@ impl Timeline {
     pub(crate) const BYTES: usize = size_of::<Page>();
 
     pub(crate) fn create() -> Result<Self> {
-        let failed = |cause| Error::io("make an event's shared page", cause);
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = rustix::fs::memfd_create(NAME, flags).map_err(failed)?;
-        rustix::fs::ftruncate(&file, Self::BYTES as u64).map_err(failed)?;
-        rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW).map_err(failed)?;
-
-        let identity = RandomState::new().hash_one(file.as_raw_fd());
-        let words = [std::process::id().into(), file.as_raw_fd() as u64, identity];
-        let mut handle = [0; 64];
-        handle[..8].copy_from_slice(&MAGIC);
-        handle[8..32].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
-        let timeline =
-            Self::map(file, Peer::default(), handle, ProtFlags::READ | ProtFlags::WRITE)?;
-        timeline.page().identity.store(identity, Release);
-        Ok(timeline)
+        let (file, mut handle) = (SharedFile::create("gpu-event", Self::BYTES as u64)?, [0; 64]);
+        handle[..FILE.start].copy_from_slice(&MAGIC);
+        handle[FILE].copy_from_slice(&file.handle());
+        Self::map(file, Peer::default(), handle, ProtFlags::READ | ProtFlags::WRITE)
     }
 
     /// Whether `handle` came from [`Self::handle`].
@@ -70,40 +57,24 @@ impl Timeline {
     }
 
     pub(crate) fn open(handle: [u8; 64]) -> Result<Self> {
-        let word = |index: usize| u64::from_le_bytes(handle.as_chunks().0[index]);
-        let (process, descriptor, identity) = (word(1), word(2), word(3));
-        let gone = || {
-            Error::new(ErrorKind::InvalidHandle, "the exporting process no longer has the event")
-        };
-        let pid = i32::try_from(process).ok().and_then(Pid::from_raw).ok_or_else(gone)?;
-        let producer = Peer::watch(pid)?;
-        let failed = |cause| match cause {
-            Errno::NOENT => gone(),
-            _ => Error::io(format!("open an event of process {process}"), cause),
-        };
-        // The descriptor may by now be something that opening would disturb, such as a pipe.
-        let path = format!("/proc/{process}/fd/{descriptor}");
-        let target = rustix::fs::readlink(&path, Vec::new()).map_err(failed)?;
-        if !target.to_bytes().starts_with(format!("/memfd:{NAME}").as_bytes()) {
-            return Err(gone());
+        let process = SharedFile::exporter(&handle[FILE])?.try_into().ok().and_then(Pid::from_raw);
+        let producer =
+            Peer::watch(process.ok_or_else(|| invalid_handle("the handle names no process"))?)?;
+        let file = SharedFile::open(&handle[FILE])?;
+        if file.bytes() != Self::BYTES as u64 {
+            return Err(invalid_handle("the handle is not an event's"));
         }
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        let file = rustix::fs::open(&path, flags, Mode::empty()).map_err(failed)?;
-        if rustix::fs::fstat(&file).map_err(failed)?.st_size != Self::BYTES as i64 {
-            return Err(gone());
-        }
-        let timeline = Self::map(file, producer, handle, ProtFlags::READ)?;
-        if timeline.page().identity.load(Acquire) == identity { Ok(timeline) } else { Err(gone()) }
+        Self::map(file, producer, handle, ProtFlags::READ)
     }
 
-    fn map(file: OwnedFd, producer: Peer, handle: [u8; 64], access: ProtFlags) -> Result<Self> {
+    fn map(file: SharedFile, producer: Peer, handle: [u8; 64], access: ProtFlags) -> Result<Self> {
         let anywhere = std::ptr::null_mut();
         // SAFETY: a new mapping replaces nothing.
         let page =
             unsafe { rustix::mm::mmap(anywhere, Self::BYTES, access, MapFlags::SHARED, &file, 0) }
                 .and_then(|page| NonNull::new(page.cast()).ok_or(Errno::NOMEM))
                 .map_err(|cause| Error::io("map an event's shared page", cause))?;
-        Ok(Self { page, file, producer, handle })
+        Ok(Self { page, _file: file, producer, handle })
     }
 
     fn page(&self) -> &Page {
@@ -149,13 +120,15 @@ impl Drop for Timeline {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing borrows it.
         if let Err(cause) = unsafe { rustix::mm::munmap(self.page.as_ptr().cast(), Self::BYTES) } {
-            tracing::warn!(%cause, file = self.file.as_raw_fd(), "cannot unmap an event's page");
+            tracing::warn!(%cause, "cannot unmap an event's page");
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gpu_core::ErrorKind;
+
     use super::*;
 
     /// What the device does when it reaches a recording.

@@ -4,22 +4,26 @@ use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
-use gpu_core::{Error, ErrorKind, Result};
 use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::process::{Flock, FlockType, Resource};
+
+use super::handle_bytes::{handle_words, invalid_handle};
+use crate::{Error, ErrorKind, Result};
 
 /// A sealed size means that no process can make another's mapping fault.
 const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
 /// A file in memory, of a fixed size. It vanishes with its last user.
-pub(crate) struct SharedFile {
+#[derive(Debug)]
+pub struct SharedFile {
     file: File,
     bytes: u64,
     inode: u64,
 }
 
 impl SharedFile {
-    pub(crate) fn create(name: &str, bytes: u64) -> Result<Self> {
+    /// A file of zeros. Only `/proc` shows its name.
+    pub fn create(name: &str, bytes: u64) -> Result<Self> {
         let fail = |cause| Error::io("make shared memory", cause);
         // Going past this limit would raise a signal.
         if rustix::process::getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
@@ -32,23 +36,26 @@ impl SharedFile {
         Self::from_file(file.into())
     }
 
-    pub(crate) fn from_file(file: File) -> Result<Self> {
+    /// Takes over a descriptor of such a file.
+    pub fn from_file(file: File) -> Result<Self> {
         let is_sealed = rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SEALS));
         match file.metadata().ok().filter(|_| is_sealed) {
             Some(metadata) => Ok(Self { file, bytes: metadata.len(), inode: metadata.ino() }),
-            None => Err(invalid("the descriptor is not shared memory of the CPU backend")),
+            None => Err(invalid_handle("the descriptor is not sealed shared memory")),
         }
     }
 
-    /// Opens what [`handle`](Self::handle) described in another process.
-    pub(crate) fn open(handle: &[u8]) -> Result<Self> {
-        let [process, descriptor, inode] = words(handle)?;
-        if process == u64::from(std::process::id()) {
-            return Err(invalid("the handle is this process's own"));
-        }
+    /// The process whose file `handle` describes.
+    pub fn exporter(handle: &[u8]) -> Result<u64> {
+        handle_words(handle).map(|[process, _, _]| process)
+    }
+
+    /// Opens what [`handle`](Self::handle) described.
+    pub fn open(handle: &[u8]) -> Result<Self> {
+        let [process, descriptor, inode] = handle_words(handle)?;
         let path = format!("/proc/{process}/fd/{descriptor}");
         let gone = || match std::fs::read_link(format!("/proc/{process}/exe")) {
-            Ok(_) => invalid("the process that exported the handle has dropped its object"),
+            Ok(_) => invalid_handle("the process that exported the handle has dropped its object"),
             Err(_) => peer_lost(),
         };
         let fail = |cause: std::io::Error| match cause.kind() {
@@ -69,32 +76,35 @@ impl SharedFile {
         if file.inode == inode { Ok(file) } else { Err(gone()) }
     }
 
-    pub(crate) fn handle(&self) -> Vec<u8> {
+    /// 24 bytes that describe it to other processes, for as long as it lives.
+    pub fn handle(&self) -> Vec<u8> {
         let words = [std::process::id().into(), self.file.as_raw_fd() as u64, self.inode];
         words.map(u64::to_le_bytes).concat()
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    pub(crate) fn inode(&self) -> u64 {
+    /// A number that tells it from other files.
+    pub fn inode(&self) -> u64 {
         self.inode
     }
 
     /// Marks the file as in this process's care until it is dropped or the process ends, however
-    /// that happens. Forks do not inherit the mark.
-    pub(crate) fn claim(&self) -> Result<()> {
+    /// that happens. Forks do not inherit the mark, and closing any descriptor of the file lifts it.
+    pub fn claim(&self) -> Result<()> {
         rustix::fs::fcntl_lock(&self.file, rustix::fs::FlockOperation::NonBlockingLockExclusive)
             .map_err(|cause| Error::io("lock shared memory", cause))
     }
 
-    /// Whether another process's [claim](Self::claim) still stands.
-    pub(crate) fn is_claimed(&self) -> bool {
-        !matches!(
-            rustix::process::fcntl_getlk(&self.file, &Flock::from(FlockType::WriteLock)),
-            Ok(None)
-        )
+    /// Succeeds while another process's [claim](Self::claim) stands.
+    pub fn check_claim(&self) -> Result<()> {
+        match rustix::process::fcntl_getlk(&self.file, &Flock::from(FlockType::WriteLock)) {
+            Ok(None) => Err(peer_lost()),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -109,19 +119,27 @@ fn is_zombie(process: u64) -> bool {
     status.map_or(true, |status| status.contains("State:\tZ"))
 }
 
-/// The numbers that a handle consists of.
-pub(crate) fn words<const N: usize>(handle: &[u8]) -> Result<[u64; N]> {
-    let (words, rest) = handle.as_chunks();
-    match <[[u8; 8]; N]>::try_from(words) {
-        Ok(words) if rest.is_empty() => Ok(words.map(u64::from_le_bytes)),
-        _ => Err(invalid(format!("the handle has {} bytes, not {}", handle.len(), 8 * N))),
-    }
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidHandle, message)
-}
-
-pub(crate) fn peer_lost() -> Error {
+fn peer_lost() -> Error {
     Error::new(ErrorKind::PeerLost, "the exporting process has exited")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_opens_its_file_and_never_a_later_one_behind_the_same_descriptor() {
+        let (file, later) =
+            (SharedFile::create("a", 10).unwrap(), SharedFile::create("a", 10).unwrap());
+        assert_eq!(SharedFile::open(&file.handle()).unwrap().inode(), file.inode());
+        let stale = [&later.handle()[..16], &file.handle()[16..]].concat();
+        assert_eq!(SharedFile::open(&stale).unwrap_err().kind(), ErrorKind::InvalidHandle);
+    }
+
+    #[test]
+    fn a_file_that_could_shrink_is_refused() {
+        let unsealed = rustix::fs::memfd_create("a", MemfdFlags::CLOEXEC).unwrap();
+        let error = SharedFile::from_file(unsealed.into()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidHandle);
+    }
 }

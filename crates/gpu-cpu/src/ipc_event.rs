@@ -135,7 +135,7 @@ pub(crate) struct CpuIpcEvent(Arc<Shared>);
 
 impl CpuIpcEvent {
     pub(crate) fn create() -> Result<Self> {
-        let file = SharedFile::create("gpu-event", size_of::<Page>() as u64)?;
+        let file = SharedFile::create("gpu-ipc-event", size_of::<Page>() as u64)?;
         file.claim()?;
         Self::map(file, Some(Mutex::default()))
     }

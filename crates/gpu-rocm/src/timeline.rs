@@ -45,7 +45,8 @@ impl Timeline {
     pub(crate) const BYTES: usize = size_of::<Page>();
 
     pub(crate) fn create() -> Result<Self> {
-        let (file, mut handle) = (SharedFile::create("gpu-event", Self::BYTES as u64)?, [0; 64]);
+        let (file, mut handle) =
+            (SharedFile::create("gpu-ipc-event", Self::BYTES as u64)?, [0; 64]);
         handle[..FILE.start].copy_from_slice(&MAGIC);
         handle[FILE].copy_from_slice(&file.handle());
         Self::map(file, Peer::default(), handle, ProtFlags::READ | ProtFlags::WRITE)

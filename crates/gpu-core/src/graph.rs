@@ -54,7 +54,8 @@ pub unsafe trait Graph: Any + Send + Sync {
     /// # Errors
     ///
     /// [`Unsupported`](crate::ErrorKind::Unsupported) when this change needs a new graph. The graph
-    /// is then as it was. A change to a launch's arguments alone never does.
+    /// is then as it was. A change to a launch's arguments alone does only rarely, as when the driver
+    /// keeps memory for every update.
     ///
     /// # Safety
     ///

@@ -119,3 +119,27 @@ unsafe impl Stream for CpuStream {
         unsafe { self.copy(transfer) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gpu_core::{Backend, Priority};
+
+    use super::*;
+
+    #[test]
+    fn an_adopted_stream_is_destroyed_and_a_borrowed_one_is_not() {
+        let device = crate::CpuBackend::new().open(0).unwrap();
+        let theirs = std::mem::ManuallyDrop::new(device.create_stream(Priority::Normal).unwrap());
+        let (raw, queue) = (theirs.raw(), Arc::downgrade(queue_of(&**theirs).unwrap()));
+        // SAFETY: the stream lives until it is adopted, and its maker has let go of it.
+        unsafe {
+            drop(device.borrow_stream(raw).unwrap());
+            theirs.host_function(Box::new(|| {})).and(theirs.synchronize()).unwrap();
+            drop(device.adopt_stream(raw).unwrap());
+        }
+        let is_gone = || Ok(queue.strong_count() == 0);
+        assert!(
+            gpu_core::internal::poll::within(std::time::Duration::from_secs(20), is_gone).unwrap()
+        );
+    }
+}

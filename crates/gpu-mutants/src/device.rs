@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use gpu_core::{
     AddressRange, Attachment, Backend, Capability, Compiler, Device, DeviceInfo, Error, ErrorKind,
-    Event, EventKind, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Priority,
-    RawHandle, Result, Sharing, Stream,
+    Event, EventKind, Graph, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Node,
+    Priority, RawHandle, Result, Sharing, Stream,
 };
 use gpu_cpu::{CpuBackend, CpuConfig};
 use parking_lot::Mutex;
 
 use crate::event::WrappedEvent;
+use crate::graph::HollowGraph;
 use crate::memory::{WrappedMemory, WrappedRange, inner_attachment};
 use crate::module::WrappedModule;
 use crate::plan::Token;
@@ -36,6 +37,9 @@ impl Wrapper {
         self.plan.hidden.iter().for_each(|capability| info.capabilities.set(capability, false));
         info.capabilities
             .set(Capability::StreamPriorities, self.plan.has(Flaw::UndeclaredCapability));
+        for capability in [Capability::NativeGraphs, Capability::ForeignCapture] {
+            info.capabilities.set(capability, self.plan.has_hollow_graphs);
+        }
         info
     }
 }
@@ -213,6 +217,15 @@ unsafe impl Device for WrappedDevice {
     unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {
         // SAFETY: the caller's rule.
         self.pool(unsafe { self.call("Device::import_pool")?.import_pool(descriptor) }?, true)
+    }
+
+    unsafe fn create_graph(&self, nodes: &[Node<'_>]) -> Result<Box<dyn Graph>> {
+        let inner = self.call("Device::create_graph")?;
+        match self.plan.has_hollow_graphs {
+            true => Ok(Box::new(HollowGraph(self.plan.token("graph")))),
+            // SAFETY: the caller's rule.
+            false => unsafe { inner.create_graph(nodes) },
+        }
     }
 
     fn connect_peer(&self, peer: &dyn Device) -> Result<bool> {

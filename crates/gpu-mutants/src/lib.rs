@@ -6,6 +6,7 @@
 mod device;
 mod event;
 mod flaw;
+mod graph;
 mod memory;
 mod module;
 mod plan;

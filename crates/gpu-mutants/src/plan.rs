@@ -15,6 +15,7 @@ pub type Call = (&'static str, usize);
 pub struct Plan {
     flaw: Option<Flaw>,
     pub(crate) hidden: Capabilities,
+    pub(crate) has_hollow_graphs: bool,
     failure: Option<(Call, ErrorKind)>,
     record: Mutex<Record>,
 }
@@ -25,7 +26,7 @@ struct Record {
     failed: Option<&'static str>,
     alive: BTreeMap<&'static str, usize>,
     misuses: Vec<String>,
-    refused: Option<&'static str>,
+    refused: Vec<&'static str>,
     ignored: Option<&'static str>,
     pinned_bytes: usize,
     peak_pinned_bytes: usize,
@@ -48,9 +49,14 @@ impl Plan {
         Arc::new(Self { hidden: hidden.iter().copied().collect(), ..Self::default() })
     }
 
-    /// From now on, fails every call of `method`.
-    pub fn refuse(&self, method: &'static str) {
-        self.record.lock().refused = Some(method);
+    /// Claims native graphs and foreign capture. Their calls are counted, and run nothing.
+    pub fn hollow_graphs() -> Arc<Self> {
+        Arc::new(Self { has_hollow_graphs: true, ..Self::default() })
+    }
+
+    /// From now on, fails every call of these methods, and of no other.
+    pub fn refuse(&self, methods: &[&'static str]) {
+        self.record.lock().refused = methods.into();
     }
 
     /// From now on, a stream's `method` succeeds and does nothing.
@@ -61,6 +67,11 @@ impl Plan {
     /// How many calls that can fail have been made.
     pub fn calls(&self) -> usize {
         self.record.lock().calls.values().sum()
+    }
+
+    /// How many calls of `method` have been made.
+    pub fn calls_of(&self, method: &str) -> usize {
+        self.record.lock().calls.get(method).copied().unwrap_or(0)
     }
 
     /// The methods that have been called.
@@ -108,7 +119,7 @@ impl Plan {
         let count = record.calls.entry(method).or_default();
         let due = self.failure.filter(|(call, _)| *call == (method, *count)).map(|(_, kind)| kind);
         *count += 1;
-        match due.or((record.refused == Some(method)).then_some(ErrorKind::Driver)) {
+        match due.or(record.refused.contains(&method).then_some(ErrorKind::Driver)) {
             Some(kind) => {
                 record.failed = Some(method);
                 Err(Error::new(kind, format!("{method} was made to fail")))

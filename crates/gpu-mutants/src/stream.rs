@@ -2,12 +2,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpu_core::{
-    Device, DevicePtr, ErrorKind, Event, Fill, HostFunction, Launch, RawHandle, Result, Stream,
-    Transfer, Transfer2d, downcast,
+    Device, DevicePtr, ErrorKind, Event, Fill, Graph, HostFunction, Launch, RawHandle, Recording,
+    Result, Stream, Transfer, Transfer2d, downcast,
 };
 
 use crate::device::WrappedDevice;
 use crate::event::WrappedEvent;
+use crate::graph::HollowGraph;
 use crate::module::WrappedKernel;
 use crate::plan::Token;
 use crate::{Flaw, Plan};
@@ -150,5 +151,18 @@ unsafe impl Stream for WrappedStream {
         let peer = &*downcast::<WrappedDevice>(peer)?.inner;
         // SAFETY: the caller's rule.
         self.call("Stream::copy_from_peer", |inner| unsafe { inner.copy_from_peer(peer, transfer) })
+    }
+
+    unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
+        downcast::<HollowGraph>(graph)?.0.call("Stream::launch_graph")
+    }
+
+    unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+        if !self.plan.has_hollow_graphs {
+            // SAFETY: the caller's rule.
+            return unsafe { self.inner.capture_foreign(enqueue) };
+        }
+        enqueue();
+        Ok(Box::new(HollowGraph(self.plan.token("recording"))))
     }
 }

@@ -24,6 +24,8 @@ pub(super) const CASES: &[Case] = &[
     case!(bad_handles_never_reach_the_driver, IpcEvents, IpcMemory),
     case!(killed_exporter_never_hangs_the_importer, IpcEvents, IpcMemory)
         .with_peer(export_and_stall),
+    case!(killed_exporter_of_a_pool_leaves_the_importer_working, PoolExport)
+        .with_peer(export_pool_and_stall),
     case!(killed_importer_leaves_the_exporter_working, IpcEvents, IpcMemory)
         .with_peer(import_and_stall),
 ];
@@ -373,6 +375,37 @@ fn export_and_stall(t: &Subject, channel: &mut Channel) -> Outcome {
     stream.record_ipc(&event)?;
     channel.send(&event.export()?)?;
     channel.send(export.handle())?;
+    Ok(channel.receive::<u64>().map(drop)?)
+}
+
+fn killed_exporter_of_a_pool_leaves_the_importer_working(t: &Subject) -> Outcome {
+    let (scratch, stream) = (tempfile::tempdir()?, t.device.stream()?);
+    let mut peer = Peer::start_with(&[("TMPDIR", scratch.path().as_os_str())])?;
+    let (handle, first, second): (PoolHandle, MemoryHandle, MemoryHandle) =
+        (peer.channel.receive()?, peer.channel.receive()?, peer.channel.receive()?);
+    // SAFETY: the memory is not used after the exporter's death, which the runtime must notice.
+    unsafe {
+        let pool = t.device.import_pool(&handle)?;
+        let buffer = pool.import::<u32>(&first)?;
+        assert_same(&contents(&stream, &buffer)?, &[1; LEN]);
+        peer.kill();
+        assert_fails!(pool.import::<u32>(&second), PeerLost);
+        assert_fails!(t.device.import_pool(&handle), PeerLost);
+    }
+    t.device.synchronize()?;
+    assert_same(&contents(&stream, &stream.alloc_filled(LEN, 3u32)?)?, &[3; LEN]);
+    assert_eq!(files_of(peer.id(), scratch.path())?, Vec::<std::ffi::OsString>::new());
+    Ok(())
+}
+
+fn export_pool_and_stall(t: &Subject, channel: &mut Channel) -> Outcome {
+    let pool = t.device.create_pool(PoolOptions::exportable())?;
+    let stream = t.device.stream()?.with_pool(&pool)?;
+    let exports =
+        [stream.alloc_filled(LEN, 1u32)?.export()?, stream.alloc_filled(LEN, 2u32)?.export()?];
+    stream.synchronize()?;
+    channel.send(&pool.export()?)?;
+    exports.iter().try_for_each(|export| channel.send(export.handle()))?;
     Ok(channel.receive::<u64>().map(drop)?)
 }
 

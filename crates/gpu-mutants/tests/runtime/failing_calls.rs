@@ -164,7 +164,7 @@ fn a_failure_in_a_drop_goes_to_tracing_and_to_no_other_call() {
         tracing_subscriber::registry().with(warnings.clone()).init();
         let device = open(&plan);
         let buffer = device.stream().unwrap().alloc::<u8>(1).unwrap();
-        plan.refuse("MemPool::free");
+        plan.refuse(&["MemPool::free"]);
         drop(buffer);
         device.synchronize().unwrap();
         assert_eq!(warnings.0.load(Relaxed), 1);
@@ -182,7 +182,7 @@ fn checked_mode_names_the_kernel_of_a_fault() {
         let device = open(&plan);
         let (stream, kernel) = (device.stream().unwrap(), mix_kernel(&device).unwrap());
         let [input, mut output] = [(); 2].map(|()| stream.alloc(1).unwrap());
-        plan.refuse("Stream::synchronize");
+        plan.refuse(&["Stream::synchronize"]);
         let error = mix(&stream, &kernel, &input, &mut output).unwrap_err();
         assert!(error.message().contains("`mix`"), "{error}");
     });

@@ -64,7 +64,7 @@ fn abandoned_downloads_are_bounded_and_give_their_share_back() {
     assert_bounded(&plan);
 
     // Only a download that finds no share left needs a host function.
-    plan.refuse("Stream::host_function");
+    plan.refuse(&["Stream::host_function"]);
     for round in rounds().take(20) {
         assert_eq!(download_filled(&stream, &mut buffer, round).wait().unwrap()[0], round.0);
     }
@@ -75,7 +75,7 @@ fn large_unclaimed_downloads_leave_room_for_small_ones() {
     let (plan, stream) = stream_that_stages();
     let mut buffer = stream.alloc(LIMIT).unwrap();
     let _unclaimed = [1, 2].map(|byte| download_filled(&stream, &mut buffer, (byte, LIMIT / 4)));
-    plan.refuse("Stream::host_function");
+    plan.refuse(&["Stream::host_function"]);
     assert_eq!(download_filled(&stream, &mut buffer, (3, 4)).wait().unwrap(), [3; 4]);
     assert!(stream.download(buffer.slice(..LIMIT / 4).unwrap()).is_err());
 }

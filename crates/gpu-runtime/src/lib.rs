@@ -87,7 +87,9 @@ pub use interop::Foreign;
 pub use ipc::{
     Channel, EventHandle, Export, ImportedPool, IpcEvent, MemoryHandle, Message, PoolHandle,
 };
-pub use launch::{Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module};
+pub use launch::{
+    Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
+};
 pub use memory::{
     Buffer, GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer, View, ViewMut, kind,
 };

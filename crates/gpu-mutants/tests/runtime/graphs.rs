@@ -1,7 +1,7 @@
 //! The memory that a graph holds, and the calls that its updates make.
 
 use gpu_mutants::Plan;
-use gpu_runtime::{ErrorKind, Result};
+use gpu_runtime::{Buffer, ByValue, ErrorKind, Grid, Result};
 
 use crate::rig::{DEADLINE, hold, mix, mix_kernel, open};
 
@@ -43,9 +43,9 @@ fn an_update_patches_only_what_changed_and_rebuilds_only_for_a_new_shape() -> Re
     let (a, b, mut output) =
         (stream.upload(&[1; 4])?, stream.upload(&[2; 4])?, stream.upload(&[3; 4])?);
     let mut mix_in = |inputs: &[&_]| {
-        inputs.iter().try_for_each(|&input: &&gpu_runtime::Buffer<u32>| {
-            mix(&stream, &kernel, input, &mut output)
-        })
+        inputs
+            .iter()
+            .try_for_each(|&input: &&Buffer<u32>| mix(&stream, &kernel, input, &mut output))
     };
     let builds_and_patches =
         || ["Device::create_graph", "Graph::update"].map(|it| plan.calls_of(it));
@@ -88,5 +88,57 @@ fn a_graph_with_foreign_work_that_the_driver_lost_comes_back_with_the_next_updat
     graph.update(|| body(2))?;
     stream.replay(&graph)?;
     assert_eq!(plan.calls_of("Stream::launch_graph"), 1);
+    Ok(())
+}
+
+#[test]
+fn a_launch_id_never_names_another_launch() -> Result<()> {
+    let device = open(&Plan::lacking(&[]));
+    let module = device.compile(
+        "__global__ void add(int* x, int v) { *x += v; } __global__ void mul(int* x, int v) { *x *= v; }",
+    )?;
+    let (stream, add, mul) = (device.stream()?, module.kernel("add")?, module.kernel("mul")?);
+    let mut x = stream.upload(&[1])?;
+    // SAFETY: both kernels touch one element, whatever `v` is.
+    unsafe {
+        let mut run = |kernel, v: i32| stream.launch(kernel, Grid::new(1, 1), (&mut x, v));
+        let (mut graph, ()) = device.capture(|| run(&add, 1).and(run(&mul, 1)))?;
+        let (mut twin, ()) = device.capture(|| run(&add, 1).and(run(&mul, 1)))?;
+        let id = graph.launches(&add).next().unwrap();
+        assert_eq!(twin.set_argument(id, 1, 9).unwrap_err().kind(), ErrorKind::InvalidArgument);
+
+        graph.update(|| run(&add, 2).and(run(&mul, 3)))?;
+        graph.set_argument(id, 1, 4)?;
+        stream.replay(&graph)?;
+        graph.update(|| run(&mul, 2).and(run(&add, 7)))?;
+        assert_eq!(graph.set_argument(id, 1, 9).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        stream.replay(&graph)?;
+    }
+    assert_eq!(stream.download(&x)?.wait()?, [(1 + 4) * 3 * 2 + 7]);
+    Ok(())
+}
+
+#[test]
+fn every_value_that_a_launch_takes_can_be_changed() -> Result<()> {
+    let device = open(&Plan::lacking(&[]));
+    let source = "__global__ void pick(int* out, bool second, int2 pair, const int* more) {
+                      *out = (second ? pair.y : pair.x) + *more;
+                  }";
+    let (stream, pick) = (device.stream()?, device.compile(source)?.kernel("pick")?);
+    let (mut out, more) = (stream.upload(&[0])?, stream.upload(&[100, 200])?);
+    // SAFETY: both addresses are in `more`, which the graph holds and nothing writes again.
+    unsafe {
+        let arguments = (&mut out, false, ByValue([1, 2]), &more);
+        let (mut graph, ()) =
+            device.capture(|| stream.launch(&pick, Grid::new(1, 1), arguments))?;
+        let id = graph.launches(&pick).next().unwrap();
+        graph.set_argument(id, 1, true)?;
+        graph.set_argument(id, 2, ByValue([3, 4]))?;
+        graph.set_argument(id, 3, more.slice(1..)?.address())?;
+        let error = graph.set_argument(id, 1, 1u8).unwrap_err();
+        assert!(error.message().contains("at index 1 of `pick`: expected bool"), "{error}");
+        stream.replay(&graph)?;
+    }
+    assert_eq!(stream.download(&out)?.wait()?, [204]);
     Ok(())
 }

@@ -1,17 +1,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bytemuck::Pod;
 use gpu_core::{Capability, DevicePtr, Error, ErrorKind, Node, Result};
 
 use super::capture::{self, Capture};
 use super::step::{Action, Step};
 use crate::launch::ArgumentType;
 use crate::memory::{Access, Allocation, Backing, Region};
-use crate::order::{Cost, Pace, Work};
+use crate::order::{Cost, Pace, Work, unique_id};
 use crate::process::{self, Raw};
 use crate::stream::issue;
-use crate::{Device, Kernel, Stream};
+use crate::{Device, Kernel, Stream, ValueArgument};
 
 type Native = Option<Raw<Box<dyn gpu_core::Graph>>>;
 
@@ -36,13 +35,19 @@ pub struct Graph {
     /// Absent where the driver cannot hold these steps, which are then replayed one by one.
     native: Native,
     capture: Capture,
+    /// Stands for this graph with its launches where they now are.
+    layout: u64,
     /// Every replay writes this, so that each follows the last.
     turn: Arc<Allocation>,
 }
 
-/// One launch in a [`Graph`], from [`Graph::launches`].
+/// One launch in a [`Graph`], from [`Graph::launches`]. It is good until an [update](Graph::update)
+/// changes which operations or kernels the graph has, or the order that they were captured in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LaunchId(usize);
+pub struct LaunchId {
+    layout: u64,
+    step: usize,
+}
 
 /// Whether only the driver's graph can run them.
 fn has_foreign_work(steps: &[Step]) -> bool {
@@ -77,51 +82,55 @@ impl Graph {
     /// Its launches of `kernel`, in the order of capture.
     pub fn launches<'a>(&'a self, kernel: &'a Kernel) -> impl Iterator<Item = LaunchId> + 'a {
         self.capture.steps.iter().enumerate().filter_map(move |(index, step)| match &step.action {
-            Action::Launch(launch) if launch.kernel == *kernel => Some(LaunchId(index)),
+            Action::Launch(launch) if launch.kernel == *kernel => {
+                Some(LaunchId { layout: self.layout, step: index })
+            }
             _ => None,
         })
     }
 
-    /// Changes a number or struct that a launch is passed, for later replays. `index` counts the
-    /// kernel's parameters from 0.
+    /// Changes a value that a launch is passed, for later replays. `index` counts the kernel's
+    /// parameters from 0. To change a buffer, use [`update`](Self::update).
     ///
     /// # Safety
     ///
     /// With the new value, the launch still meets what [`Stream::launch`] asks.
-    pub unsafe fn set_argument<T: Pod>(
+    pub unsafe fn set_argument<V: ValueArgument>(
         &mut self,
         launch: LaunchId,
         index: usize,
-        value: T,
+        value: V,
     ) -> Result<()> {
         self.device().context().clone().run_now("update a graph", || {
-            let old =
-                self.swap_argument::<T>(launch, index, bytemuck::bytes_of(&value).to_vec())?;
+            let bytes = bytemuck::bytes_of(&value.bind().0).to_vec();
+            let old = self.swap_argument(launch, index, V::TYPE, bytes)?;
             let steps = &self.capture.steps;
-            match self.patch(std::iter::once((launch.0, &steps[launch.0])), steps) {
+            match self.patch(std::iter::once((launch.step, &steps[launch.step])), steps) {
                 Ok(rebuilt) => rebuilt.into_iter().for_each(|native| self.replace_native(native)),
-                Err(error) => return self.swap_argument::<T>(launch, index, old).and(Err(error)),
+                Err(error) => {
+                    return self.swap_argument(launch, index, V::TYPE, old).and(Err(error));
+                }
             }
             Ok(())
         })
     }
 
-    fn swap_argument<T: Pod>(
+    fn swap_argument(
         &mut self,
         id: LaunchId,
         index: usize,
+        given: ArgumentType,
         bytes: Vec<u8>,
     ) -> Result<Vec<u8>> {
-        let Some(Step { action: Action::Launch(launch), .. }) = self.capture.steps.get_mut(id.0)
-        else {
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                "the launch is not one of this graph's",
-            ));
+        let step = self.capture.steps.get_mut(id.step).filter(|_| id.layout == self.layout);
+        let Some(Step { action: Action::Launch(launch), .. }) = step else {
+            let message = "the launch is another graph's, or is from before an update that changed \
+                           this one's operations. Find it again with `launches`";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
         };
         let kernel = &launch.kernel;
         if let Some(&parameter) = kernel.parameters().and_then(|all| all.get(index)) {
-            ArgumentType::value::<T>().check(kernel.name(), index, parameter)?;
+            given.check(kernel.name(), format_args!("at index {index}"), parameter)?;
         }
         let Some(argument) = launch.arguments.get_mut(index).filter(|old| old.len() == bytes.len())
         else {
@@ -170,6 +179,9 @@ impl Graph {
             }
         }
         let mut old = std::mem::replace(&mut self.capture, new);
+        if !old.steps.iter().map(Step::role).eq(self.capture.steps.iter().map(Step::role)) {
+            self.layout = unique_id();
+        }
         self.retire(std::mem::take(&mut old.steps));
         Ok(output)
     }
@@ -243,7 +255,7 @@ impl Device {
         let native = self.context().run("build a graph", || build(self, &capture.steps))?;
         let turn = Arc::new(Allocation::new(self, DevicePtr(0), 0, Backing::None));
         turn.usage.add_alias();
-        Ok((Graph { native, capture, turn }, output))
+        Ok((Graph { native, capture, layout: unique_id(), turn }, output))
     }
 }
 

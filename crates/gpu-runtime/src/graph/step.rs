@@ -103,6 +103,15 @@ impl Action {
 }
 
 impl Step {
+    /// What kind of operation it is, and of which kernel.
+    pub(super) fn role(&self) -> (std::mem::Discriminant<Action>, Option<&Kernel>) {
+        let kernel = match &self.action {
+            Action::Launch(launch) => Some(&launch.kernel),
+            _ => None,
+        };
+        (std::mem::discriminant(&self.action), kernel)
+    }
+
     /// Whether one can replace the other in a built graph.
     pub(super) fn has_shape_of(&self, other: &Self) -> bool {
         self.after == other.after

@@ -13,12 +13,12 @@ use crate::{Buffer, View, ViewMut};
 /// | a number or `bool` | the same type; `usize` is `size_t` |
 /// | `&Buffer<T>`, [`View<T>`] | `const T*` |
 /// | `&mut Buffer<T>`, [`ViewMut<T>`] | `T*` or `const T*` |
-/// | an `Option` of those | the same, or null |
+/// | an `Option` of those, such as `None::<View<f32>>` | the same, or null |
 /// | [`ByValue`] | a struct, enum or vector type of that size |
 /// | [`DevicePtr`] | any pointer, with no ordering |
 /// | [`Indirect`] | nothing |
 ///
-/// The trait is sealed.
+/// A buffer's element type is checked where both it and the kernel's are numbers. The trait is sealed.
 pub trait Argument<'a>: Bind<'a> {}
 
 impl<'a, A: Bind<'a>> Argument<'a> for A {}
@@ -28,6 +28,14 @@ impl<'a, A: Bind<'a>> Argument<'a> for A {}
 pub trait Arguments<'a>: BindAll<'a> {}
 
 impl<'a, A: BindAll<'a>> Arguments<'a> for A {}
+
+/// An [`Argument`] that borrows no buffer: a number, `bool`, [`ByValue`] or [`DevicePtr`]. The trait
+/// is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel by value",
+    note = "wrap a struct, or a number of a generic type, in `ByValue`"
+)]
+pub trait ValueArgument: Argument<'static> {}
 
 /// Passes a `#[repr(C)]` struct, or a number of a generic type, by value.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +49,10 @@ pub struct Indirect<A>(pub A);
 /// An [`Access`], which a sealed trait may name.
 pub struct Use<'a>(pub(super) Option<Access<'a>>);
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "pass a buffer as `&` or `&mut`; wrap a struct, or a number of a generic type, in `ByValue`"
+)]
 pub trait Bind<'a> {
     #[doc(hidden)]
     const TYPE: ArgumentType;
@@ -70,6 +82,10 @@ impl Bound<'_> {
     }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of a kernel's arguments",
+    note = "pass a tuple of up to 24, such as `(x,)` for one, or an `ArgumentList`"
+)]
 pub trait BindAll<'a> {
     #[doc(hidden)]
     fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R;
@@ -86,6 +102,8 @@ macro_rules! values {
                 (self, Use(None))
             }
         }
+
+        impl ValueArgument for $type {}
     )*};
 }
 
@@ -148,6 +166,8 @@ impl<'a, T: Pod> Bind<'a> for ByValue<T> {
     }
 }
 
+impl<T: Pod> ValueArgument for ByValue<T> {}
+
 impl<'a> Bind<'a> for DevicePtr {
     const TYPE: ArgumentType = ArgumentType::Address;
     type Value = u64;
@@ -157,6 +177,8 @@ impl<'a> Bind<'a> for DevicePtr {
         (self.0, Use(None))
     }
 }
+
+impl ValueArgument for DevicePtr {}
 
 macro_rules! tuples {
     (@one $($type:ident $it:ident)*) => {

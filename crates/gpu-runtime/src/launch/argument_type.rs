@@ -34,7 +34,7 @@ pub(crate) fn scalar_type<T: 'static>() -> Option<ScalarType> {
 }
 
 impl ArgumentType {
-    pub(crate) const fn value<T: 'static>() -> Self {
+    pub(super) const fn value<T: 'static>() -> Self {
         Self::Value { scalar: scalar_type::<T>, size: size_of::<T>() }
     }
 
@@ -68,8 +68,13 @@ impl ArgumentType {
         }
     }
 
-    /// Checks it as the argument at `index`, from 0, of `kernel`.
-    pub(crate) fn check(self, kernel: &str, index: usize, parameter: Parameter) -> Result<()> {
+    /// Checks it as the argument of `kernel` that messages call `which`.
+    pub(crate) fn check(
+        self,
+        kernel: &str,
+        which: impl fmt::Display,
+        parameter: Parameter,
+    ) -> Result<()> {
         if self.fits(parameter) {
             return Ok(());
         }
@@ -81,10 +86,8 @@ impl ArgumentType {
             }
             _ => "",
         };
-        let message = format!(
-            "argument {} of `{kernel}`: expected {parameter}, given {self}{hint}",
-            index + 1
-        );
+        let message =
+            format!("argument {which} of `{kernel}`: expected {parameter}, given {self}{hint}");
         Err(Error::new(ErrorKind::ArgumentMismatch, message))
     }
 }
@@ -109,7 +112,7 @@ pub(super) fn check_all(
     given()
         .zip(parameters)
         .enumerate()
-        .try_for_each(|(index, (given, &parameter))| given.check(kernel, index, parameter))
+        .try_for_each(|(index, (given, &parameter))| given.check(kernel, index + 1, parameter))
 }
 
 fn list(items: impl Iterator<Item = impl ToString>) -> String {

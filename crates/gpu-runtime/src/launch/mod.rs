@@ -8,7 +8,7 @@ mod kernel;
 mod module;
 
 pub(crate) use argument::Bound;
-pub use argument::{Argument, Arguments, ByValue, Indirect};
+pub use argument::{Argument, Arguments, ByValue, Indirect, ValueArgument};
 pub use argument_list::ArgumentList;
 pub(crate) use argument_type::ArgumentType;
 #[cfg(feature = "dlpack")]

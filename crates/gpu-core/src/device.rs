@@ -49,7 +49,8 @@ pub unsafe trait Device: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// An image in a known format is trusted: loading it may run its code.
+    /// An image in a known format is trusted: loading it may run its code. The module outlives
+    /// every use of its kernels and variables.
     unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>>;
 
     /// Makes a new pool, distinct from every other, whose release threshold is the maximum.

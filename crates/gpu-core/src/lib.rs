@@ -16,7 +16,8 @@
 //! - **Optional features** are methods that default to [`ErrorKind::Unsupported`], with a
 //!   [`Capability`]. A device that claims the capability implements the methods.
 //! - **Objects stand alone.** Each keeps what it needs of its device alive, so they drop in any
-//!   order. `Drop` may block until the device is idle; the runtime calls it where that is harmless.
+//!   order, except that a module outlives the use of its kernels. `Drop` may block until the device
+//!   is idle; the runtime calls it where that is harmless.
 //! - **Foreign objects.** An object of another backend, passed as `&dyn Trait`, gives
 //!   [`ErrorKind::WrongDevice`]. [`downcast`] does that.
 //!

@@ -88,7 +88,7 @@ impl Context {
         self.run(operation, || match Mode::current() {
             Mode::Capturing => Err(Error::new(
                 ErrorKind::NotCapturable,
-                "it involves the host, so a graph cannot hold it. Do it outside the capture",
+                "a graph cannot hold what involves the host or another graph. Do it outside the capture",
             )),
             _ => body(),
         })

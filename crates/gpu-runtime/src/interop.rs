@@ -27,7 +27,8 @@ impl Foreign {
         self.stream
     }
 
-    /// The addresses of the declared buffers, in order.
+    /// The addresses of the declared buffers and [`DevicePtr`]s, in order. `None` gives null, and an
+    /// [`Indirect`](crate::Indirect) buffer is left out.
     pub fn addresses(&self) -> &[DevicePtr] {
         &self.addresses
     }
@@ -51,6 +52,8 @@ impl Stream {
     /// # Safety
     ///
     /// The work goes to this stream, and uses this crate's memory only as declared.
+    /// [In a capture](Self::is_capturing) it is sound to replay any number of times, and whatever else
+    /// it uses, such as a library's handle, outlives the graph's last replay.
     pub unsafe fn foreign<'a, R>(
         &self,
         buffers: impl Arguments<'a>,
@@ -168,8 +171,9 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// `stream` is a stream of this device. It outlives the result and its clones, and the work
-    /// given to them. The last of them is not dropped in a host function or a foreign scope.
+    /// `stream` is a stream of this device. It outlives the result, its clones, what
+    /// [`with_pool`](Stream::with_pool) makes of them, the DLPack tensors that they export, and the
+    /// work given to them. The last of those is not dropped in a host function or a foreign scope.
     pub unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Stream> {
         // SAFETY: the caller says so.
         self.wrap_stream(true, |raw| unsafe { raw.borrow_stream(stream) })

@@ -96,6 +96,13 @@ pub(super) fn run<T, E: From<Error>>(
     Ok((capture.unwrap_or_default(), output))
 }
 
+pub(super) fn is_under_way(device: &Device) -> bool {
+    let is_for_it = |it: &RefCell<Option<Recorder>>| {
+        it.borrow().as_ref().is_some_and(|it| it.device == *device)
+    };
+    RECORDER.try_with(is_for_it).unwrap_or(false)
+}
+
 fn with_recorder<T>(stream: &Stream, body: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
     RECORDER.with_borrow_mut(|recorder| match recorder {
         Some(recorder) if recorder.device == *stream.device() => body(recorder),

@@ -261,6 +261,20 @@ impl Device {
 
 /// # Graphs
 impl Stream {
+    /// Whether the work that this thread gives it now goes into a graph. A safe wrapper whose launch
+    /// is sound only once, or only with today's contents of its buffers, must then refuse.
+    ///
+    /// ```
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// # let stream = device.stream()?;
+    /// let (_, inside) = device.capture(|| Ok::<_, gpu_runtime::Error>(stream.is_capturing()))?;
+    /// assert!(inside && !stream.is_capturing());
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    pub fn is_capturing(&self) -> bool {
+        capture::is_under_way(self.device())
+    }
+
     /// Runs `graph` as one operation of this stream.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.context().run_now("replay", || {

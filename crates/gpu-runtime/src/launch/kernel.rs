@@ -164,9 +164,12 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// With this grid and these arguments, the kernel stays within the buffers that it is given,
-    /// writes only those given as `&mut`, and has no data race of its own. Where
-    /// [`Kernel::parameters`] is `None`, the arguments fit.
+    /// - With this grid and these arguments, the kernel stays within the buffers that it is given,
+    ///   writes only those given as `&mut`, and has no data race of its own.
+    /// - Each pointer is aligned as the kernel needs: a slice of `f32` may not be, for `float4`.
+    /// - Where [`Kernel::parameters`] is `None`, the arguments fit.
+    /// - [In a capture](Self::is_capturing) this holds at every replay, however many there are and
+    ///   whatever the buffers then contain. Memory reached by a bare address outlives the graph.
     #[inline]
     pub unsafe fn launch<'a>(
         &self,

@@ -125,21 +125,21 @@ impl<T> fmt::Debug for Completion<T> {
 /// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
 /// let things: [Box<dyn Wait>; 2] = [Box::new(stream.record()?), Box::new(stream)];
 /// for thing in &things {
-///     pollster::block_on(thing.wait())?;
+///     pollster::block_on(thing.wait_async())?;
 /// }
 /// # Ok::<(), gpu_runtime::Error>(())
 /// ```
 #[async_trait::async_trait]
 pub trait Wait: Send + Sync {
     /// Resolves once the work that it stands for, when first polled, has finished.
-    async fn wait(&self) -> Result<()>;
+    async fn wait_async(&self) -> Result<()>;
 }
 
 macro_rules! wait_through_completion {
     ($($type:ty),*) => {$(
         #[async_trait::async_trait]
         impl Wait for $type {
-            async fn wait(&self) -> Result<()> {
+            async fn wait_async(&self) -> Result<()> {
                 self.completion()?.await
             }
         }

@@ -86,7 +86,7 @@ fn streams_and_events_share_one_trait(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
     let gate = Gate::shut(&stream)?;
     let things: [Box<dyn Wait>; 2] = [Box::new(stream.record()?), Box::new(stream)];
-    let mut waits = things.each_ref().map(|thing| thing.wait());
+    let mut waits = things.each_ref().map(|thing| thing.wait_async());
     assert!(waits.iter_mut().all(|wait| Arc::<Bell>::default().poll(Pin::new(wait)).is_pending()));
     gate.open();
     Ok(waits.into_iter().try_for_each(pollster::block_on)?)

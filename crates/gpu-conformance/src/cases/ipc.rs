@@ -129,7 +129,7 @@ fn consume_when_ready(t: &Subject, channel: &mut Channel) -> Outcome {
         // On a thread, since a backend may make the host wait too.
         let reader =
             scope.spawn(|| stream.wait_ipc(&ready).and_then(|()| contents(&stream, &buffer)));
-        let awaiter = scope.spawn(|| pollster::block_on(gpu_runtime::Wait::wait(&ready)));
+        let awaiter = scope.spawn(|| pollster::block_on(gpu_runtime::Wait::wait_async(&ready)));
         assert_stays_pending(|| Ok(reader.is_finished() || awaiter.is_finished()));
         channel.send(&STEP)?;
         assert_same(&reader.join().expect("a thread panicked")?, &[7; LEN]);
@@ -349,7 +349,7 @@ fn killed_exporter_never_hangs_the_importer(t: &Subject) -> Outcome {
             let ((event, _memory), stream) = (import()?, device.stream()?);
             std::thread::scope(|scope| {
                 let waiter = scope.spawn(|| match step {
-                    2 => pollster::block_on(gpu_runtime::Wait::wait(&event)),
+                    2 => pollster::block_on(gpu_runtime::Wait::wait_async(&event)),
                     _ => stream.wait_ipc(&event).and_then(|()| stream.synchronize()),
                 });
                 assert_stays_pending(|| Ok(waiter.is_finished()));

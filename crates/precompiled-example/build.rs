@@ -11,5 +11,5 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let targets = env::var("KERNEL_TARGETS").unwrap_or("cpu".into());
     let images = targets.split(',').map(|name| compiler::compile(&*compiler_for(name)?, &source));
     let bundle = Bundle::new(images.collect::<Result<_, _>>()?);
-    Ok(fs::write(env::var("OUT_DIR")? + "/square.bundle", bundle.to_bytes())?)
+    Ok(fs::write(env::var("OUT_DIR")? + "/square.bundle", bundle.to_bytes()?)?)
 }

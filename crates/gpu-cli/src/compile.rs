@@ -87,8 +87,7 @@ fn source(arguments: &Arguments) -> Result<Source> {
 }
 
 fn write(bundle: &Bundle, path: &Path) -> Result<()> {
-    let bytes = bundle.to_bytes();
-    ensure!(bytes.len() <= Bundle::MAX_BYTES, "a bundle holds at most {} bytes", Bundle::MAX_BYTES);
+    let bytes = bundle.to_bytes()?;
     if path.metadata().is_ok_and(|existing| !existing.is_file()) {
         return Ok(std::fs::write(path, bytes)?);
     }
@@ -96,7 +95,9 @@ fn write(bundle: &Bundle, path: &Path) -> Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))?;
+        .tempfile_in(path.parent().unwrap_or(&path))
+        // The error would name the temporary file, which means nothing to the user.
+        .map_err(|error| std::io::Error::from(error.kind()))?;
     file.write_all(&bytes)?;
     Ok(file.persist(path).map(drop)?)
 }

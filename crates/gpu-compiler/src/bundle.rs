@@ -10,7 +10,7 @@ const MAGIC: &[u8] = b"GPUBUNDL";
 /// use gpu_compiler::{Bundle, Image};
 ///
 /// let bundle = Bundle::new(vec![Image::new("sm_90", b"code".to_vec(), Vec::new())]);
-/// let read = Bundle::from_bytes(&bundle.to_bytes())?;
+/// let read = Bundle::from_bytes(&bundle.to_bytes()?)?;
 /// assert_eq!(read.images()[0].architecture(), "sm_90");
 /// # Ok::<(), gpu_core::Error>(())
 /// ```
@@ -20,7 +20,7 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// The size of the largest bundle that is read: 256 MiB.
+    /// The size of the largest bundle that is read or written: 256 MiB.
     pub const MAX_BYTES: usize = container::MAX_BYTES;
 
     /// A bundle of `images`.
@@ -43,8 +43,22 @@ impl Bundle {
     }
 
     /// The bundle as a file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        container::write(MAGIC, &self.images)
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidImage`](ErrorKind::InvalidImage) when that would be over [`MAX_BYTES`](Self::MAX_BYTES).
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        match container::write(MAGIC, &self.images) {
+            bytes if bytes.len() <= Self::MAX_BYTES => Ok(bytes),
+            bytes => {
+                let message = format!(
+                    "the bundle would have {} bytes, over the limit of {}. Put fewer targets in each",
+                    bytes.len(),
+                    Self::MAX_BYTES
+                );
+                Err(Error::new(ErrorKind::InvalidImage, message))
+            }
+        }
     }
 
     /// Its images.

@@ -79,7 +79,10 @@ fn look_through(image: &Image) {
 fn bundle(bytes: &[u8]) -> bool {
     let read = Bundle::from_bytes(&mended_container(bytes));
     let Some(bundle) = accepted(read, &[ErrorKind::InvalidImage]) else { return false };
-    assert_eq!(Bundle::from_bytes(&bundle.to_bytes()).ok().as_ref(), Some(&bundle));
+    assert_eq!(
+        bundle.to_bytes().and_then(|it| Bundle::from_bytes(&it)).ok().as_ref(),
+        Some(&bundle)
+    );
     bundle.images().iter().for_each(look_through);
     let mut device = DeviceInfo::new("any", 0);
     for architecture in ["cpu", "sm_90", "gfx942:sramecc+:xnack-"] {

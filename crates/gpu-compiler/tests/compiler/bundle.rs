@@ -21,7 +21,7 @@ fn a_version_1_bundle_still_opens() {
         assert_eq!(signatures(image), ["frozen::rotate(*const f32, *mut f32, u32)"]);
         assert_eq!(image.global_symbol("frozen::factor"), "_ZN6frozen6factorE");
     }
-    assert_eq!(bundle.to_bytes(), VERSION_1);
+    assert_eq!(bundle.to_bytes().unwrap(), VERSION_1);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_mutated_bundle_is_refused_or_read_exactly() {
     let real = Bundle::from_bytes(VERSION_1).unwrap();
     let shrink =
         |image: &Image| Image::new(image.architecture(), b"code".into(), image.kernels().into());
-    let whole = Bundle::new(real.images().iter().map(shrink).collect()).to_bytes();
+    let whole = Bundle::new(real.images().iter().map(shrink).collect()).to_bytes().unwrap();
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(11), 0);
     for _ in 0..20_000 {
         let (body, checksum) = whole.split_at(whole.len() - 8);
@@ -111,9 +111,19 @@ fn a_mutated_bundle_is_refused_or_read_exactly() {
         assert!(Bundle::from_bytes(&[&bytes, checksum].concat()).is_err());
         bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_le_bytes());
         if let Ok(bundle) = Bundle::from_bytes(&bytes) {
-            assert_eq!(bundle.to_bytes(), bytes);
+            assert_eq!(bundle.to_bytes().unwrap(), bytes);
             accepted += 1;
         }
     }
     assert!((1000..10_000).contains(&accepted), "{accepted}");
+}
+
+#[test]
+fn a_bundle_too_large_to_read_is_not_written() {
+    let image = Image::new("sm_90", vec![0; Bundle::MAX_BYTES], Vec::new());
+    let error = Bundle::new(vec![image]).to_bytes().err().unwrap();
+    assert!(
+        error.kind() == ErrorKind::InvalidImage && error.message().contains("limit"),
+        "{error}"
+    );
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
 
 use crate::abi::DYNAMIC_SHARED_BYTES;
-use crate::elf::{Contents, DynamicShared};
+use crate::elf::{Contents, DynamicShared, runs_when_loaded};
 
 const PRELUDE: &str = concat!(
     include_str!("../include/keywords.h"),
@@ -122,6 +122,13 @@ unsafe impl Compiler for CpuCompiler {
         let options = request.options.iter().map(String::as_str).filter(|o| !IGNORED.contains(o));
         let arguments = COMPILE.split(' ').chain(options).chain([&warp_size, "unit.cpp"]);
         let (log, object) = self.run(folder, arguments, "unit.o")?;
+        // Safe code loads the result, and no kernel's code may run before an `unsafe` launch.
+        if runs_when_loaded(&object)? {
+            let message = "a variable outside any function has an initialiser or a destructor that \
+                           must be run, which CUDA does not allow. Make it a constant expression. \
+                           <iostream> has such a variable";
+            return Err(Error::new(ErrorKind::Compile, message));
+        }
 
         let mut inputs = vec!["unit.o"];
         let shared = DynamicShared::read(&object)?;

@@ -105,6 +105,13 @@ impl DynamicShared {
     }
 }
 
+/// Whether an object file has code that loading or unloading it would run.
+pub(crate) fn runs_when_loaded(object: &[u8]) -> Result<bool> {
+    let lists = [".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors"];
+    let is_list = |name: &str| lists.iter().any(|list| name.starts_with(list));
+    Ok(parse(object)?.sections().any(|it| it.size() > 0 && it.name().is_ok_and(is_list)))
+}
+
 fn parse(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
     ElfFile64::parse(bytes)
         .map_err(|cause| invalid(format!("it is not a whole ELF file ({cause})")))

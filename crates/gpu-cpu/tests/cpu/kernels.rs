@@ -179,3 +179,23 @@ fn mistakes_that_a_gpu_shrugs_off_are_named_and_do_not_crash() {
     let error = gpu_compiler::compile(&*compiler, &copy.into()).unwrap_err();
     assert!(error.message().contains("deleted"), "{error}");
 }
+
+#[test]
+fn loading_runs_none_of_a_sources_code() {
+    let compiler = gpu_cpu::CpuBackend::new().compiler("cpu").unwrap().unwrap();
+    let kernel = r#"extern "C" __global__ void get(unsigned* out) { *out = x.value; }"#;
+    for members in ["X() { *(volatile int*)8 = 1; }", "~X() { *(volatile int*)8 = 1; }"] {
+        let source = format!("struct X {{ unsigned value; {members} }}; __device__ X x; {kernel}");
+        let error = gpu_compiler::compile(&*compiler, &source.into()).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Compile && error.message().contains("initialiser"),
+            "{error}"
+        );
+    }
+    // CUDA allows those that are empty or constant.
+    let rig = Rig::new(|_| {});
+    for (members, value) in [("X() {} ~X() {}", 0), ("constexpr X() : value(6 * 7) {}", 42)] {
+        let source = format!("struct X {{ unsigned value; {members} }}; __device__ X x; {kernel}");
+        assert_eq!(rig.run(&*rig.load(&rig.compile(source)), "get", 1, 1).unwrap(), [value]);
+    }
+}

@@ -1,5 +1,6 @@
 // The kernels of the conformance suite. A backend with no compiler for this dialect supplies its
-// own versions, under the same names and with the same parameters.
+// own versions, under the same names and with the same parameters. So this file and globals.cu never
+// gain or change a kernel: a case that needs another compiles it, and is marked `compiling`.
 
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
 

@@ -1,6 +1,7 @@
 //! The kernel sources that the conformance suite, the benchmarks and the examples share.
 //!
-//! They are a crate so that they survive `cargo package`. They are test data, and any may change.
+//! They are a crate so that they survive `cargo package`. They are test data, and all but
+//! [`SUITE`] and [`GLOBALS`] may change.
 #![doc(hidden)]
 
 pub mod dialect;

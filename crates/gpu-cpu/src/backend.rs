@@ -46,8 +46,7 @@ impl Backend for CpuBackend {
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
         let config = self.config.clone()?;
         if index >= config.devices {
-            let present: Vec<_> = (0..config.devices).map(|index| format!("cpu:{index}")).collect();
-            let message = format!("there is no cpu:{index}. Present: {}", present.join(", "));
+            let message = format!("there is no cpu:{index}; the backend has {}", config.devices);
             return Err(Error::new(ErrorKind::UnknownDevice, message));
         }
         Ok(Arc::new(CpuDevice::new(describe(&config, index), config.jitter)))

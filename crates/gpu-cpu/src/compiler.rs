@@ -58,6 +58,26 @@ impl CpuCompiler {
         Error::new(ErrorKind::CompilerUnavailable, message)
     }
 
+    /// Compiles `unit.o`, of which nothing may run at loading: safe code loads it, and only a launch
+    /// is `unsafe`.
+    fn inert_object<'a>(
+        &self,
+        folder: &Path,
+        arguments: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<(String, Vec<u8>)> {
+        // CUDA allows empty destructors. clang++ drops them only without this option, g++ only with it.
+        for option in [None, Some("-fno-use-cxa-atexit")] {
+            let (log, object) = self.run(folder, arguments.clone().chain(option), "unit.o")?;
+            if !runs_when_loaded(&object)? {
+                return Ok((log, object));
+            }
+        }
+        let message = "a variable outside any function has an initialiser or a destructor that must be \
+                       run, which CUDA does not allow. Make it a constant expression. <iostream> has \
+                       such a variable";
+        Err(Error::new(ErrorKind::Compile, message))
+    }
+
     /// Runs the compiler in `folder`, and gives its log and the file `output`.
     fn run<'a>(
         &self,
@@ -121,14 +141,7 @@ unsafe impl Compiler for CpuCompiler {
         let warp_size = format!("-D__GPU_WARP_SIZE={}", self.warp_size);
         let options = request.options.iter().map(String::as_str).filter(|o| !IGNORED.contains(o));
         let arguments = COMPILE.split(' ').chain(options).chain([&warp_size, "unit.cpp"]);
-        let (log, object) = self.run(folder, arguments, "unit.o")?;
-        // Safe code loads the result, and no kernel's code may run before an `unsafe` launch.
-        if runs_when_loaded(&object)? {
-            let message = "a variable outside any function has an initialiser or a destructor that \
-                           must be run, which CUDA does not allow. Make it a constant expression. \
-                           <iostream> has such a variable";
-            return Err(Error::new(ErrorKind::Compile, message));
-        }
+        let (log, object) = self.inert_object(folder, arguments)?;
 
         let mut inputs = vec!["unit.o"];
         let shared = DynamicShared::read(&object)?;

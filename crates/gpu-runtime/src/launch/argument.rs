@@ -25,6 +25,10 @@ impl<'a, A: Bind<'a>> Argument<'a> for A {}
 
 /// A launch's arguments: a tuple of up to 24 [`Argument`]s, or an
 /// [`ArgumentList`](crate::ArgumentList). The trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of a kernel's arguments",
+    note = "pass a tuple of up to 24, such as `(x,)` for one, or an `ArgumentList`"
+)]
 pub trait Arguments<'a>: BindAll<'a> {}
 
 impl<'a, A: BindAll<'a>> Arguments<'a> for A {}
@@ -82,10 +86,6 @@ impl Bound<'_> {
     }
 }
 
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a list of a kernel's arguments",
-    note = "pass a tuple of up to 24, such as `(x,)` for one, or an `ArgumentList`"
-)]
 pub trait BindAll<'a> {
     #[doc(hidden)]
     fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R;

@@ -10,8 +10,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use hip_runtime_sys::{self as hip, Hip, hiprtc};
-use hsa_sys::Hsa;
 use hsa_sys::abi::Type;
+use hsa_sys::{Hsa, HsaSignals};
 
 use crate::downloads;
 
@@ -24,6 +24,7 @@ const HIP: Declarations = Declarations(hip::TYPES, hip::CONSTANTS, Hip::SIGNATUR
 const HIPRTC: Declarations =
     Declarations(hiprtc::TYPES, hiprtc::CONSTANTS, hiprtc::Hiprtc::SIGNATURES);
 const HSA: Declarations = Declarations(hsa_sys::TYPES, hsa_sys::CONSTANTS, Hsa::SIGNATURES);
+const HSA_SIGNALS: Declarations = Declarations(&[], &[], HsaSignals::SIGNATURES);
 
 /// One thing that we declare, as a C expression that must be true, and a near miss that must not.
 struct Claim {
@@ -46,7 +47,9 @@ pub(crate) fn run() -> Result<()> {
         HIP.2.iter().copied().filter(|f| f.0 != "hipExtModuleLaunchKernel").collect();
     check("HIP 7", &hip7, &runtime(7), &Declarations(HIP.0, HIP.1, &on_7))?;
     check("hiprtc 6", &hip6, "#include <hip/hiprtc.h>\n", &HIPRTC)?;
-    check("HSA", &hsa, "#include <hsa/hsa_ext_amd.h>\n", &HSA)
+    let include = "#include <hsa/hsa_ext_amd.h>\n";
+    check("HSA", &hsa, include, &HSA)?;
+    check("HSA signal API", &hsa, include, &HSA_SIGNALS)
 }
 
 fn check(title: &str, headers: &Path, preamble: &str, declarations: &Declarations) -> Result<()> {
@@ -167,6 +170,7 @@ fn c_type(rust: &str) -> Result<String> {
         "c_int" => "int",
         "c_uint" => "unsigned",
         "c_ulonglong" => "unsigned long long",
+        "i64" => "int64_t",
         "u32" => "uint32_t",
         "u64" => "uint64_t",
         "usize" => "size_t",

@@ -34,10 +34,11 @@ const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
 ];
 
 /// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
-const BACKEND_TESTS: [(&str, u32, Variables); 4] = [
+const BACKEND_TESTS: [(&str, u32, Variables); 5] = [
     ("two_sockets", 2, &[]),
     ("transfers", 1, &[]),
     ("hip_events", 1, &[]),
+    ("exiting", 1, &[]),
     ("short_of_memory", 1, &[("KFD_SIM_MEMORY_MIB", "256"), ("KFD_SIM_REFUSE_MIB", "96")]),
 ];
 

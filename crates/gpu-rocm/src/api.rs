@@ -46,6 +46,7 @@ impl Api {
         // SAFETY: the pointer is to a local.
         let status = unsafe { (hip.hipRuntimeGetVersion)(&mut version) };
         crate::error::check(&hip, "hipRuntimeGetVersion", status)?;
+        crate::exit::watch(hip);
         Ok(Self { hip, version, devices })
     }
 

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::api::{Api, call};
 use crate::error::report;
+use crate::exit;
 
 /// Calls a HIP function with the context's device current.
 macro_rules! call_in {
@@ -72,6 +73,7 @@ impl Context {
                 hipStreamCreateWithPriority(&mut stream, hipStreamNonBlocking, priority)
             )?;
         }
+        exit::add_stream(stream);
         Ok(stream)
     }
 
@@ -94,6 +96,7 @@ impl Context {
     fn destroy_retired_streams(&self) {
         let streams = std::mem::take(&mut *self.retired_streams.lock());
         for stream in streams {
+            exit::remove_stream(stream);
             // SAFETY: whoever retired it gave it up.
             report("destroy a stream", unsafe { call_in!(self, hipStreamDestroy(stream)) });
         }

@@ -166,6 +166,7 @@ unsafe impl Device for RocmDevice {
     }
 
     unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
+        crate::exit::add_stream(hipStream_t(stream.as_ptr()));
         Ok(self.wrap_stream(stream, Ownership::Owned))
     }
 }

@@ -14,6 +14,7 @@ mod context;
 mod device;
 mod error;
 mod event;
+mod exit;
 mod graph;
 mod hip_ipc_event;
 mod host_function;

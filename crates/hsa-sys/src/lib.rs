@@ -40,6 +40,9 @@ declare! {
             HSA_AMD_AGENT_INFO_DOMAIN = 0xA00F,
             HSA_AMD_AGENT_INFO_NEAREST_CPU = 0xA113,
         }
+        hsa_signal_condition_t: u32 {
+            HSA_SIGNAL_CONDITION_EQ = 0,
+        }
         hsa_amd_segment_t: u32 {
             HSA_AMD_SEGMENT_GLOBAL = 0,
             HSA_AMD_SEGMENT_GROUP = 3,
@@ -56,6 +59,7 @@ declare! {
     structs {
         hsa_agent_t { handle: u64, }
         hsa_amd_memory_pool_t { handle: u64, }
+        hsa_signal_t { handle: u64, }
     }
     constants {
         HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: u32 = 1,
@@ -106,12 +110,42 @@ impl Hsa {
     ///
     /// [`ErrorKind::BackendUnavailable`], with every path that was tried.
     pub fn open() -> Result<Self> {
-        let paths = candidates(&["libhsa-runtime64.so.1"]);
-        let advice = "Install ROCm 6 or 7, or set ROCM_PATH to where it is.";
         // SAFETY: the file is AMD's runtime, whose headers the signatures are checked against.
-        unsafe {
-            let missing = ErrorKind::BackendUnavailable;
-            Self::load(&Library::open("the HSA runtime", paths, missing, advice)?)
-        }
+        unsafe { Self::load(&library()?) }
     }
+}
+
+gpu_core::function_table! {
+    /// The HSA runtime's functions for signals.
+    #[non_exhaustive]
+    pub struct HsaSignals {
+        required {
+            fn hsa_signal_create(
+                value: i64, count: u32, consumers: *const hsa_agent_t, signal: *mut hsa_signal_t,
+            ) -> hsa_status_t;
+            fn hsa_amd_signal_async_handler(
+                signal: hsa_signal_t,
+                condition: hsa_signal_condition_t,
+                value: i64,
+                handler: unsafe extern "C" fn(i64, *mut c_void) -> bool,
+                data: *mut c_void,
+            ) -> hsa_status_t;
+        }
+        optional {}
+    }
+}
+
+impl HsaSignals {
+    /// Loads them as [`Hsa::open`] does, with the same errors.
+    pub fn open() -> Result<Self> {
+        // SAFETY: the file is AMD's runtime, whose headers the signatures are checked against.
+        unsafe { Self::load(&library()?) }
+    }
+}
+
+fn library() -> Result<Library> {
+    let paths = candidates(&["libhsa-runtime64.so.1"]);
+    let advice = "Install ROCm 6 or 7, or set ROCM_PATH to where it is.";
+    // SAFETY: the file is AMD's runtime.
+    unsafe { Library::open("the HSA runtime", paths, ErrorKind::BackendUnavailable, advice) }
 }

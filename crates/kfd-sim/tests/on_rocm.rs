@@ -351,3 +351,85 @@ mod short_of_memory {
         assert_usable(&*device, &*stream);
     }
 }
+
+/// HIP frees its devices at exit, and crashes if HSA's thread is then handling its last commands.
+/// That race cannot be forced, so these check that nothing is left to race.
+mod exiting {
+    use std::ffi::c_void;
+    use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    use hsa_sys::{HSA_SIGNAL_CONDITION_EQ, HSA_STATUS_SUCCESS, HsaSignals};
+
+    use super::*;
+
+    type Question = Box<dyn Fn() -> bool + Send + Sync>;
+
+    /// Runs `body` in a process that then exits, and gives the answer to its question as of the
+    /// moment before HIP's destructors.
+    fn answer_at_exit(body: fn(&dyn Device, &dyn Stream) -> Question) -> bool {
+        static QUESTION: OnceLock<Question> = OnceLock::new();
+        extern "C" fn answer() {
+            // SAFETY: it takes any status.
+            unsafe { libc::_exit(40 + i32::from(QUESTION.get().unwrap()())) }
+        }
+        if std::env::var_os("IS_EXITING").is_some() {
+            // Exit handlers run newest first: the backend's, this one, and then HIP's.
+            hip_runtime_sys::Hip::open().unwrap();
+            // SAFETY: the handler only asks a question.
+            unsafe { libc::atexit(answer) };
+            let (device, stream) = open(0);
+            QUESTION.get_or_init(|| body(&*device, &*stream));
+            std::process::exit(0);
+        }
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args([std::thread::current().name().unwrap(), "--exact"]).env("IS_EXITING", "1");
+        let output = again.output().unwrap();
+        assert!(matches!(output.status.code(), Some(40 | 41)), "{output:?}");
+        output.status.code() == Some(41)
+    }
+
+    #[test]
+    fn work_in_flight_finishes() {
+        assert!(answer_at_exit(|device, stream| {
+            let memory = device.allocate(16 * MIB, Sharing::Private).unwrap();
+            let event = device.create_event(EventKind::Ordering).unwrap();
+            // SAFETY: the memory is large enough, and is never freed.
+            unsafe { stream.fill(Fill::new(memory.address(), Pattern::U32(1), 4 * MIB)) }.unwrap();
+            stream.record(&*event).unwrap();
+            std::mem::forget(memory);
+            Box::new(move || event.is_complete().unwrap())
+        }));
+    }
+
+    #[test]
+    fn handlers_that_are_due_return() {
+        static HAS_RETURNED: AtomicBool = AtomicBool::new(false);
+        extern "C" fn dawdle(_: i64, _: *mut c_void) -> bool {
+            std::thread::sleep(Duration::from_millis(50));
+            HAS_RETURNED.store(true, SeqCst);
+            false
+        }
+        assert!(answer_at_exit(|_, _| {
+            let (hsa, mut signal) = (HsaSignals::open().unwrap(), Default::default());
+            let (equal, none) = (HSA_SIGNAL_CONDITION_EQ, std::ptr::null_mut());
+            // SAFETY: the pointer is to a local, and the handler takes no data.
+            let status = unsafe {
+                (hsa.hsa_signal_create)(0, 0, std::ptr::null(), &mut signal);
+                (hsa.hsa_amd_signal_async_handler)(signal, equal, 0, dawdle, none)
+            };
+            assert_eq!(status, HSA_STATUS_SUCCESS);
+            Box::new(|| HAS_RETURNED.load(SeqCst))
+        }));
+    }
+
+    #[test]
+    fn a_stream_that_is_held_does_not_hold_the_process() {
+        assert!(!answer_at_exit(|device, stream| {
+            let event = device.create_event(EventKind::Ordering).unwrap();
+            std::mem::forget(gate(stream));
+            stream.record(&*event).unwrap();
+            Box::new(move || event.is_complete().unwrap())
+        }));
+    }
+}

@@ -14,8 +14,10 @@ use hip_runtime_sys::{Hip, hipErrorNotReady, hipStream_t};
 use hsa_sys::{HSA_SIGNAL_CONDITION_EQ, HSA_STATUS_SUCCESS, HsaSignals};
 use parking_lot::Mutex;
 
-/// How long exit is held up for work, and then for handlers. A stream may be waiting for good.
-const PATIENCE: [Duration; 2] = [Duration::from_millis(750), Duration::from_millis(250)];
+/// How long exit waits for streams. One may be waiting for good.
+const FOR_WORK: Duration = Duration::from_millis(750);
+/// How long it then waits for handlers. A host function may be holding their thread.
+const FOR_HANDLERS: Duration = Duration::from_millis(250);
 
 struct Watch {
     process: u32,
@@ -50,9 +52,9 @@ extern "C" fn at_exit() {
     let Some(watch) = WATCH.get().filter(|it| it.process == std::process::id()) else { return };
     // SAFETY: a listed stream is alive while the lock is held.
     let is_idle = |&stream: &_| unsafe { (watch.hip.hipStreamQuery)(stream) } != hipErrorNotReady;
-    let _ = poll::within(PATIENCE[0], || Ok(STREAMS.lock().iter().all(is_idle)));
+    let _ = poll::within(FOR_WORK, || Ok(STREAMS.lock().iter().all(is_idle)));
     if let Some(hsa) = &watch.hsa {
-        finish_handlers(hsa, Instant::now() + PATIENCE[1]);
+        finish_handlers(hsa, Instant::now() + FOR_HANDLERS);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use gpu_core::internal::invalid_handle;
 use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
 use hip_runtime_sys::*;
 use rustix::process::Pid;
@@ -37,9 +38,8 @@ fn file(handle: &[u8; 64], prefix: &str) -> Option<String> {
 fn producer(handle: &[u8; 64]) -> Result<Peer> {
     let Some(path) = file(handle, SHARED_FILE) else { return Ok(Peer::default()) };
     // HIP would make a missing file anew, and read the event as complete.
-    let page = std::fs::read(&path).map_err(|cause| {
-        Error::new(ErrorKind::InvalidHandle, format!("the event is gone: {path}: {cause}"))
-    })?;
+    let page = std::fs::read(&path)
+        .map_err(|cause| invalid_handle(format!("the event is gone: {path}: {cause}")))?;
     let id = page.as_chunks().0.get(2).map(|&word| i32::from_ne_bytes(word)).filter(|&id| id > 0);
     id.and_then(Pid::from_raw).map_or(Ok(Peer::default()), Peer::watch)
 }

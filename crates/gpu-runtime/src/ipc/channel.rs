@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use gpu_core::internal::invalid_handle;
 use gpu_core::{Error, ErrorKind, Result};
 use rustix::io::Errno;
 use rustix::net::{
@@ -11,7 +12,7 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
-use super::envelope::{MAX_BYTES, invalid};
+use super::envelope::MAX_BYTES;
 use super::{EventHandle, MemoryHandle, PoolHandle};
 
 /// A frame's length, as two bytes.
@@ -97,7 +98,7 @@ impl Channel {
         self.fill(HEADER_BYTES)?;
         let len = usize::from(u16::from_le_bytes([self.frame[0], self.frame[1]]));
         if len > MAX_BYTES {
-            return Err(invalid(format!(
+            return Err(invalid_handle(format!(
                 "a message has at most {MAX_BYTES} bytes, but this has {len}"
             )));
         }
@@ -140,7 +141,7 @@ impl Encode for u64 {
         bytes
             .try_into()
             .map(Self::from_le_bytes)
-            .map_err(|_| invalid("the next message is not a number"))
+            .map_err(|_| invalid_handle("the next message is not a number"))
     }
 }
 
@@ -167,7 +168,7 @@ impl Encode for PoolHandle {
 
     fn decode(bytes: &[u8], descriptor: Option<&OwnedFd>) -> Result<Self> {
         let descriptor =
-            descriptor.ok_or_else(|| invalid("the next message is not a pool's handle"))?;
+            descriptor.ok_or_else(|| invalid_handle("the next message is not a pool's handle"))?;
         Self::from_parts(
             bytes,
             descriptor.try_clone().map_err(|cause| Error::io("copy a descriptor", cause))?,

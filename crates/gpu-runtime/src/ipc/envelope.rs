@@ -1,6 +1,7 @@
 //! The bytes of a handle. `docs/formats.md` gives the layout.
 
-use gpu_core::{Error, ErrorKind, Result, Uuid};
+use gpu_core::internal::invalid_handle;
+use gpu_core::{Result, Uuid};
 
 use super::peer::{Peer, Process};
 use crate::Device;
@@ -35,15 +36,11 @@ pub(super) struct Envelope {
     pub(super) vendor: Vec<u8>,
 }
 
-pub(super) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidHandle, message)
-}
-
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     fn slice(&mut self, len: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..len).ok_or_else(|| invalid("the handle is truncated"))
+        self.0.split_off(..len).ok_or_else(|| invalid_handle("the handle is truncated"))
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
@@ -69,7 +66,9 @@ impl Envelope {
     ) -> Result<Self> {
         let info = device.info();
         if vendor.len() > MAX_VENDOR_BYTES {
-            return Err(invalid(format!("a vendor's handle has at most {MAX_VENDOR_BYTES} bytes")));
+            return Err(invalid_handle(format!(
+                "a vendor's handle has at most {MAX_VENDOR_BYTES} bytes"
+            )));
         }
         Ok(Self {
             kind,
@@ -112,22 +111,22 @@ impl Envelope {
 
     pub(super) fn decode(bytes: &[u8], kind: Kind) -> Result<Self> {
         if bytes.len() > MAX_BYTES {
-            return Err(invalid(format!(
+            return Err(invalid_handle(format!(
                 "a handle has at most {MAX_BYTES} bytes, but this has {}",
                 bytes.len()
             )));
         }
         let mut reader = Reader(bytes);
         if reader.array()? != *MAGIC {
-            return Err(invalid("these bytes are not one of this library's handles"));
+            return Err(invalid_handle("these bytes are not one of this library's handles"));
         }
         let version = u16::from_le_bytes(reader.array()?);
         if version != VERSION {
-            return Err(invalid(format!(
+            return Err(invalid_handle(format!(
                 "the handle has version {version}, but this release reads {VERSION}"
             )));
         }
-        let damaged = || invalid("the handle is damaged");
+        let damaged = || invalid_handle("the handle is damaged");
         let [found] = reader.array()?;
         let envelope = Self {
             kind,
@@ -150,7 +149,7 @@ impl Envelope {
             return Err(damaged());
         }
         if found != kind as u8 {
-            return Err(invalid(format!("this is not a handle of the kind `{kind:?}`")));
+            return Err(invalid_handle(format!("this is not a handle of the kind `{kind:?}`")));
         }
         envelope.checked()
     }
@@ -160,20 +159,20 @@ impl Envelope {
         let end = self.offset.checked_add(self.bytes).filter(|&end| end <= self.allocation_bytes);
         match end.filter(|_| self.allocation_bytes <= isize::MAX as u64) {
             Some(_) => Ok(self),
-            None => Err(invalid("the handle's range lies outside its allocation")),
+            None => Err(invalid_handle("the handle's range lies outside its allocation")),
         }
     }
 
     /// The exporter, if `device` can import from it.
     pub(super) fn admit(&self, device: &Device) -> Result<Peer> {
         if self.backend != device.info().backend {
-            return Err(invalid(format!(
+            return Err(invalid_handle(format!(
                 "the handle is from {}:{}, another backend",
                 self.backend, self.device_index
             )));
         }
         if self.process == Process::current() {
-            return Err(invalid("the handle is this process's own. Use the original here"));
+            return Err(invalid_handle("the handle is this process's own. Use the original here"));
         }
         Peer::new(self.process)
     }
@@ -181,6 +180,7 @@ impl Envelope {
 
 #[cfg(test)]
 mod tests {
+    use gpu_core::ErrorKind;
     use proptest::prelude::*;
 
     use super::*;

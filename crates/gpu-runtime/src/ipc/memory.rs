@@ -4,10 +4,11 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
+use gpu_core::internal::invalid_handle;
 use gpu_core::{Capability, Error, ErrorKind, MemPool, Memory, Result, Sharing};
 use parking_lot::Mutex;
 
-use super::envelope::{Envelope, Kind, invalid};
+use super::envelope::{Envelope, Kind};
 use super::peer::Process;
 use super::{MemoryHandle, PoolHandle};
 use crate::memory::{Allocation, Backing, Region, bytes_of};
@@ -116,7 +117,7 @@ impl ImportedPool {
     pub unsafe fn import<T: Pod>(&self, handle: &MemoryHandle) -> Result<Buffer<T>> {
         self.device.context().run("import memory", || {
             if (handle.0.pool, handle.0.process) != (self.origin.pool, self.origin.process) {
-                return Err(invalid("the memory is not from this pool"));
+                return Err(invalid_handle("the memory is not from this pool"));
             }
             // SAFETY: the caller trusts the handle, which is this pool's.
             self.device.map(handle, Some(&self.raw), |vendor, bytes| unsafe {
@@ -184,7 +185,7 @@ impl Device {
         context.run("import memory", || {
             context.require(Capability::IpcMemory)?;
             if handle.0.pool != 0 {
-                return Err(invalid(
+                return Err(invalid_handle(
                     "the memory is from a pool. Import the pool, and the memory through that",
                 ));
             }
@@ -226,7 +227,7 @@ impl Device {
             let entry = imports.entry((envelope.process, envelope.vendor.clone())).or_default();
             let earlier = entry.mapping.upgrade();
             if earlier.as_ref().is_some_and(|it| envelope.offset + envelope.bytes > it.bytes as u64) {
-                return Err(invalid("an earlier import mapped less of this allocation. Import the largest range first"));
+                return Err(invalid_handle("an earlier import mapped less of this allocation. Import the largest range first"));
             }
             if let Some(allocation) = entry.allocation.upgrade() {
                 return Ok(allocation);

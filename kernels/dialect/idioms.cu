@@ -63,7 +63,8 @@ KERNEL half_spellings(const __half* in, float* out) {
     volatile __half* const slot = slots + threadIdx.x;
     const __half a = in[COLUMN], b = in[COLUMN ^ 1];
     const __half2 pair = __halves2half2(a, b), swapped = __lowhigh2highlow(pair);
-    __half next = __half_raw(a);
+    __half next = __half_raw(b);
+    next = __half_raw(a);
     *slot = ++next;
     Table<float>(out) << __half(*slot) << __short2half_rn(short(COLUMN) - 3) << __half2short_rz(a)
         << __half2ushort_rn(a) << (pair == swapped)

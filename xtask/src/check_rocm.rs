@@ -34,8 +34,9 @@ const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
 ];
 
 /// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
-const BACKEND_TESTS: [(&str, u32, Variables); 5] = [
+const BACKEND_TESTS: [(&str, u32, Variables); 6] = [
     ("two_sockets", 2, &[]),
+    ("ranges", 2, &[]),
     ("transfers", 1, &[]),
     ("hip_events", 1, &[]),
     ("exiting", 1, &[]),

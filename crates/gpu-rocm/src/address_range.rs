@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Result};
 use hip_runtime_sys::*;
@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use crate::api::{Api, call};
 use crate::context::{Context, call_in};
 use crate::error::report;
-use crate::memory::{allocated, check_size};
 use crate::region::{Kind, Region};
+use crate::reservation::Reservation;
 
 /// HIP's granule is a 4 KiB page, but every mapping costs several system calls and the GPU's page
 /// tables work best in pieces of this size.
@@ -37,22 +37,21 @@ pub(crate) fn granule(api: &Api, ordinal: c_int) -> Result<usize> {
 
 pub(crate) struct RocmAddressRange {
     context: Arc<Context>,
-    address: DevicePtr,
-    bytes: usize,
+    reservation: Reservation,
+    /// Set when a mapping could not be undone, so that no later range gets these addresses.
+    is_spoiled: AtomicBool,
     /// Each mapping's size and memory, by offset.
     mappings: Mutex<BTreeMap<usize, (usize, hipMemGenericAllocationHandle_t, Region)>>,
 }
 
 impl RocmAddressRange {
     pub(crate) fn reserve(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        check_size(bytes)?;
-        let (mut address, alignment) = (null_mut(), SMALLEST_GRANULE);
-        // SAFETY: the pointer is to a local.
-        unsafe {
-            call_in!(context, hipMemAddressReserve(&mut address, bytes, alignment, null_mut(), 0))?
-        };
-        let address = allocated(address)?;
-        Ok(Self { context: context.clone(), address, bytes, mappings: Mutex::default() })
+        Ok(Self {
+            context: context.clone(),
+            reservation: Reservation::take(context, bytes, SMALLEST_GRANULE)?,
+            is_spoiled: false.into(),
+            mappings: Mutex::default(),
+        })
     }
 
     /// # Safety
@@ -66,7 +65,9 @@ impl RocmAddressRange {
     ) -> Result<()> {
         // SAFETY: the caller vouches for the mapping.
         unsafe {
-            call_in!(&self.context, hipMemUnmap(self.address.offset(offset).as_ptr(), bytes))?;
+            call_in!(&self.context, hipMemUnmap(self.address().offset(offset).as_ptr(), bytes))
+                .inspect_err(|_| self.is_spoiled.store(true, Relaxed))?;
+            report("give memory back", self.reservation.clear(offset, bytes));
             call_in!(&self.context, hipMemRelease(memory))
         }
     }
@@ -75,11 +76,11 @@ impl RocmAddressRange {
 // SAFETY: each mapping is its own allocation, which HIP maps and unmaps alone.
 unsafe impl AddressRange for RocmAddressRange {
     fn address(&self) -> DevicePtr {
-        self.address
+        self.reservation.address
     }
 
     unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
-        let (context, at) = (&self.context, self.address.offset(offset).as_ptr());
+        let (context, at) = (&self.context, self.address().offset(offset).as_ptr());
         let mut memory = hipMemGenericAllocationHandle_t::default();
         // SAFETY: the pointers are to locals.
         unsafe {
@@ -99,7 +100,7 @@ unsafe impl AddressRange for RocmAddressRange {
             report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
             return Err(error);
         }
-        let region = Region::new(self.address.offset(offset), bytes, Kind::Mapping);
+        let region = Region::new(self.address().offset(offset), bytes, Kind::Mapping);
         self.mappings.lock().insert(offset, (bytes, memory, region));
         Ok(())
     }
@@ -119,10 +120,9 @@ impl Drop for RocmAddressRange {
             // SAFETY: work keeps the range alive, so none uses it now.
             report("unmap memory", unsafe { self.release(offset, bytes, memory) });
         }
-        // SAFETY: the range is ours, and empty.
-        let result = unsafe {
-            call_in!(&self.context, hipMemAddressFree(self.address.as_ptr(), self.bytes))
-        };
-        report("free addresses", result);
+        if !*self.is_spoiled.get_mut() {
+            // SAFETY: every mapping was undone.
+            unsafe { self.reservation.give_back() };
+        }
     }
 }

@@ -29,6 +29,7 @@ mod options;
 mod peer;
 mod pool;
 mod region;
+mod reservation;
 mod stream;
 mod timeline;
 

@@ -182,7 +182,6 @@ gpu_core::function_table! {
                 address: *mut *mut c_void, bytes: usize, alignment: usize, hint: *mut c_void,
                 flags: c_ulonglong,
             ) -> hipError_t;
-            fn hipMemAddressFree(address: *mut c_void, bytes: usize) -> hipError_t;
             fn hipMemCreate(
                 handle: *mut hipMemGenericAllocationHandle_t, bytes: usize,
                 properties: *const hipMemAllocationProp, flags: c_ulonglong,

@@ -6,8 +6,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use gpu_core::{
-    Backend, Device, ErrorKind, EventKind, Fill, Library, MemPool, Pattern, Priority, Sharing,
-    Stream, Transfer,
+    Backend, Device, DevicePtr, ErrorKind, EventKind, Fill, Library, MemPool, Pattern, Priority,
+    Sharing, Stream, Transfer,
 };
 use gpu_rocm::hsa::{AgentCache, Grain};
 use gpu_rocm::{IpcEvents, RocmBackend};
@@ -27,6 +27,12 @@ fn gate(stream: &dyn Stream) -> mpsc::Sender<()> {
     let hold = move || _ = closed.recv_timeout(Duration::from_secs(20));
     stream.host_function(Box::new(hold)).unwrap();
     key
+}
+
+/// The simulated GPU's memory is readable by the host.
+fn peek(address: DevicePtr) -> u32 {
+    // SAFETY: the tests pass live memory that no work is using.
+    unsafe { address.as_ptr::<u32>().read() }
 }
 
 /// On 2 sockets with 2 GPUs.
@@ -180,15 +186,9 @@ mod two_sockets {
 
 /// Work that HIP by itself refuses, or blocks the host for.
 mod transfers {
-    use gpu_core::{Attachment, DevicePtr, Location, Node, Operation, Transfer2d};
+    use gpu_core::{Attachment, Location, Node, Operation, Transfer2d};
 
     use super::*;
-
-    /// The simulated GPU's memory is readable by the host.
-    fn peek(address: DevicePtr) -> u32 {
-        // SAFETY: the tests pass live memory that no work is using.
-        unsafe { address.as_ptr::<u32>().read() }
-    }
 
     #[test]
     fn fills_and_copies_cross_from_one_mapping_into_the_next() {
@@ -233,6 +233,67 @@ mod transfers {
         drop(key);
         stream.synchronize().unwrap();
         assert_eq!([to, to.offset(72)].map(peek), [0x0003_0003; 2]);
+    }
+}
+
+/// Address ranges that follow one another, on 2 GPUs.
+mod ranges {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn a_command_that_outlives_its_range_does_not_harm_the_next_range() {
+        let (device, stream) = open(0);
+        let done = device.create_event(EventKind::Ordering).unwrap();
+        let filled = |value| {
+            let range = device.reserve_addresses(2 * MIB).unwrap();
+            // SAFETY: the range is empty at first, and outlives the work.
+            unsafe {
+                range.map(0, 2 * MIB).unwrap();
+                stream.fill(Fill::new(range.address(), Pattern::U32(value), 4)).unwrap();
+            }
+            // HIP keeps a command that only an event's queries have seen finish.
+            stream.record(&*done).and(done.synchronize()).unwrap();
+            assert_eq!(peek(range.address()), value);
+            range
+        };
+        drop(filled(1));
+        let next = filled(2);
+        // Once later host functions have run, HIP has let both commands go.
+        for _ in 0..2 {
+            drop(gate(&*stream));
+            stream.synchronize().unwrap();
+        }
+        drop((done, next));
+    }
+
+    #[test]
+    fn a_dropped_range_frees_its_memory_and_its_addresses_serve_any_device() {
+        let mut addresses = HashSet::new();
+        for index in 0..2 {
+            let (device, stream) = open(index);
+            let free = || device.memory_info().unwrap().free;
+            for bytes in [34, 48, 64].map(|count| count * MIB) {
+                let range = device.reserve_addresses(bytes).unwrap();
+                let last = range.address().offset(bytes - 4);
+                // SAFETY: the range is empty at first, and outlives the work.
+                unsafe {
+                    range.map(0, bytes).unwrap();
+                    stream.fill(Fill::new(last, Pattern::U32(7), 1)).unwrap();
+                }
+                stream.synchronize().unwrap();
+                assert_eq!(peek(last), 7);
+                addresses.insert(range.address());
+                let before = free();
+                drop(range);
+                assert_eq!(free() - before, bytes as u64);
+            }
+        }
+        assert_eq!(addresses.len(), 1);
+        let device = open(0).0;
+        let [one, other] = [(); 2].map(|()| device.reserve_addresses(64 * MIB).unwrap());
+        assert_ne!(one.address(), other.address());
     }
 }
 

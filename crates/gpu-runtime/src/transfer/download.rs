@@ -129,7 +129,7 @@ impl Stream {
             };
             return Ok(());
         }
-        let chunk_bytes = engine.chunk_bytes(destination.len());
+        let chunk_bytes = engine.read_chunk_bytes(destination.len());
         let mut pieces = destination.chunks_mut(chunk_bytes).enumerate();
         let mut in_flight = VecDeque::new();
         loop {

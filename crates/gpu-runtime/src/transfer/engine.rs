@@ -11,6 +11,7 @@ use crate::{Device, Stream};
 
 pub(super) const SMALLEST_CHUNK: usize = 256 << 10;
 const LARGEST_CHUNK: usize = 8 << 20;
+const READ_CHUNK_PER_THREAD: usize = 1 << 20;
 
 /// What a device may spend on copies from and to ordinary host memory. Both are taken on first
 /// need.
@@ -67,6 +68,12 @@ impl Engine {
     pub(super) fn chunk_bytes(&self, bytes: usize) -> usize {
         let share = (bytes / 2).min(self.pinned.limit() / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         bytes.min(1 << share.ilog2())
+    }
+
+    /// The same for a transfer to the host. Few threads fall behind the DMA, and read a chunk
+    /// fastest while it is still in the cache. Many keep up, and small chunks slow the DMA.
+    pub(super) fn read_chunk_bytes(&self, bytes: usize) -> usize {
+        self.chunk_bytes(bytes).min(self.crew.size().next_power_of_two() * READ_CHUNK_PER_THREAD)
     }
 }
 

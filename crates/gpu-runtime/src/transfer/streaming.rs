@@ -27,25 +27,32 @@ unsafe fn copy_lines(source: *const u8, destination: *mut u8, bytes: usize) -> u
     // Prefetchers stop at a page's end, so several pages at once keep more reads in flight.
     const PAGE: usize = 4096;
     const STRIPE: usize = 4 * PAGE;
-    let whole = bytes - bytes % STRIPE;
-    for stripe in 0..whole / STRIPE {
-        for line in 0..PAGE / LINE {
+    // What is copied of one page before the next. AMD's cores stall a load behind a recent store
+    // at the same offset of any page, so single lines would take them up to four times as long.
+    const RUN: usize = 512;
+    let copy_run = |start: usize, bytes: usize| {
+        for at in (0..bytes / LINE).map(|line| start + line * LINE) {
+            // SAFETY: the line is within the caller's range and aligned.
+            unsafe {
+                let words = [0, 16, 32, 48]
+                    .map(|word| (word, _mm_loadu_si128(source.add(at + word).cast())));
+                words.into_iter().for_each(|(word, value)| {
+                    _mm_stream_si128(destination.add(at + word).cast(), value)
+                });
+            }
+        }
+    };
+    for stripe in 0..bytes / STRIPE {
+        for run in 0..PAGE / RUN {
             for page in 0..STRIPE / PAGE {
-                let at = stripe * STRIPE + page * PAGE + line * LINE;
-                // SAFETY: the line is within the caller's range and aligned.
-                unsafe {
-                    let words = [0, 16, 32, 48]
-                        .map(|word| (word, _mm_loadu_si128(source.add(at + word).cast())));
-                    words.into_iter().for_each(|(word, value)| {
-                        _mm_stream_si128(destination.add(at + word).cast(), value)
-                    });
-                }
+                copy_run(stripe * STRIPE + page * PAGE + run * RUN, RUN);
             }
         }
     }
+    copy_run(bytes - bytes % STRIPE, bytes % STRIPE);
     // SAFETY: every x86-64 processor has it. It orders these stores before any later one.
     unsafe { _mm_sfence() };
-    whole
+    bytes - bytes % LINE
 }
 
 #[cfg(not(target_arch = "x86_64"))]

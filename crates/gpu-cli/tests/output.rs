@@ -100,3 +100,16 @@ fn info_is_a_table_with_advice_for_each_missing_backend() {
         assert!(missing.contains("Install") || missing.contains("Check"), "{missing}");
     }
 }
+
+#[test]
+fn the_suite_goes_on_when_a_rebuild_removes_its_program() {
+    use std::os::fd::AsRawFd;
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let link = dir.path().join("gpu");
+    std::fs::hard_link(env!("CARGO_BIN_EXE_gpu"), &link).unwrap();
+    let program = std::fs::File::open(link).unwrap();
+    drop(dir);
+    let mut gpu = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
+    let output = gpu.args(["test", "cpu", "ipc::pending_event_blocks"]).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed, 0 failed"), "{output:?}");
+}

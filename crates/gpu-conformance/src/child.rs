@@ -20,7 +20,9 @@ const PASSED: &str = "gpu-conformance: the case ran to its end";
 
 /// This program again, with the same arguments. It is killed when the calling thread ends.
 pub(crate) fn again() -> std::io::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    // Tools such as valgrind need the path. Once a rebuild has removed that, the link still works.
+    let path = std::env::current_exe()?;
+    let mut command = Command::new(if path.exists() { path } else { "/proc/self/exe".into() });
     command.args(std::env::args_os().skip(1));
     // SAFETY: `prctl` is safe between fork and exec.
     unsafe {

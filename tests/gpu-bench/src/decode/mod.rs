@@ -1,11 +1,11 @@
 //! The `decode` example's transformer: the time for each token, which the host reads back.
 
 mod baseline;
-#[path = "../../../gpu-runtime/examples/decode/model.rs"]
+#[path = "../../../../crates/gpu-runtime/examples/decode/model.rs"]
 mod model;
-#[path = "../../../gpu-runtime/examples/decode/reference.rs"]
+#[path = "../../../../crates/gpu-runtime/examples/decode/reference.rs"]
 mod reference;
-#[path = "../../../gpu-runtime/examples/decode/weights.rs"]
+#[path = "../../../../crates/gpu-runtime/examples/decode/weights.rs"]
 mod weights;
 
 use anyhow::{Result, ensure};

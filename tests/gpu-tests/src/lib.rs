@@ -1,0 +1,23 @@
+//! Compiles and runs every Rust sample in the README and the docs.
+
+pub mod misuse;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide.md")]
+struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/kernels.md")]
+struct Kernels;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/writing-a-backend.md")]
+struct Backend;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rocm.md")]
+struct Rocm;

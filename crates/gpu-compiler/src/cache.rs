@@ -4,7 +4,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use gpu_core::internal::setting::Setting;
+use gpu_core::support::Setting;
 use gpu_core::{Compiler, Result};
 use xxhash_rust::xxh3::Xxh3;
 

@@ -95,7 +95,7 @@ impl Subject {
         unsafe { device.load_bundle(&Bundle::new(vec![self.image(file)?])) }
     }
 
-    /// A kernel of `suite.cu`. Get it before closing a gate: loading waits for the whole device.
+    /// A kernel of `suite.cu`. Get it before closing a latch: loading waits for the whole device.
     pub(crate) fn kernel(&self, name: &str) -> Result<Kernel> {
         match self.module.get() {
             Some(module) => module.kernel(name),

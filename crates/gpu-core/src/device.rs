@@ -165,7 +165,14 @@ pub unsafe trait Device: Any + Send + Sync {
         Ok(false)
     }
 
-    /// Wraps a stream that something else owns. Dropping the result leaves it alone.
+    /// Wraps a stream that something else owns. Dropping the result leaves the stream alone, and
+    /// does not wait for it. Events that were recorded on it stay usable after its owner has let
+    /// its work finish and destroyed it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) for a handle that names a different
+    /// stream on each thread.
     ///
     /// # Safety
     ///

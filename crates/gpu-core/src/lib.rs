@@ -11,8 +11,11 @@
 //!   lifetimes are the caller's work, done once in `gpu-runtime`.
 //! - **Any thread.** Every method and every `Drop` works on any thread, at the same time as
 //!   others, and leaves the thread's vendor state (current context or device) as it was found.
+//! - **Good neighbour.** No method and no `Drop` breaks a graph capture that another library has
+//!   under way on some other stream, whatever mode that capture is in.
 //! - **No panics, no printing.** A failure is an [`Error`] with the right [`ErrorKind`]. A failure
-//!   in `Drop` goes to `tracing`.
+//!   in `Drop` goes to `tracing`. [`ErrorKind::DeviceLost`] is only for what the vendor documents as
+//!   lasting until the process ends.
 //! - **Optional features** are methods that default to [`ErrorKind::Unsupported`], with a
 //!   [`Capability`]. A device that claims the capability implements the methods.
 //! - **Objects stand alone.** Each keeps what it needs of its device alive, so they drop in any
@@ -35,8 +38,6 @@ mod event;
 mod graph;
 mod handle;
 mod info;
-#[doc(hidden)]
-pub mod internal;
 mod launch;
 mod library;
 mod managed;
@@ -45,6 +46,7 @@ mod module;
 mod pool;
 mod signature;
 mod stream;
+pub mod support;
 mod transfer;
 
 pub use backend::Backend;
@@ -65,4 +67,4 @@ pub use module::{Global, Kernel, KernelLimits, Module};
 pub use pool::{MemPool, PoolUsage};
 pub use signature::{Parameter, ParameterKind, ScalarType};
 pub use stream::{HostFunction, Priority, Stream};
-pub use transfer::{Fill, Pattern, Transfer, Transfer2d};
+pub use transfer::{Fill, MemoryKind, Pattern, Transfer, Transfer2d};

@@ -137,6 +137,12 @@ pub unsafe trait Stream: Any + Send + Sync {
         Err(Error::unsupported(Capability::NativeGraphs))
     }
 
+    /// Whether another library is recording this stream into a graph of its own, so that what is
+    /// enqueued now would not run. Asking does not disturb that capture.
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Calls `enqueue` once, and records in place of running whatever it gives this stream's
     /// [raw](Self::raw) handle. Afterwards the stream runs work again, even after an error.
     ///

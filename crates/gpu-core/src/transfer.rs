@@ -1,5 +1,39 @@
 use crate::DevicePtr;
 
+/// What kind of memory is at one end of a copy or a fill.
+///
+/// It is a hint, which spares a backend from looking the address up. A backend may ignore it, but
+/// may also rely on it, so a caller gives only what is true.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemoryKind {
+    /// The caller does not say, so it may be any of the others.
+    #[default]
+    Unknown,
+    /// Device memory within one allocation.
+    Device,
+    /// Device memory of an [`AddressRange`](crate::AddressRange), which may span its mappings.
+    Mapped,
+    /// Pinned or registered host memory.
+    Pinned {
+        /// What to add to the device's address, wrapping, to get the host's.
+        to_host: u64,
+    },
+    /// Managed memory, which has one address for the host and the device.
+    Managed,
+}
+
+impl MemoryKind {
+    /// Where the host finds the memory at `address`, if this kind is known to be within its reach.
+    pub const fn host_address(self, address: DevicePtr) -> Option<DevicePtr> {
+        match self {
+            Self::Pinned { to_host } => Some(DevicePtr(address.0.wrapping_add(to_host))),
+            Self::Managed => Some(address),
+            _ => None,
+        }
+    }
+}
+
 /// One contiguous copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -10,13 +44,18 @@ pub struct Transfer {
     pub destination: DevicePtr,
     /// How many bytes.
     pub bytes: usize,
+    /// What kind of memory it reads.
+    pub source_kind: MemoryKind,
+    /// What kind of memory it writes.
+    pub destination_kind: MemoryKind,
 }
 
 impl Transfer {
-    /// A copy of `bytes` from `source` to `destination`.
+    /// A copy of `bytes` from `source` to `destination`, in memory of unknown kinds.
     #[inline]
     pub const fn new(source: DevicePtr, destination: DevicePtr, bytes: usize) -> Self {
-        Self { source, destination, bytes }
+        let unknown = MemoryKind::Unknown;
+        Self { source, destination, bytes, source_kind: unknown, destination_kind: unknown }
     }
 }
 
@@ -50,7 +89,7 @@ impl Transfer2d {
         (0..self.rows).map(move |index| {
             let source = self.row.source.offset(index * self.source_pitch);
             let destination = self.row.destination.offset(index * self.destination_pitch);
-            Transfer::new(source, destination, self.row.bytes)
+            Transfer { source, destination, ..self.row }
         })
     }
 }
@@ -87,11 +126,13 @@ pub struct Fill {
     pub pattern: Pattern,
     /// How many times.
     pub count: usize,
+    /// What kind of memory it writes.
+    pub kind: MemoryKind,
 }
 
 impl Fill {
-    /// A fill of `count` patterns from `destination` on.
+    /// A fill of `count` patterns from `destination` on, in memory of an unknown kind.
     pub const fn new(destination: DevicePtr, pattern: Pattern, count: usize) -> Self {
-        Self { destination, pattern, count }
+        Self { destination, pattern, count, kind: MemoryKind::Unknown }
     }
 }

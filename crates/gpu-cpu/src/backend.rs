@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use gpu_core::internal::setting::Setting;
+use gpu_core::support::Setting;
 use gpu_core::{Backend, Capability, Compiler, Device, DeviceInfo, Error, ErrorKind, Result, Uuid};
 
 use crate::compiler::{self, CpuCompiler};

@@ -1,4 +1,4 @@
-use gpu_core::internal::setting::Setting;
+use gpu_core::support::Setting;
 use gpu_core::{Error, ErrorKind, Result};
 
 const MAX_DEVICES: usize = 64;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use gpu_core::internal::{SharedFile, invalid_handle};
+use gpu_core::support::{SharedFile, invalid_handle};
 use gpu_core::{Error, ErrorKind, Event, IpcEvent, RawHandle, Result};
 use parking_lot::Mutex;
 use rustix::thread::futex;

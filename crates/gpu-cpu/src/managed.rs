@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use gpu_core::internal::SharedFile;
+use gpu_core::support::SharedFile;
 use gpu_core::{Advice, Attachment, DevicePtr, Location, ManagedBuffer, Memory, Result, Stream};
 use parking_lot::Mutex;
 

@@ -2,7 +2,7 @@ use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use gpu_core::internal::{SharedFile, invalid_handle};
+use gpu_core::support::{SharedFile, invalid_handle};
 use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use parking_lot::Mutex;
 

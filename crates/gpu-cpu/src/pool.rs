@@ -3,7 +3,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use gpu_core::internal::{SharedFile, handle_words, invalid_handle};
+use gpu_core::support::{SharedFile, handle_words, invalid_handle};
 use gpu_core::{
     DevicePtr, Error, ErrorKind, MemPool, Memory, PoolUsage, RawHandle, Result, Sharing, Stream,
 };

@@ -139,7 +139,7 @@ mod tests {
         }
         let is_gone = || Ok(queue.strong_count() == 0);
         assert!(
-            gpu_core::internal::poll::within(std::time::Duration::from_secs(20), is_gone).unwrap()
+            gpu_core::support::poll::within(std::time::Duration::from_secs(20), is_gone).unwrap()
         );
     }
 }

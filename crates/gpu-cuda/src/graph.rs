@@ -5,7 +5,7 @@ use cudarc::driver::sys::{
     CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode, CUmemorytype,
     CUstream, CUstreamCaptureMode,
 };
-use gpu_core::internal::with_argument_pointers;
+use gpu_core::support::with_argument_pointers;
 use gpu_core::{
     Error, ErrorKind, Fill, Graph, Node, Operation, Pattern, Recording, Result, Transfer2d,
     downcast,

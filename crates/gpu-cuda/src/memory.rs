@@ -5,7 +5,7 @@ use cudarc::driver::sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_DEVICEMAP,
     CU_MEMHOSTREGISTER_PORTABLE, CUipcMem_flags, CUipcMemHandle,
 };
-use gpu_core::internal::handle_bytes;
+use gpu_core::support::handle_bytes;
 use gpu_core::{DevicePtr, ErrorKind, Memory, Result, Sharing};
 
 use crate::context::Context;

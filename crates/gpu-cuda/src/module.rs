@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUfunction_attribute_enum::*;
 use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule};
-use gpu_core::internal::look_up;
+use gpu_core::support::look_up;
 use gpu_core::{
     DeviceInfo, DevicePtr, Global, Kernel, KernelLimits, Module, Parameter, ParameterKind,
     RawHandle, Result,

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpu_core::internal::CStrings;
+use gpu_core::support::CStrings;
 use gpu_core::{CompileRequest, Compiled, CompilerFile, Error, ErrorKind, Library, Result};
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];

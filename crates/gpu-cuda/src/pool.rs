@@ -7,7 +7,7 @@ use cudarc::driver::sys::{
     CUdevice, CUmemAllocationHandleType, CUmemAllocationHandleType_enum, CUmemAllocationType,
     CUmemPool_attribute, CUmemPoolProps, CUmemPoolPtrExportData, CUmemoryPool,
 };
-use gpu_core::internal::handle_bytes;
+use gpu_core::support::handle_bytes;
 use gpu_core::{
     DevicePtr, Error, ErrorKind, MemPool, Memory, PoolUsage, RawHandle, Result, Sharing, Stream,
 };

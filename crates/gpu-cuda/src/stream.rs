@@ -4,7 +4,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
-use gpu_core::internal::with_argument_pointers;
+use gpu_core::support::with_argument_pointers;
 use gpu_core::{
     Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, Pattern,
     Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,

@@ -2,7 +2,7 @@ use std::ffi::{CStr, c_char};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use gpu_core::internal::CStrings;
+use gpu_core::support::CStrings;
 use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
 use hip_runtime_sys::hiprtc::{
     HIPRTC_ERROR_OUT_OF_MEMORY, HIPRTC_SUCCESS, Hiprtc, hiprtcProgram, hiprtcResult,

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_core::internal::poll;
+use gpu_core::support::poll;
 use gpu_core::{Error, ErrorKind, Event, EventKind, RawHandle, Result, downcast};
 use hip_runtime_sys::{hipEvent_t, hipEventDefault, hipEventDisableTiming};
 use parking_lot::{Mutex, RwLock};

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use gpu_core::internal::poll;
+use gpu_core::support::poll;
 use hip_runtime_sys::{Hip, hipErrorNotReady, hipStream_t};
 use hsa_sys::{HSA_SIGNAL_CONDITION_EQ, HSA_STATUS_SUCCESS, HsaSignals};
 use parking_lot::Mutex;

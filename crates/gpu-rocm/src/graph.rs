@@ -3,7 +3,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use gpu_core::internal::with_argument_pointers;
+use gpu_core::support::with_argument_pointers;
 use gpu_core::{
     DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, Node, Operation, Pattern, Recording,
     Result, Transfer2d, downcast,

@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use gpu_core::internal::invalid_handle;
+use gpu_core::support::invalid_handle;
 use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
 use hip_runtime_sys::*;
 use rustix::process::Pid;

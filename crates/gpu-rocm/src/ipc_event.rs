@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_core::internal::{handle_bytes, poll};
+use gpu_core::support::{handle_bytes, poll};
 use gpu_core::{Error, ErrorKind, Event, EventKind, IpcEvent, Memory, RawHandle, Result};
 use parking_lot::Mutex;
 

@@ -3,7 +3,7 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpu_core::internal::poll;
+use gpu_core::support::poll;
 use gpu_core::{
     Advice, Attachment, DevicePtr, ErrorKind, Location, ManagedBuffer, Memory, Result, Stream,
     downcast,

@@ -2,7 +2,7 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
-use gpu_core::internal::handle_bytes;
+use gpu_core::support::handle_bytes;
 use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
 use hip_runtime_sys::*;
 

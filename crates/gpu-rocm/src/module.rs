@@ -1,7 +1,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use gpu_core::internal::look_up;
+use gpu_core::support::look_up;
 use gpu_core::{
     DeviceInfo, DevicePtr, Error, ErrorKind, Global, Kernel, KernelLimits, Module, RawHandle,
     Result,

@@ -1,7 +1,7 @@
 //! The backend's choices, and the variables that make them when the program does not.
 
 use gpu_core::Result;
-use gpu_core::internal::setting::Setting;
+use gpu_core::support::Setting;
 
 /// Where stream-ordered allocations come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

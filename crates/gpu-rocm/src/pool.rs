@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use gpu_core::internal::{handle_bytes, poll};
+use gpu_core::support::{handle_bytes, poll};
 use gpu_core::{
     DevicePtr, Error, ErrorKind, Event, EventKind, MemPool, Memory, PoolUsage, RawHandle, Result,
     Sharing, Stream, downcast,

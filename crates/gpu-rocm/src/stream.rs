@@ -1,7 +1,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gpu_core::internal::with_argument_pointers;
+use gpu_core::support::with_argument_pointers;
 use gpu_core::{
     Device, Event, Fill, Graph, HostFunction, Launch, Pattern, Priority, RawHandle, Recording,
     Result, Stream, Transfer, Transfer2d, downcast,

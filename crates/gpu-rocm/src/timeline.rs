@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use gpu_core::internal::{SharedFile, invalid_handle};
+use gpu_core::support::{SharedFile, invalid_handle};
 use gpu_core::{Error, Result};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use gpu_core::internal::setting::Setting;
+use gpu_core::support::Setting;
 use gpu_core::{Backend, Capability, DeviceInfo, Error, ErrorKind, MemoryInfo, Priority, Result};
 
 use crate::context::Context;

@@ -16,9 +16,12 @@ pub(crate) struct Parser {
     pub(crate) seeds: &'static [&'static [u8]],
 }
 
-const HANDLE: &[u8] = include_bytes!("../../../crates/gpu-runtime/tests/frozen/memory-handle-v1.bin");
-const BUNDLE: &[u8] = include_bytes!("../../../crates/gpu-compiler/tests/compiler/version-1.bundle");
-const PROFILE: &[u8] = include_bytes!("../../../crates/gpu-conformance/tests/frozen/profile-v1.json");
+const HANDLE: &[u8] =
+    include_bytes!("../../../crates/gpu-runtime/tests/frozen/memory-handle-v1.bin");
+const BUNDLE: &[u8] =
+    include_bytes!("../../../crates/gpu-compiler/tests/compiler/version-1.bundle");
+const PROFILE: &[u8] =
+    include_bytes!("../../../crates/gpu-conformance/tests/frozen/profile-v1.json");
 const PTX: &str = ".version 8.0\n.target sm_90\n.global .align 4 .b8 x[4] = {1, 0, 0, 0};\n";
 const SOURCES: &[&[u8]] = &[
     gpu_kernels::dialect::LANGUAGE.as_bytes(),

@@ -3,7 +3,7 @@
 use gpu_runtime::{BlockCopy, Buffer, Grid, Rows, bf16, f16};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::{Gate, assert_stays_pending};
+use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -126,10 +126,10 @@ fn upload_ignores_later_writes_to_its_source(t: &Subject) -> Outcome {
         pinned.copy_from_slice(&expected);
         for source in [&mut plain[..], pinned] {
             let mut buffer = stream.alloc(len)?;
-            let gate = Gate::shut(&stream)?;
+            let latch = Latch::shut(&stream)?;
             stream.write(source, &mut buffer)?;
             source.fill(0);
-            gate.open();
+            latch.open();
             assert_same(&contents(&stream, &buffer)?, &expected);
         }
     }
@@ -140,12 +140,12 @@ fn download_is_a_snapshot_and_never_blocks(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
     for len in [100, 5 << 20] {
         let mut buffer = stream.alloc_filled(len, 0u32)?;
-        let gate = Gate::shut(&stream)?;
+        let latch = Latch::shut(&stream)?;
         stream.fill(&mut buffer, 1)?;
         let download = stream.download(&buffer)?;
         stream.fill(&mut buffer, 2)?;
         assert_stays_pending(|| download.is_complete());
-        gate.open();
+        latch.open();
         stream.synchronize()?;
         assert_same(&download.wait()?, &vec![1; len]);
     }
@@ -158,13 +158,13 @@ fn pinned_access_waits_for_copies(t: &Subject) -> Outcome {
         (t.device.alloc_pinned(input.len())?, stream.alloc(input.len())?);
     pinned.write()?.copy_from_slice(&input);
 
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     stream.copy(&pinned, &mut buffer)?;
     assert_same(pinned.read()?, &input);
-    gate.open_soon();
+    latch.open_soon();
     pinned.write()?.fill(0);
 
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.copy(&buffer, &mut pinned)?;
     assert_same(pollster::block_on(pinned.read_async())?, &input);
     Ok(())
@@ -243,7 +243,7 @@ fn peer_copy_is_ordered_on_both_devices(t: &Subject) -> Outcome {
     let (input, mut copy) = (words(7, 1 << 20), here.alloc(1 << 20)?);
     let (staged, mut source): (_, Buffer<u32>) =
         (there.upload(&input)?, there.alloc_filled(1 << 20, 0)?);
-    Gate::shut(&there)?.open_soon();
+    Latch::shut(&there)?.open_soon();
     there.copy(&staged, &mut source)?;
     here.copy_from_peer(&source, &mut copy)?;
     there.fill(&mut source, 0)?;

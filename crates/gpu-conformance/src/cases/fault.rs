@@ -8,7 +8,7 @@ use gpu_runtime::{Buffer, Channel, Device, Grid, Stream};
 
 use super::future::Bell;
 use crate::case::{Case, Outcome, assert_fails, case};
-use crate::gate::{Gate, assert_eventually};
+use crate::latch::{Latch, assert_eventually};
 use crate::peer::Peer;
 use crate::subject::{Subject, contents};
 
@@ -22,13 +22,13 @@ pub(super) const CASES: &[Case] = &[
 fn trap_loses_the_device(t: &Subject) -> Outcome {
     let ([stream, other], trap, bell) = (t.streams()?, t.kernel("trap")?, Arc::<Bell>::default());
     let mut buffer = stream.alloc_filled(4, 1u32)?;
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     // SAFETY: it touches no memory.
     unsafe { stream.launch(&trap, Grid::new(1, 1), ())? };
     stream.fill(&mut buffer, 2)?;
     let mut pending = pin!(stream.download(&buffer)?);
     assert!(bell.poll(pending.as_mut()).is_pending());
-    gate.open();
+    latch.open();
     assert_eventually("a pending future is woken", || Ok(bell.rings() > 0));
     let Poll::Ready(result) = bell.poll(pending) else {
         return Err("the future is still pending".into());

@@ -10,7 +10,7 @@ use gpu_runtime::Wait;
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case};
 use crate::census::Census;
-use crate::gate::{Gate, assert_eventually, assert_stays_pending};
+use crate::latch::{Latch, assert_eventually, assert_stays_pending};
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -48,11 +48,11 @@ impl Bell {
 fn wakes_only_when_the_work_is_done(t: &Subject) -> Outcome {
     let (stream, old, new) = (t.device.stream()?, Arc::<Bell>::default(), Arc::<Bell>::default());
     let buffer = stream.alloc_filled(4, 7u32)?;
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     let mut download = pin!(stream.download(&buffer)?);
     assert!(old.poll(download.as_mut()).is_pending() && new.poll(download.as_mut()).is_pending());
     assert_stays_pending(|| Ok(new.rings() > 0));
-    gate.open();
+    latch.open();
     assert_eventually("the latest waker is woken", || Ok(new.rings() == 1));
     assert_eq!(old.rings(), 0);
     assert!(matches!(new.poll(download), Poll::Ready(Ok(values)) if values == [7; 4]));
@@ -60,23 +60,23 @@ fn wakes_only_when_the_work_is_done(t: &Subject) -> Outcome {
 }
 
 fn one_stream_does_not_delay_anothers(t: &Subject) -> Outcome {
-    let [gated, free] = t.streams()?;
-    let (buffer, gate) = (free.alloc_filled(LEN, 1u32)?, Gate::shut(&gated)?);
-    let mut stuck = pin!(gated.completion()?);
+    let [latched, free] = t.streams()?;
+    let (buffer, latch) = (free.alloc_filled(LEN, 1u32)?, Latch::shut(&latched)?);
+    let mut stuck = pin!(latched.completion()?);
     assert!(Arc::<Bell>::default().poll(stuck.as_mut()).is_pending());
     for _ in 0..20 {
         assert_eq!(pollster::block_on(free.download(&buffer)?)?[LEN - 1], 1);
     }
-    gate.open();
+    latch.open();
     Ok(pollster::block_on(stuck)?)
 }
 
 fn timeout_loses_nothing(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
-    let (buffer, gate) = (stream.upload(&[3u8])?, Gate::shut(&stream)?);
+    let (buffer, latch) = (stream.upload(&[3u8])?, Latch::shut(&stream)?);
     let mut download = stream.download(&buffer)?;
     assert_fails!(download.wait_timeout(Duration::from_millis(10)), Timeout);
-    gate.open();
+    latch.open();
     assert_eq!(download.wait_timeout(Duration::MAX)?, [3]);
     assert_fails!(download.wait(), InvalidOperation, "taken");
     Ok(())
@@ -84,11 +84,11 @@ fn timeout_loses_nothing(t: &Subject) -> Outcome {
 
 fn streams_and_events_share_one_trait(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     let things: [Box<dyn Wait>; 2] = [Box::new(stream.record()?), Box::new(stream)];
     let mut waits = things.each_ref().map(|thing| thing.wait_async());
     assert!(waits.iter_mut().all(|wait| Arc::<Bell>::default().poll(Pin::new(wait)).is_pending()));
-    gate.open();
+    latch.open();
     Ok(waits.into_iter().try_for_each(pollster::block_on)?)
 }
 
@@ -98,7 +98,7 @@ fn check_abandoning(t: &Subject, abandon: fn(Pin<Box<dyn Future<Output = ()> + '
     let (stream, bell) = (t.device.stream()?, Arc::<Bell>::default());
     let (buffer, mut pinned, mut copy) =
         (stream.alloc_filled(LEN, 1u32)?, t.device.alloc_pinned(LEN)?, stream.alloc(LEN)?);
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     stream.copy(&buffer, &mut pinned)?;
     stream.copy(&pinned, &mut copy)?;
     let download = stream.download(&buffer)?;
@@ -113,7 +113,7 @@ fn check_abandoning(t: &Subject, abandon: fn(Pin<Box<dyn Future<Output = ()> + '
     drop((buffer, pinned));
     let mut successors = [t.device.alloc_pinned::<u32>(LEN)?, t.device.alloc_pinned(LEN)?];
     successors.iter_mut().try_for_each(|it| it.write().map(|elements| elements.fill(2)))?;
-    gate.open();
+    latch.open();
     assert_same(&contents(&stream, &copy)?, &vec![1; LEN]);
     for successor in &successors {
         assert_same(successor.read()?, &vec![2; LEN]);
@@ -131,9 +131,9 @@ fn cancelling_is_safe_and_does_not_block(t: &Subject) -> Outcome {
 
 fn ten_thousand_need_one_thread(t: &Subject) -> Outcome {
     let (streams, bell) = (t.streams::<2>()?, Arc::<Bell>::default());
-    let gate = Gate::shut(&streams[0])?;
+    let latch = Latch::shut(&streams[0])?;
     streams[1].wait_event(&streams[0].record()?)?;
-    // A driver's queue would not hold that many events behind a gate, so they share a hundred.
+    // A driver's queue would not hold that many events behind a latch, so they share a hundred.
     let events = (0..100).map(|at| streams[at % 2].record()).collect::<Result<Vec<_>, _>>()?;
     let before = Census::take()?;
     let mut futures = events
@@ -144,7 +144,7 @@ fn ten_thousand_need_one_thread(t: &Subject) -> Outcome {
         .collect::<Result<Vec<_>, _>>()?;
     assert!(futures.iter_mut().all(|future| bell.poll(Pin::new(future)).is_pending()));
     assert!(Census::take()?.threads <= before.threads + streams.len());
-    gate.open();
+    latch.open();
     assert_eventually("every future is woken", || Ok(bell.rings() == futures.len()));
     Ok(())
 }

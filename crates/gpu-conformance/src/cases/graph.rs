@@ -3,7 +3,7 @@
 use gpu_runtime::{BlockCopy, Grid, Rows};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case};
-use crate::gate::{Gate, assert_stays_pending};
+use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Mixer, SUITE, Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
@@ -88,7 +88,7 @@ fn scalars_change_without_rebuilding(t: &Subject) -> Outcome {
         [2, 3].into_iter().try_for_each(|salt| mixer.stir(&stream, &mut buffer, salt))
     })?;
     let launches: Vec<_> = graph.launches(&mixer.0).collect();
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.replay(&graph)?;
     // SAFETY: any salt is sound, and the other changes are refused.
     unsafe {
@@ -133,7 +133,7 @@ fn keeps_its_buffers_and_modules_alive(t: &Subject) -> Outcome {
     drop((mixer, input));
     t.device.synchronize()?;
     let _would_overwrite = stream.alloc_filled(LEN, 0u32)?;
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.replay(&graph)?;
     drop(graph);
     assert_same(&contents(&stream, &output)?, &[mixed(1, 4, 0); LEN]);
@@ -147,14 +147,14 @@ fn replay_is_ordered_with_other_streams(t: &Subject) -> Outcome {
     let ([home, writer, replayer], mixer) = (t.streams()?, t.mixer()?);
     let (mut input, mut output) = (home.alloc_filled(LEN, 0)?, home.alloc_filled(LEN, 1)?);
     let (graph, ()) = t.device.capture(|| mixer.mix(&home, &input, &mut output, 0))?;
-    let gate = Gate::shut(&writer)?;
+    let latch = Latch::shut(&writer)?;
     writer.fill(&mut input, 2)?;
     replayer.replay(&graph)?;
     home.fill(&mut input, 3)?;
     home.replay(&graph)?;
     let result = replayer.download(&output)?;
     assert_stays_pending(|| result.is_complete());
-    gate.open();
+    latch.open();
     assert_same(&result.wait()?, &[mixed(mixed(1, 2, 0), 3, 0); LEN]);
     Ok(())
 }

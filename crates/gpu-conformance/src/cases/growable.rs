@@ -1,7 +1,7 @@
 //! Buffers that grow in place.
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::Gate;
+use crate::latch::Latch;
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -31,7 +31,7 @@ fn address_and_contents_survive_resizing(t: &Subject) -> Outcome {
 fn shrinking_waits_for_work(t: &Subject) -> Outcome {
     let (stream, mut buffer) = (t.device.stream()?, t.device.alloc_growable::<u32>(1 << 20)?);
     buffer.resize(1 << 20)?;
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.fill(&mut buffer, 6)?;
     let sixes = stream.download(&buffer)?;
     buffer.resize(0)?;

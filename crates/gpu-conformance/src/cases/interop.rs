@@ -6,7 +6,7 @@ use gpu_core::{Fill, Pattern, Priority, Sharing, Transfer};
 use gpu_runtime::{Buffer, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case};
-use crate::gate::{DEADLINE, Gate, assert_stays_pending};
+use crate::latch::{DEADLINE, Latch, assert_stays_pending};
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -44,13 +44,13 @@ fn foreign_work_is_ordered(t: &Subject) -> Outcome {
     let [writer, middle, reader] = t.streams()?;
     let (mut source, mut destination) =
         (middle.alloc_filled(LEN, 0)?, middle.alloc_filled(LEN, 0)?);
-    let gate = Gate::shut(&writer)?;
+    let latch = Latch::shut(&writer)?;
     writer.fill(&mut source, 1)?;
     foreign_copy(t, &middle, &source, &mut destination)?;
     reader.fill(&mut source, 2)?;
     let result = reader.download(&destination)?;
     assert_stays_pending(|| result.is_complete());
-    gate.open();
+    latch.open();
     assert_same(&result.wait()?, &[1; LEN]);
     Ok(())
 }
@@ -74,11 +74,11 @@ fn borrowed_stream_is_shared_and_left_alive(t: &Subject) -> Outcome {
     // SAFETY: `theirs` outlives this and its work.
     let ours = unsafe { t.device.borrow_stream(theirs.raw())? };
     assert_eq!(ours.raw(), theirs.raw());
-    let gate = Gate::shut_raw(&*theirs)?;
+    let latch = Latch::shut_raw(&*theirs)?;
     let (buffer, done) = (ours.alloc_filled(LEN, 3u32)?, ours.completion()?);
     assert_stays_pending(|| done.is_complete());
     drop(ours);
-    gate.open();
+    latch.open();
     theirs.synchronize()?;
     drop(theirs);
     assert_same(&contents(&t.device.stream()?, &buffer)?, &[3; LEN]);
@@ -106,11 +106,11 @@ fn adopted_memory_is_released_after_its_work(t: &Subject) -> Outcome {
         theirs.synchronize()?;
         stream.adopt::<u32, _>(memory.address(), LEN, (memory, alive))?
     };
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     let result = stream.download(&buffer)?;
     drop(buffer);
     assert_stays_pending(|| Ok(released.try_recv() == Err(mpsc::TryRecvError::Disconnected)));
-    gate.open();
+    latch.open();
     assert_same(&result.wait()?, &[4; LEN]);
     assert_eq!(released.recv_timeout(DEADLINE), Err(mpsc::RecvTimeoutError::Disconnected));
     Ok(())
@@ -133,7 +133,7 @@ fn dlpack_round_trip_keeps_order_and_frees(t: &Subject) -> Outcome {
         assert_fails!(producer.export_dlpack(buffer, &[LEN]), Unsupported);
         return Ok(());
     }
-    Gate::shut(&producer)?.open_soon();
+    Latch::shut(&producer)?.open_soon();
     producer.fill(&mut buffer, 2)?;
     let (address, refused) = (
         buffer.address(),

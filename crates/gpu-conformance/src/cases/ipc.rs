@@ -8,7 +8,7 @@ use gpu_runtime::{
 };
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::{DEADLINE, Gate, assert_eventually, assert_stays_pending};
+use crate::latch::{DEADLINE, Latch, assert_eventually, assert_stays_pending};
 use crate::peer::Peer;
 use crate::subject::{Subject, contents, mixed};
 
@@ -109,12 +109,12 @@ fn pending_event_blocks_importer(t: &Subject) -> Outcome {
     peer.channel.send(export.handle())?;
     peer.channel.receive::<u64>()?;
 
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     stream.fill(&mut buffer, 7)?;
     stream.record_ipc(&ready)?;
     peer.channel.send(&STEP)?;
     peer.channel.receive::<u64>()?;
-    gate.open();
+    latch.open();
     peer.finish()
 }
 
@@ -240,11 +240,11 @@ fn import_twice(t: &Subject, channel: &mut Channel) -> Outcome {
     let import = || unsafe { t.device.import_memory::<u32>(&handle) };
     let (mut first, second) = (import()?, import()?);
     assert_same(&contents(&stream, &second)?, &words(2, LEN));
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.fill(&mut first, 5)?;
     drop(first);
     assert_same(&contents(&other, &second)?, &[5; LEN]);
-    Gate::shut(&stream)?.open_soon();
+    Latch::shut(&stream)?.open_soon();
     stream.fill(&mut { second }, 6)?;
     assert_same(&contents(&other, &import()?)?, &[6; LEN]);
     t.device.synchronize()?;
@@ -371,7 +371,7 @@ fn killed_exporter_never_hangs_the_importer(t: &Subject) -> Outcome {
 fn export_and_stall(t: &Subject, channel: &mut Channel) -> Outcome {
     let (stream, event, export) =
         (t.device.stream()?, t.device.create_ipc_event()?, exportable(t, &[0; LEN])?.export()?);
-    let _gate = Gate::shut(&stream)?;
+    let _latch = Latch::shut(&stream)?;
     stream.record_ipc(&event)?;
     channel.send(&event.export()?)?;
     channel.send(export.handle())?;

@@ -3,7 +3,7 @@
 use gpu_runtime::{ArgumentList, ByValue, Grid, Indirect};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::Gate;
+use crate::latch::Latch;
 use crate::subject::{GLOBALS, Mixer, SUITE, Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
@@ -63,7 +63,7 @@ struct Affine {
 fn struct_arguments_are_packed(t: &Subject) -> Outcome {
     let ([stream, other], affine) = (t.streams()?, t.kernel("affine")?);
     let (mut input, mut out) = (other.alloc_filled(3, 0.0f32)?, stream.alloc::<f32>(3)?);
-    Gate::shut(&other)?.open_soon();
+    Latch::shut(&other)?.open_soon();
     other.write(&[1.0, 2.0, 3.0], &mut input)?;
     let by = Affine { scale: 0.5, input: input.address().0, offset: -1000, n: 3 };
     // SAFETY: both buffers have `n` elements, and the one in the struct is declared.
@@ -96,10 +96,10 @@ fn argument_lists_are_built_at_run_time(t: &Subject) -> Outcome {
 fn module_outlives_its_handles_while_running(t: &Subject) -> Outcome {
     let (stream, mixer) = (t.device.stream()?, Mixer(t.load(&t.device, SUITE)?.kernel("mix")?));
     let mut buffer = stream.upload(&[1u32])?;
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     mixer.stir(&stream, &mut buffer, 2)?;
     drop(mixer);
-    gate.open_soon();
+    latch.open_soon();
     assert_eq!(contents(&stream, &buffer)?, [mixed(1, 0, 2)]);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::io::{Read, Seek, Write};
 use gpu_runtime::{Advice, Grid, Location, ManagedBuffer, ManagedOptions, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::{Gate, assert_stays_pending};
+use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
@@ -86,11 +86,11 @@ fn host_access_waits_for_every_stream(t: &Subject) -> Outcome {
     let ([writer, reader], mixer, (mut buffer, value)) =
         (t.streams()?, t.mixer()?, filled(t, ManagedOptions::global())?);
     let mut copy = reader.alloc_filled(LEN, 0)?;
-    Gate::shut(&writer)?.open_soon();
+    Latch::shut(&writer)?.open_soon();
     mixer.stir(&writer, &mut buffer, 1)?;
     assert_same(pollster::block_on(buffer.read_async())?, &[mixed(value, 0, 1); LEN]);
 
-    Gate::shut(&reader)?.open_soon();
+    Latch::shut(&reader)?.open_soon();
     mixer.mix(&reader, &buffer, &mut copy, 0)?;
     buffer.write()?.fill(0);
     assert_same(&contents(&reader, &copy)?, &[mixed(value, 0, 1); LEN]);
@@ -103,11 +103,11 @@ fn host_access_is_safe_during_unrelated_work(t: &Subject) -> Outcome {
         (filled(t, ManagedOptions::global())?, filled(t, ManagedOptions::global())?);
     mixer.stir(&stream, &mut ours, 1)?;
     mixer.stir(&busy, &mut theirs, 1)?;
-    let gate = Gate::shut(&busy)?;
+    let latch = Latch::shut(&busy)?;
     let pending = busy.completion()?;
     assert_same(ours.read()?, &[mixed(value, 0, 1); LEN]);
     assert_stays_pending(|| pending.is_complete());
-    gate.open();
+    latch.open();
     for round in 0..200 {
         mixer.stir(&busy, &mut theirs, 1)?;
         ours.write()?.fill(round);

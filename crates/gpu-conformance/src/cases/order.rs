@@ -1,9 +1,9 @@
-//! Automatic ordering across streams. A gate holds one stream, so a missing wait shows every time.
+//! Automatic ordering across streams. A latch holds one stream, so a missing wait shows every time.
 
 use gpu_runtime::{Buffer, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::{Gate, assert_stays_pending};
+use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
@@ -23,11 +23,11 @@ pub(super) const CASES: &[Case] = &[
 
 const LEN: usize = 1 << 18;
 
-/// Asserts that `stream` is held up by `gate`, which is on another, and then opens it.
-fn release(gate: Gate, stream: &Stream) -> Outcome {
+/// Asserts that `stream` is held up by `latch`, which is on another, and then opens it.
+fn release(latch: Latch, stream: &Stream) -> Outcome {
     let held = stream.completion()?;
     assert_stays_pending(|| held.is_complete());
-    gate.open();
+    latch.open();
     Ok(())
 }
 
@@ -38,10 +38,10 @@ fn zeroes(stream: &Stream) -> Outcome<Buffer<u32>> {
 fn read_waits_for_write(t: &Subject) -> Outcome {
     let [writer, reader] = t.streams()?;
     let (mut shared, mut copy) = (zeroes(&reader)?, zeroes(&reader)?);
-    let gate = Gate::shut(&writer)?;
+    let latch = Latch::shut(&writer)?;
     writer.fill(&mut shared, 1)?;
     reader.copy(&shared, &mut copy)?;
-    release(gate, &reader)?;
+    release(latch, &reader)?;
     assert_same(&contents(&reader, &copy)?, &vec![1; LEN]);
     Ok(())
 }
@@ -50,11 +50,11 @@ fn write_waits_for_every_reader(t: &Subject) -> Outcome {
     let [writer, slow, quick] = t.streams()?;
     let (mut shared, mut first, mut second) =
         (writer.alloc_filled(LEN, 1)?, zeroes(&slow)?, zeroes(&quick)?);
-    let gate = Gate::shut(&slow)?;
+    let latch = Latch::shut(&slow)?;
     slow.copy(&shared, &mut first)?;
     quick.copy(&shared, &mut second)?;
     writer.fill(&mut shared, 2)?;
-    release(gate, &writer)?;
+    release(latch, &writer)?;
     assert_same(&contents(&quick, &first)?, &vec![1; LEN]);
     assert_same(&contents(&quick, &shared)?, &vec![2; LEN]);
     Ok(())
@@ -63,20 +63,20 @@ fn write_waits_for_every_reader(t: &Subject) -> Outcome {
 fn readers_do_not_wait_for_each_other(t: &Subject) -> Outcome {
     let [slow, quick] = t.streams()?;
     let (shared, mut copy) = (slow.alloc_filled(LEN, 1)?, zeroes(&slow)?);
-    let gate = Gate::shut(&slow)?;
+    let latch = Latch::shut(&slow)?;
     slow.copy(&shared, &mut copy)?;
     assert_same(&contents(&quick, &shared)?, &vec![1; LEN]);
-    gate.open();
+    latch.open();
     Ok(())
 }
 
 fn kernel_waits_for_upload(t: &Subject) -> Outcome {
     let ([uploader, worker], mixer, input) = (t.streams()?, t.mixer()?, words(1, 1 << 21));
     let mut buffer = worker.alloc_filled(input.len(), 0)?;
-    let gate = Gate::shut(&uploader)?;
+    let latch = Latch::shut(&uploader)?;
     uploader.write(&input, &mut buffer)?;
     mixer.stir(&worker, &mut buffer, 1)?;
-    release(gate, &worker)?;
+    release(latch, &worker)?;
     assert_same(
         &contents(&worker, &buffer)?,
         &input.iter().map(|&it| mixed(it, 0, 1)).collect::<Vec<_>>(),
@@ -90,11 +90,11 @@ fn reuse_waits_for_every_stream(t: &Subject) -> Outcome {
     for threshold in [u64::MAX, 0] {
         t.device.primary_pool()?.set_release_threshold(threshold)?;
         let mut copies = (0..10).map(|_| zeroes(&reader)).collect::<Outcome<Vec<_>>>()?;
-        let gate = Gate::shut(&reader)?;
+        let latch = Latch::shut(&reader)?;
         for (value, copy) in (1..).zip(&mut copies) {
             reader.copy(&owner.alloc_filled(LEN, value)?, copy)?;
         }
-        release(gate, &reader)?;
+        release(latch, &reader)?;
         for (value, copy) in (1..).zip(&copies) {
             assert_same(&contents(&reader, copy)?, &vec![value; LEN]);
         }
@@ -103,30 +103,30 @@ fn reuse_waits_for_every_stream(t: &Subject) -> Outcome {
 }
 
 fn earlier_work_is_not_stuck_behind_a_gate(t: &Subject) -> Outcome {
-    let [gated, waiting, free] = t.streams()?;
+    let [latched, waiting, free] = t.streams()?;
     let (early, other, mut late) =
-        (gated.alloc_filled(LEN, 1u32)?, waiting.alloc_filled(LEN, 2u32)?, zeroes(&gated)?);
-    let gate = Gate::shut(&gated)?;
-    gated.fill(&mut late, 3)?;
+        (latched.alloc_filled(LEN, 1u32)?, waiting.alloc_filled(LEN, 2u32)?, zeroes(&latched)?);
+    let latch = Latch::shut(&latched)?;
+    latched.fill(&mut late, 3)?;
     waiting.fill(&mut late, 4)?;
     assert_same(&contents(&free, &early)?, &vec![1; LEN]);
     assert_same(&contents(&free, &other)?, &vec![2; LEN]);
-    gate.open();
+    latch.open();
     Ok(())
 }
 
 fn events_order_what_no_buffer_does(t: &Subject) -> Outcome {
     let [first, second] = t.streams()?;
     let before = first.record_timed()?;
-    let gate = Gate::shut(&first)?;
+    let latch = Latch::shut(&first)?;
     let (event, after) = (first.record()?, first.record_timed()?);
     before.synchronize()?;
     second.wait_event(&event)?;
     assert!(!event.is_complete()?);
-    release(gate, &second)?;
+    release(latch, &second)?;
     second.synchronize()?;
     assert!(event.is_complete()?);
-    assert!(after.elapsed_since(&before)?.as_millis() >= 30, "the gate was shut for longer");
+    assert!(after.elapsed_since(&before)?.as_millis() >= 30, "the latch was shut for longer");
     assert!(before.elapsed_since(&after)?.is_zero());
     assert_fails!(event.elapsed_since(&before), InvalidArgument, "record_timed");
     Ok(())
@@ -138,7 +138,7 @@ fn arena_pieces_are_independent(t: &Subject) -> Outcome {
     let (address, mut back) = (front.address(), front.split_off(LEN)?);
     assert_eq!((front.len(), back.len(), back.address()), (LEN, LEN, address.offset(4 * LEN)));
     assert_fails!(front.split_off(LEN + 1), OutOfBounds);
-    let gate = Gate::shut(&slow)?;
+    let latch = Latch::shut(&slow)?;
     let ones = slow.download(&front)?;
     quick.fill(&mut back, 2)?;
     assert_same(&contents(&quick, &back)?, &vec![2; LEN]);
@@ -146,7 +146,7 @@ fn arena_pieces_are_independent(t: &Subject) -> Outcome {
     drop((front, back));
     let reuses =
         (0..8).map(|_| quick.alloc_filled(2 * LEN, 3u32)).collect::<Result<Vec<_>, _>>()?;
-    gate.open_soon();
+    latch.open_soon();
     assert_same(&ones.wait()?, &vec![1; LEN]);
     drop(reuses);
     Ok(())
@@ -156,20 +156,20 @@ fn drops_never_block(t: &Subject) -> Outcome {
     let device = t.reopen()?;
     let (stream, module) = (device.stream()?, t.load(&device, crate::subject::SUITE)?);
     let (mut buffer, mut pinned) = (zeroes(&stream)?, device.alloc_pinned::<u32>(1 << 25)?);
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     stream.fill(&mut buffer, 1)?;
     stream.copy(&buffer, pinned.slice_mut(..LEN)?)?;
     let (event, result) = (stream.record()?, stream.download(&buffer)?);
     drop((buffer, pinned, module, event, stream, device));
     assert_stays_pending(|| result.is_complete());
-    gate.open();
+    latch.open();
     assert_same(&result.wait()?, &vec![1; LEN]);
     Ok(())
 }
 
 fn host_functions_run_in_order(t: &Subject) -> Outcome {
     let (stream, (sender, calls)) = (t.device.stream()?, std::sync::mpsc::channel());
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     for (number, sender) in std::iter::repeat_n(sender, 50).enumerate() {
         stream.host_function(move || sender.send(number))?;
     }
@@ -178,7 +178,7 @@ fn host_functions_run_in_order(t: &Subject) -> Outcome {
         stream.host_function(|| 42)?,
     );
     assert_stays_pending(|| Ok(calls.try_recv().is_ok()));
-    gate.open();
+    latch.open();
     assert_eq!(last.wait()?, 42);
     assert_same(&calls.try_iter().collect::<Vec<_>>(), &(0..50).collect::<Vec<_>>());
     assert_fails!(panicking.wait(), HostFunctionPanicked, "on purpose");
@@ -202,11 +202,11 @@ fn host_function_cannot_use_the_device(t: &Subject) -> Outcome {
 
 fn dropping_a_backed_up_stream_frees_its_cache(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
-    // More frees than a driver's queue would take behind a gate.
+    // More frees than a driver's queue would take behind a latch.
     drop((0..3000).map(|_| stream.alloc::<u8>(1)).collect::<Result<Vec<_>, _>>()?);
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     drop(stream);
-    gate.open();
+    latch.open();
     t.device.synchronize()?;
     let stats = t.device.primary_pool()?.stats()?;
     assert_eq!((stats.live, stats.cached), (0, 0));

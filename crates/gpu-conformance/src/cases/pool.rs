@@ -3,7 +3,7 @@
 use gpu_runtime::{Capability, Device, Grid, Kernel, Pool, PoolOptions, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::Gate;
+use crate::latch::Latch;
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -116,13 +116,13 @@ fn own_pool(t: &Subject, options: PoolOptions) -> Outcome<(Pool, Stream)> {
 fn freed_block_is_reused_without_waiting(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
     let mut first = stream.alloc_filled(1000, 1u32)?;
-    let gate = Gate::shut(&stream)?;
+    let latch = Latch::shut(&stream)?;
     stream.fill(&mut first, 2)?;
     let (address, twos) = (first.address(), stream.download(&first)?);
     drop(first);
     let second = stream.alloc_filled(990, 3u32)?;
     assert_eq!(second.address(), address);
-    gate.open();
+    latch.open();
     assert_same(&twos.wait()?, &[2; 1000]);
     assert_same(&contents(&stream, &second)?, &[3; 990]);
     Ok(())

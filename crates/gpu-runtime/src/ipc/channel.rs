@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use gpu_core::internal::invalid_handle;
+use gpu_core::support::invalid_handle;
 use gpu_core::{Error, ErrorKind, Result};
 use rustix::io::Errno;
 use rustix::net::{

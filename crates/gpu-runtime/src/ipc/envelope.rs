@@ -1,6 +1,6 @@
 //! The bytes of a handle. `docs/formats.md` gives the layout.
 
-use gpu_core::internal::invalid_handle;
+use gpu_core::support::invalid_handle;
 use gpu_core::{Result, Uuid};
 
 use super::peer::{Peer, Process};

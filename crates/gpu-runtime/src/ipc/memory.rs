@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
-use gpu_core::internal::invalid_handle;
+use gpu_core::support::invalid_handle;
 use gpu_core::{Capability, Error, ErrorKind, MemPool, Memory, Result, Sharing};
 use parking_lot::Mutex;
 

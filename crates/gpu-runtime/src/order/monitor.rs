@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use gpu_core::Result;
-use gpu_core::internal::poll::{SPIN, pause};
+use gpu_core::support::poll::{SPIN, pause};
 use parking_lot::{Condvar, Mutex};
 
 use crate::context::Context;

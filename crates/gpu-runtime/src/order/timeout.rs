@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gpu_core::internal::poll;
+use gpu_core::support::poll;
 use gpu_core::{Error, ErrorKind, Result};
 
 /// Polls `ready` until it says yes, fails, or `timeout` passes.

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
-use gpu_core::internal::poll;
+use gpu_core::support::poll;
 use gpu_mutants::Plan;
 use gpu_runtime::{DevicePtr, DlpackTensor, ErrorKind};
 use tracing_subscriber::filter::Targets;

@@ -4,7 +4,7 @@ use gpu_core::{Attachment, Capability, ErrorKind, Fill, Pattern, Sharing, Transf
 
 use super::{BYTES, LEN, Rig};
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::Gate;
+use crate::latch::Latch;
 use crate::subject::{Subject, mixed};
 
 pub(crate) const CASES: &[Case] = &[
@@ -135,23 +135,23 @@ fn features_answer_as_capabilities_say(t: &Subject) -> Outcome {
 
 fn pool_reuses_only_in_stream_order(t: &Subject) -> Outcome {
     let rig = Rig::new(t)?;
-    let (pool, gated, copy) =
+    let (pool, latched, copy) =
         (rig.device.create_pool(Sharing::Private)?, rig.stream()?, rig.memory(&[0; LEN])?);
     let first = pool.allocate(&*rig.stream, BYTES)?;
     assert_eq!(first.0 % 256, 0);
     rig.store(first, &[1; LEN])?;
-    let gate = Gate::shut_raw(&*gated)?;
+    let latch = Latch::shut_raw(&*latched)?;
     // SAFETY: each block is used only between its allocation and its free.
     unsafe {
-        gated.copy(Transfer::new(first, copy.address(), BYTES))?;
-        pool.free(&*gated, first)?;
+        latched.copy(Transfer::new(first, copy.address(), BYTES))?;
+        pool.free(&*latched, first)?;
         let second = pool.allocate(&*rig.stream, BYTES)?;
         rig.stream.fill(Fill::new(second, Pattern::U32(2), LEN))?;
         pool.free(&*rig.stream, second)?;
     }
     rig.stream.synchronize()?;
-    gate.open();
-    gated.synchronize()?;
+    latch.open();
+    latched.synchronize()?;
     assert_same(&rig.load(copy.address(), LEN)?, &[1; LEN]);
     Ok(())
 }
@@ -211,7 +211,7 @@ fn mapping_leaves_other_parts_alone(t: &Subject) -> Outcome {
 fn host_shares_the_address_space(t: &Subject) -> Outcome {
     let (rig, input) = (Rig::new(t)?, words(4, LEN));
     let memory = rig.memory(&[0; LEN])?;
-    let gate = Gate::shut_raw(&*rig.stream)?;
+    let latch = Latch::shut_raw(&*rig.stream)?;
     // SAFETY: the capability allows ordinary memory, and both outlive the copy.
     unsafe {
         rig.stream.copy(Transfer::new(
@@ -220,7 +220,7 @@ fn host_shares_the_address_space(t: &Subject) -> Outcome {
             BYTES,
         ))?
     };
-    gate.open();
+    latch.open();
     rig.stream.synchronize()?;
     // SAFETY: the capability allows it, and the memory is idle.
     assert_same(unsafe { std::slice::from_raw_parts(memory.address().as_ptr(), LEN) }, &input);
@@ -251,13 +251,13 @@ fn absurd_host_size_is_out_of_memory(t: &Subject) -> Outcome {
 fn pool_calls_never_wait_for_a_stream(t: &Subject) -> Outcome {
     let rig = Rig::new(t)?;
     let pool = rig.device.create_pool(Sharing::Private)?;
-    let gate = Gate::shut_raw(&*rig.stream)?;
+    let latch = Latch::shut_raw(&*rig.stream)?;
     let block = pool.allocate(&*rig.stream, BYTES)?;
     rig.stir(&*rig.stream, block, 1)?;
     // SAFETY: its work is all on this stream.
     unsafe { pool.free(&*rig.stream, block)? };
     pool.trim(0)?;
-    gate.open();
+    latch.open();
     Ok(rig.stream.synchronize()?)
 }
 

@@ -6,7 +6,7 @@ use gpu_core::{Capability, Event, EventKind, Fill, Node, Operation, Pattern, Raw
 
 use super::{BYTES, LEN, Rig};
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
-use crate::gate::{Gate, assert_eventually, assert_stays_pending};
+use crate::latch::{Latch, assert_eventually, assert_stays_pending};
 use crate::subject::{Subject, mixed};
 
 pub(crate) const CASES: &[Case] = &[
@@ -31,7 +31,7 @@ fn work_is_asynchronous_and_in_order(t: &Subject) -> Outcome {
         rig.memory(&[0; LEN])?,
         rig.device.create_event(EventKind::Ordering)?,
     );
-    let gate = Gate::shut_raw(&*rig.stream)?;
+    let latch = Latch::shut_raw(&*rig.stream)?;
     // SAFETY: both hold `BYTES`, and outlive the work.
     unsafe {
         rig.stream.fill(Fill::new(first.address(), Pattern::U32(5), LEN))?;
@@ -41,23 +41,23 @@ fn work_is_asynchronous_and_in_order(t: &Subject) -> Outcome {
     rig.stir(&*rig.stream, second.address(), 2)?;
     rig.stream.record(&*done)?;
     assert_stays_pending(|| done.is_complete());
-    gate.open();
+    latch.open();
     assert_same(&rig.load(second.address(), LEN)?, &[mixed(mixed(5, 0, 1), 0, 2); LEN]);
     Ok(())
 }
 
 fn streams_are_independent(t: &Subject) -> Outcome {
     let rig = Rig::new(t)?;
-    let (gated, memory) = (rig.stream()?, rig.memory(&[1; LEN])?);
-    assert_ne!(gated.raw(), rig.stream.raw());
-    let gate = Gate::shut_raw(&*gated)?;
+    let (latched, memory) = (rig.stream()?, rig.memory(&[1; LEN])?);
+    assert_ne!(latched.raw(), rig.stream.raw());
+    let latch = Latch::shut_raw(&*latched)?;
     rig.stir(&*rig.stream, memory.address(), 2)?;
     assert_same(&rig.load(memory.address(), LEN)?, &[mixed(1, 0, 2); LEN]);
-    gate.open();
-    Ok(gated.synchronize()?)
+    latch.open();
+    Ok(latched.synchronize()?)
 }
 
-/// Has the rig's stream wait for a gated one, through an event that `meddle` then gets.
+/// Has the rig's stream wait for a latched one, through an event that `meddle` then gets.
 fn check_wait(
     t: &Subject,
     meddle: impl FnOnce(&Rig, Box<dyn Event>) -> Outcome<Option<Box<dyn Event>>>,
@@ -68,7 +68,7 @@ fn check_wait(
         rig.device.create_event(EventKind::Ordering)?,
         rig.device.create_event(EventKind::Ordering)?,
     );
-    let gate = Gate::shut_raw(&*producer)?;
+    let latch = Latch::shut_raw(&*producer)?;
     rig.stir(&*producer, memory.address(), 2)?;
     producer.record(&*ready)?;
     rig.stream.wait(&*ready)?;
@@ -76,7 +76,7 @@ fn check_wait(
     rig.stream.record(&*done)?;
     let _ready = meddle(&rig, ready)?;
     assert_stays_pending(|| done.is_complete());
-    gate.open();
+    latch.open();
     assert_same(&rig.load(memory.address(), LEN)?, &[mixed(mixed(1, 0, 2), 0, 3); LEN]);
     Ok(())
 }
@@ -98,7 +98,7 @@ fn synchronize_blocks_until_done(t: &Subject) -> Outcome {
     let event = rig.device.create_event(EventKind::Ordering)?;
     for through_event in [false, true] {
         let (sender, ran) = mpsc::channel();
-        Gate::shut_raw(&*rig.stream)?.open_soon();
+        Latch::shut_raw(&*rig.stream)?.open_soon();
         rig.stream.host_function(Box::new(move || _ = sender.send(std::thread::current().id())))?;
         rig.stream.record(&*event)?;
         if through_event {
@@ -124,7 +124,7 @@ fn events_complete_by_themselves_and_keep_time(t: &Subject) -> Outcome {
     let (stream, clock) = (rig.stream()?, std::time::Instant::now());
     stream.record(&*start)?;
     start.synchronize()?;
-    Gate::shut_raw(&*stream)?.open_soon();
+    Latch::shut_raw(&*stream)?.open_soon();
     stream.record(&*untimed)?;
     stream.record(&*end)?;
     drop(stream);
@@ -139,11 +139,11 @@ fn events_complete_by_themselves_and_keep_time(t: &Subject) -> Outcome {
 fn dropped_stream_finishes_its_work(t: &Subject) -> Outcome {
     let rig = Rig::new(t)?;
     let (stream, memory, (sender, ran)) = (rig.stream()?, rig.memory(&[1; LEN])?, mpsc::channel());
-    Gate::shut_raw(&*stream)?.open_soon();
+    Latch::shut_raw(&*stream)?.open_soon();
     rig.stir(&*stream, memory.address(), 2)?;
     stream.host_function(Box::new(move || _ = sender.send(())))?;
     drop(stream);
-    ran.recv_timeout(crate::gate::DEADLINE)?;
+    ran.recv_timeout(crate::latch::DEADLINE)?;
     assert_same(&rig.load(memory.address(), LEN)?, &[mixed(1, 0, 2); LEN]);
     Ok(())
 }
@@ -183,10 +183,10 @@ fn inline_write_consumes_its_source(t: &Subject) -> Outcome {
         assert_fails!(write(&[1]), Unsupported);
         return Ok(());
     }
-    let (mut source, gate) = (words(2, len), Gate::shut_raw(&*rig.stream)?);
+    let (mut source, latch) = (words(2, len), Latch::shut_raw(&*rig.stream)?);
     write(&source)?;
     source.fill(0);
-    gate.open();
+    latch.open();
     assert_same(&rig.load(memory.address(), len)?, &words(2, len));
     Ok(())
 }
@@ -239,7 +239,7 @@ fn graph_runs_nodes_in_order_and_updates(t: &Subject) -> Outcome {
     launch()?;
     assert_same(&rig.load(second.address(), LEN)?, &[1; LEN]);
 
-    Gate::shut_raw(&*rig.stream)?.open_soon();
+    Latch::shut_raw(&*rig.stream)?.open_soon();
     launch()?;
     // SAFETY: as above.
     rig.with_launch(first.address(), 7, |launch| unsafe {
@@ -253,13 +253,13 @@ fn graph_runs_nodes_in_order_and_updates(t: &Subject) -> Outcome {
 fn a_hundred_operations_enqueue_without_waiting(t: &Subject) -> Outcome {
     let rig = Rig::new(t)?;
     let memory = rig.memory(&[0; 100])?;
-    let gate = Gate::shut_raw(&*rig.stream)?;
+    let latch = Latch::shut_raw(&*rig.stream)?;
     for at in 0..100 {
         let word = memory.address().offset(4 * at);
         // SAFETY: the word is within the memory, which outlives the work.
         unsafe { rig.stream.fill(Fill::new(word, Pattern::U32(at as u32), 1))? };
     }
-    gate.open();
+    latch.open();
     assert_same(&rig.load(memory.address(), 100)?, &(0..100).collect::<Vec<_>>());
     Ok(())
 }

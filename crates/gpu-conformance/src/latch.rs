@@ -4,18 +4,18 @@ use std::time::{Duration, Instant};
 use gpu_core::Result;
 use gpu_runtime::Stream;
 
-/// How long anything that must happen is given. A gate that is still shut by then opens itself.
+/// How long anything that must happen is given. A latch that is still shut by then opens itself.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(20);
 /// How long anything that must not happen is given to happen anyway.
 const TEMPTATION: Duration = Duration::from_millis(60);
 
 /// Holds a stream at one point until it is opened or dropped.
-pub(crate) struct Gate {
+pub(crate) struct Latch {
     key: Sender<()>,
     expired: Receiver<()>,
 }
 
-impl Gate {
+impl Latch {
     fn new() -> (Self, impl FnOnce() + Send + 'static) {
         let ((key, lock), (expire, expired)) = (mpsc::channel(), mpsc::channel());
         let hold = move || {
@@ -27,16 +27,16 @@ impl Gate {
     }
 
     pub(crate) fn shut(stream: &Stream) -> Result<Self> {
-        let (gate, hold) = Self::new();
-        stream.host_function(hold).map(|_| gate)
+        let (latch, hold) = Self::new();
+        stream.host_function(hold).map(|_| latch)
     }
 
     pub(crate) fn shut_raw(stream: &dyn gpu_core::Stream) -> Result<Self> {
-        let (gate, hold) = Self::new();
-        stream.host_function(Box::new(hold)).map(|()| gate)
+        let (latch, hold) = Self::new();
+        stream.host_function(Box::new(hold)).map(|()| latch)
     }
 
-    /// Lets the stream go on, asserting that nothing has been stuck behind the gate until now.
+    /// Lets the stream go on, asserting that nothing has been stuck behind the latch until now.
     #[track_caller]
     pub(crate) fn open(self) {
         assert!(

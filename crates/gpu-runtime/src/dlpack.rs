@@ -11,12 +11,14 @@ use dlpark::ffi::{
 };
 use gpu_core::{DevicePtr, Error, ErrorKind, Result, ScalarType};
 
-use crate::interop::owned_by;
+use crate::device::Device;
+use crate::interop::{owned_by, unowned};
 use crate::launch::scalar_type;
-use crate::memory::Region;
-use crate::order::{Cost, Pace, Progress, Stamps, Work};
+use crate::memory::{Buffer, Region};
 use crate::process::Mode;
-use crate::{Buffer, Device, Rejected, Stream};
+use crate::progress::{Cost, Stamp, Stamps};
+use crate::rejected::Rejected;
+use crate::stream::Stream;
 
 const VERSION: DLPackVersion = DLPackVersion { major: 1, minor: 0 };
 
@@ -149,8 +151,8 @@ unsafe extern "C" fn delete(tensor: *mut DLManagedTensorVersioned) {
 /// # Other libraries
 impl Stream {
     /// Orders this stream after all uses of `buffer`, and later uses after this point.
-    fn claim<T: Pod>(&self, buffer: &Buffer<T>) -> Result<crate::order::Stamp> {
-        self.submit(Work::unnamed(Pace::Plain, &[buffer.region().write()]), |_| Ok(()))
+    fn claim<T: Pod>(&self, buffer: &Buffer<T>) -> Result<Stamp> {
+        self.gate().order(&[buffer.region().write()])
     }
 
     /// Gives `buffer` away as a row-major tensor of `shape`, ready on this stream.
@@ -162,7 +164,7 @@ impl Stream {
         buffer: Buffer<T>,
         shape: &[usize],
     ) -> Result<DlpackTensor, Rejected<Buffer<T>>> {
-        let described = self.context().run_now("export a tensor", || {
+        let described = self.context().run_outside_capture("export a tensor", || {
             let (strides, len) = layout(shape)?;
             if len != buffer.len() {
                 let message = format!(
@@ -173,7 +175,7 @@ impl Stream {
             }
             let ready = self.claim(&buffer)?;
             if self.device().info().is_host {
-                ready.timeline.block(ready.count)?;
+                ready.block()?;
             }
             Ok((strides, location(self.device())?, data_type::<T>()?))
         });
@@ -211,10 +213,10 @@ impl Stream {
         &self,
         tensor: DlpackTensor,
     ) -> Result<(Buffer<T>, Vec<usize>), Rejected<DlpackTensor>> {
-        let imported = self.context().run_now("import a tensor", || {
+        let imported = self.context().run_outside_capture("import a tensor", || {
             let (address, len, shape) = tensor.describe::<T>(self.device())?;
             if !tensor.is_ours {
-                return Ok((Buffer::new(self.unowned::<T>(address, len)?, len), shape));
+                return Ok((Buffer::new(unowned::<T>(self, address, len)?, len), shape));
             }
             // SAFETY: only `export_dlpack` makes one that is ours.
             let Exported { buffer, .. } = unsafe { tensor.raw.cast().as_ref() };

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use gpu_core::{Error, ErrorKind, EventKind, RawHandle, Result};
 
-use crate::graph::{self, CapturedPoint};
-use crate::order::{Pace, Progress, SharedEvent, Stamp, Work};
-use crate::process::{Mode, Raw};
-use crate::{Completion, Stream};
+use crate::gate::{Command, Operation, Point};
+use crate::process::Raw;
+use crate::progress::{Completion, SharedEvent, Stamp};
+use crate::stream::Stream;
 
 /// A fixed point in a stream's work, from [`Stream::record`] or [`Stream::record_timed`].
 ///
@@ -22,22 +22,16 @@ use crate::{Completion, Stream};
 /// # Ok::<(), gpu_runtime::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Event(Point);
-
-#[derive(Clone)]
-enum Point {
-    Recorded { stamp: Stamp, raw: SharedEvent, kind: EventKind },
-    Captured(CapturedPoint),
+pub struct Event {
+    point: Point,
+    kind: EventKind,
 }
 
 impl Event {
     fn recorded(&self) -> Result<(&Stamp, &SharedEvent, EventKind)> {
-        match &self.0 {
-            Point::Recorded { stamp, raw, kind } => Ok((stamp, raw, *kind)),
-            Point::Captured(_) => Err(Error::new(
-                ErrorKind::InvalidOperation,
-                "an event recorded in a capture only orders the streams of that capture",
-            )),
+        match &self.point {
+            Point::Recorded(stamp, raw) => Ok((stamp, raw, self.kind)),
+            Point::Captured(_) => Err(Point::only_in_its_capture()),
         }
     }
 
@@ -62,15 +56,13 @@ impl Event {
         let ((end, end_raw, end_kind), (start, start_raw, start_kind)) =
             (self.recorded()?, start.recorded()?);
         let context = &end.timeline.context;
-        context.run_now("elapsed time", || {
-            if !Arc::ptr_eq(context, &start.timeline.context) {
-                return Err(wrong_device(start));
-            }
+        context.run_outside_capture("elapsed time", || {
+            context.check_owns("event", &start.timeline.context)?;
             if (start_kind, end_kind) != (EventKind::Timing, EventKind::Timing) {
                 let message = "only events from `record_timed` keep time";
                 return Err(Error::new(ErrorKind::InvalidArgument, message));
             }
-            [start, end].iter().try_for_each(|stamp| stamp.timeline.block(stamp.count))?;
+            start.block().and_then(|()| end.block())?;
             end_raw.elapsed_since(&****start_raw)
         })
     }
@@ -79,11 +71,6 @@ impl Event {
     pub fn raw(&self) -> Result<RawHandle> {
         Ok(self.recorded()?.1.raw())
     }
-}
-
-fn wrong_device(stamp: &Stamp) -> Error {
-    let message = format!("the event belongs to {}", stamp.timeline.context.info);
-    Error::new(ErrorKind::WrongDevice, message)
 }
 
 impl fmt::Debug for Event {
@@ -96,44 +83,26 @@ impl fmt::Debug for Event {
 impl Stream {
     /// Marks all work enqueued so far.
     pub fn record(&self) -> Result<Event> {
-        self.context().run("record", || match Mode::current() {
-            Mode::Capturing => graph::record_point(self).map(|point| Event(Point::Captured(point))),
-            _ => self.record_as(EventKind::Ordering),
-        })
+        let point = self.context().run("record", || self.gate().point())?;
+        Ok(Event { point, kind: EventKind::Ordering })
     }
 
     /// [`record`](Self::record), keeping the device's time for [`Event::elapsed_since`].
     pub fn record_timed(&self) -> Result<Event> {
-        self.context().run_now("record", || self.record_as(EventKind::Timing))
-    }
-
-    fn record_as(&self, kind: EventKind) -> Result<Event> {
-        let raw = Arc::new(Raw::new(self.context().raw.create_event(kind)?));
-        let stamp =
-            self.submit(Work::unnamed(Pace::Awaited, &[]), |stream| stream.record(&***raw))?;
-        Ok(Event(Point::Recorded { stamp, raw, kind }))
+        self.context().run_outside_capture("record", || {
+            let (gate, kind) = (self.gate(), EventKind::Timing);
+            let raw = Arc::new(Raw::new(self.context().raw.create_event(kind)?));
+            // SAFETY: recording touches no memory.
+            let count = unsafe { gate.submit(Operation::new(Command::Record(&***raw), &[]))? };
+            Ok(Event { point: Point::Recorded(gate.timeline().at(count), raw), kind })
+        })
     }
 
     /// Makes later work on this stream wait for `event`, without blocking the host. The event is
     /// of this device, or of a peer on the same backend.
     pub fn wait_event(&self, event: &Event) -> Result<()> {
-        let context = self.context();
-        context.run("wait for an event", || match (&event.0, Mode::current()) {
-            (Point::Captured(point), Mode::Capturing) => graph::wait_for_point(self, point),
-            (_, Mode::Capturing) => Err(Error::new(
-                ErrorKind::NotCapturable,
-                "a graph cannot wait for an event from outside its capture",
-            )),
-            _ => {
-                let stamp = event.recorded()?.0;
-                let theirs = &stamp.timeline.context;
-                if !Arc::ptr_eq(context, theirs) && !context.raw.connect_peer(&**theirs.raw)? {
-                    return Err(wrong_device(stamp));
-                }
-                let work =
-                    Work { after: std::slice::from_ref(stamp), ..Work::unnamed(Pace::Plain, &[]) };
-                self.timeline().submit(work, |_| Ok(())).map(drop)
-            }
-        })
+        // SAFETY: waiting touches no memory.
+        let wait = || unsafe { self.submit(Command::WaitFor(&event.point), &[]) };
+        self.context().run("wait for an event", wait)
     }
 }

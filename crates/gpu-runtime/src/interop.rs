@@ -5,14 +5,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use gpu_core::{Capability, DevicePtr, Error, ErrorKind, RawHandle, Result};
+use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, RawHandle, Result};
 use smallvec::SmallVec;
 
-use crate::launch::{ArgumentType, Bound};
-use crate::memory::{Allocation, Backing, Region, bytes_of};
-use crate::order::{Cost, Pace, UsersValue, Work};
+use crate::device::Device;
+use crate::gate::{Command, Origin};
+use crate::launch::{ArgumentType, Arguments, Bound};
+use crate::memory::{Allocation, Buffer, Owner, Region, View, bytes_of};
 use crate::process::Mode;
-use crate::{Arguments, Buffer, Device, Rejected, Stream, View, graph};
+use crate::progress::{Cost, UsersValue};
+use crate::rejected::Rejected;
+use crate::stream::Stream;
 
 /// What [`Stream::foreign`] hands to another library.
 #[derive(Debug)]
@@ -39,7 +42,7 @@ impl Stream {
     /// The vendor's handle, good while this stream lives. Work enqueued through it is ordered with
     /// other streams, and keeps its buffers alive, only inside [`foreign`](Self::foreign).
     pub fn raw(&self) -> RawHandle {
-        self.timeline().raw.raw()
+        self.gate().expose()
     }
 
     /// Lets another library, such as cuBLAS or NCCL, enqueue work on this stream. `buffers` declares
@@ -62,46 +65,21 @@ impl Stream {
         let mut enqueue = Some(enqueue);
         let mut outcome = None;
         let result = buffers.with_bound(|bound| {
-            let scope = Foreign { stream: self.raw(), addresses: addresses(&bound) };
-            // A panic waits until the work that came before it has been stamped.
-            self.enqueue_foreign(&bound, &mut || {
+            // A panic waits until the gate has finished with the work that came before it.
+            let mut enqueue = |stream| {
+                let scope = Foreign { stream, addresses: addresses(&bound) };
                 outcome = enqueue.take().map(|it| {
                     catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(|| it(&scope))))
                 });
-            })
+            };
+            // SAFETY: the caller vouches for the work, and the closure does not unwind.
+            let submit = || unsafe { self.submit(Command::Foreign(&mut enqueue), bound.accesses) };
+            self.context().run("foreign work", submit)
         });
         let output = outcome.transpose().unwrap_or_else(|panic| resume_unwind(panic));
         result?;
         output.ok_or_else(|| {
             Error::new(ErrorKind::Driver, "the backend did not run the foreign work")
-        })
-    }
-
-    fn enqueue_foreign(&self, bound: &Bound<'_>, enqueue: &mut dyn FnMut()) -> Result<()> {
-        self.context().run("foreign work", || {
-            if Mode::current() != Mode::Capturing {
-                let work = Work::new("foreign work", Pace::Blocking, bound.accesses);
-                return self
-                    .submit(work, |_| {
-                        enqueue();
-                        Ok(())
-                    })
-                    .map(drop);
-            }
-            self.check_owns(bound.accesses)?;
-            if !self.device().has(Capability::ForeignCapture) {
-                return Err(Error::new(
-                    ErrorKind::NotCapturable,
-                    "this device cannot capture foreign work",
-                ));
-            }
-            let (mut recording, _alone) = (None, self.timeline().recording.write());
-            self.submit(Work::unnamed(Pace::Blocking, &[]), |raw| {
-                // SAFETY: the stream's lock is held, and `enqueue` catches panics.
-                unsafe { raw.capture_foreign(enqueue) }.map(|it| recording = Some(it))
-            })?;
-            recording
-                .map_or(Ok(()), |recording| graph::record_foreign(self, bound.accesses, recording))
         })
     }
 
@@ -124,40 +102,41 @@ impl Stream {
         len: usize,
         owner: O,
     ) -> Result<Buffer<T>, Rejected<O>> {
-        match self.context().run_now("adopt memory", || self.unowned::<T>(address, len)) {
+        match self
+            .context()
+            .run_outside_capture("adopt memory", || unowned::<T>(self, address, len))
+        {
             Ok(memory) => Ok(owned_by(&memory, len, owner)),
             Err(error) => Err(Rejected { error, value: owner }),
         }
     }
-
-    /// Tracks foreign memory that is ready as of this point of the stream.
-    pub(crate) fn unowned<T: Pod>(
-        &self,
-        address: DevicePtr,
-        len: usize,
-    ) -> Result<Arc<Allocation>> {
-        let allocation =
-            Arc::new(Allocation::new(self.device(), address, bytes_of::<T>(len)?, Backing::None));
-        let region = View::<T>::of(Region::whole(&allocation))?.region();
-        self.submit(Work::unnamed(Pace::Plain, &[region.write()]), |_| Ok(()))?;
-        Ok(allocation)
-    }
 }
 
-/// A buffer of [unowned](Stream::unowned) memory, which `owner` keeps alive.
+/// Tracks foreign memory that is ready as of this point of `stream`.
+pub(crate) fn unowned<T: Pod>(
+    stream: &Stream,
+    address: DevicePtr,
+    len: usize,
+) -> Result<Arc<Allocation>> {
+    let (kind, bytes) = (MemoryKind::Unknown, bytes_of::<T>(len)?);
+    let allocation = Arc::new(Allocation::new(stream.device(), kind, address, bytes));
+    let region = View::<T>::of(Region::whole(&allocation))?.region();
+    stream.gate().order(&[region.write()])?;
+    Ok(allocation)
+}
+
+/// A buffer of [`unowned`] memory, which `owner` keeps alive.
 pub(crate) fn owned_by<T: Pod>(
     memory: &Allocation,
     len: usize,
     owner: impl Any + Send + Sync,
 ) -> Buffer<T> {
-    let owner = UsersValue::new(memory.device.context(), owner);
-    let backing = Backing::Owner(Box::new(owner), Cost::Stalls(memory.bytes));
-    Buffer::new(memory.part(0, memory.bytes, backing), len)
+    let owner = Owner(UsersValue::new(memory.device.context(), owner), Cost::Free);
+    Buffer::new(memory.part(0, memory.bytes).backed_by(owner), len)
 }
 
 fn addresses(bound: &Bound<'_>) -> SmallVec<[DevicePtr; 8]> {
-    let passed =
-        bound.types.iter().filter(|it| !matches!(it, ArgumentType::Indirect)).zip(bound.values);
+    let passed = bound.types.iter().zip(bound.values);
     let pointers =
         passed.filter(|(it, _)| matches!(it, ArgumentType::Buffer { .. } | ArgumentType::Address));
     pointers.map(|(_, bytes)| DevicePtr(bytemuck::pod_read_unaligned(bytes))).collect()
@@ -167,7 +146,18 @@ fn addresses(bound: &Bound<'_>) -> SmallVec<[DevicePtr; 8]> {
 impl Device {
     /// Wraps a stream that another library owns, such as PyTorch's current one.
     ///
+    /// Only your own calls touch the stream, and each operation records an event. Once the result
+    /// is dropped and its work has finished, the owner may destroy the stream, whatever buffers,
+    /// events and futures are left. While the owner captures the stream into a graph, launches,
+    /// fills, copies within the device and foreign work join that graph, and other work gives
+    /// [`ErrorKind::NotCapturable`]. Keep their buffers alive and ordered for that graph's replays.
+    ///
     /// Needs [`Capability::ForeignStreams`].
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] for the per-thread stream, whose handle names a different
+    /// stream on each thread.
     ///
     /// # Safety
     ///
@@ -176,7 +166,7 @@ impl Device {
     /// work given to them. The last of those is not dropped in a host function or a foreign scope.
     pub unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Stream> {
         // SAFETY: the caller says so.
-        self.wrap_stream(true, |raw| unsafe { raw.borrow_stream(stream) })
+        self.wrap_stream(Origin::Borrowed, |raw| unsafe { raw.borrow_stream(stream) })
     }
 
     /// Takes over a stream that another library made, and destroys it in the end.
@@ -188,18 +178,18 @@ impl Device {
     /// `stream` is a stream of this device that nothing else will destroy.
     pub unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Stream> {
         // SAFETY: the caller says so.
-        self.wrap_stream(false, |raw| unsafe { raw.adopt_stream(stream) })
+        self.wrap_stream(Origin::Adopted, |raw| unsafe { raw.adopt_stream(stream) })
     }
 
     fn wrap_stream(
         &self,
-        borrowed: bool,
+        origin: Origin,
         wrap: impl FnOnce(&dyn gpu_core::Device) -> Result<Box<dyn gpu_core::Stream>>,
     ) -> Result<Stream> {
         let context = self.context();
         context.run("wrap a stream", || {
             context.require(Capability::ForeignStreams)?;
-            Stream::new(self, wrap(&**context.raw)?, borrowed)
+            Stream::new(self, |gates| Ok(gates.wrap(wrap(&**context.raw)?, origin)))
         })
     }
 }

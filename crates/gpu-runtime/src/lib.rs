@@ -46,31 +46,51 @@
 //! `cuda`, `rocm` and `cpu` are the backends, all on by default; none needs an SDK to build.
 //! `serde` serialises handles for other processes, and `dlpack` exchanges tensors.
 
-mod completion;
-mod context;
+// A module uses only those above it, and names them directly, never through the re-exports below.
+// `cargo xtask check-layers` holds that. The blank lines keep rustfmt from sorting the list.
+// Layers, lowest first.
+mod sync;
+
+mod process;
+mod rejected;
+mod selector;
+mod unwind;
+
+mod progress;
+
 mod device;
-#[cfg(feature = "dlpack")]
-mod dlpack;
+
+mod memory;
+
+mod launch;
+
+mod gate;
+
+mod pool;
+
+mod checked;
+mod staging;
+
+mod stream;
+
 mod event;
 mod graph;
 mod interop;
 mod ipc;
-mod launch;
-mod memory;
-#[cfg(all(test, shuttle))]
-mod model;
-mod order;
-mod pool;
-mod process;
-mod registry;
-mod rejected;
-mod selector;
-mod stream;
-mod sync;
+mod kinds;
 mod transfer;
 
+mod dispatch;
+#[cfg(feature = "dlpack")]
+mod dlpack;
+mod registry;
+mod wait;
+// End of layers.
+
+#[cfg(all(test, shuttle))]
+mod model;
+
 pub use bytemuck::{self, Pod, Zeroable};
-pub use completion::{Completion, Wait};
 pub use device::Device;
 #[cfg(feature = "dlpack")]
 pub use dlpack::DlpackTensor;
@@ -87,17 +107,19 @@ pub use interop::Foreign;
 pub use ipc::{
     Channel, EventHandle, Export, ImportedPool, IpcEvent, MemoryHandle, Message, PoolHandle,
 };
+pub use kinds::{GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer};
 pub use launch::{
     Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
 };
-pub use memory::{
-    Buffer, GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer, View, ViewMut, kind,
-};
+pub use memory::{Buffer, View, ViewMut, kind};
 pub use pool::{Pool, PoolOptions, PoolStats};
+pub use progress::Completion;
 pub use registry::{backends, compiler_for, register};
 pub use rejected::Rejected;
+pub use staging::TransferLimits;
 pub use stream::Stream;
-pub use transfer::{BlockCopy, Rows, TransferLimits};
+pub use transfer::{BlockCopy, Rows};
+pub use wait::Wait;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -1,10 +1,18 @@
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use gpu_core::support::Setting;
 use gpu_core::{Backend, Compiler, DeviceInfo, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
+use crate::device::{Device, Part, Shared};
+use crate::gate::Gates;
+use crate::ipc::Imports;
+use crate::pool::Pools;
+use crate::process;
+use crate::progress::Context;
 use crate::selector::{Selector, is_backend_name};
-use crate::{Device, process};
+use crate::staging::Engine;
+use crate::sync::rank::{self, Held};
 
 static BACKENDS: LazyLock<Mutex<Vec<Arc<dyn Backend>>>> = LazyLock::new(|| {
     Mutex::new(vec![
@@ -71,7 +79,43 @@ pub fn compiler_for(architecture: &str) -> Result<Box<dyn Compiler>> {
     Err(Error::new(ErrorKind::InvalidArgument, message))
 }
 
-pub(crate) fn open(text: &str) -> Result<Device> {
+/// # Opening
+impl Device {
+    /// Opens `cuda:0`, `rocm:1`, `cpu` or the like. Case and surrounding spaces do not matter, and
+    /// the index defaults to 0. Opening a device again gives the same one.
+    ///
+    /// `auto` is the device named by the environment variable `GPU_DEVICE`, else the first GPU,
+    /// else the CPU.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::UnknownDevice`] lists the devices present.
+    /// [`ErrorKind::BackendUnavailable`] says what was tried and what to install.
+    pub fn open(selector: &str) -> Result<Self> {
+        open(selector)
+    }
+
+    /// Opens a device of a backend that need not be [registered](register), such as one with
+    /// settings of its own. Each call gives a separate device, which closes when its last handle,
+    /// buffer and piece of work are gone.
+    pub fn from_backend(backend: Arc<dyn Backend>, index: usize) -> Result<Self> {
+        process::check()?;
+        process::watch_for_fork();
+        let checked = Setting::read("GPU_CHECK").switch()?.unwrap_or(false);
+        let context = Context::new(backend.open(index)?);
+        process::watch_for_exit(backend.name());
+        tracing::debug!(device = %context.info, name = context.info.name, checked, "opened");
+        let parts: Vec<Part> = vec![
+            Box::new(Engine::new(&context)?),
+            Box::new(Pools::default()),
+            Box::new(Gates::new(&context)),
+            Box::new(Imports::default()),
+        ];
+        Ok(Self(Arc::new(Shared { context, checked, backend, compiler: OnceLock::new(), parts })))
+    }
+}
+
+fn open(text: &str) -> Result<Device> {
     let backends = backends()?;
     let selector = match (Selector::parse(text), std::env::var_os("GPU_DEVICE")) {
         (Ok(Selector::Auto), Some(text)) if !text.to_string_lossy().trim().is_empty() => {
@@ -108,7 +152,7 @@ fn open_named(backends: &[Arc<dyn Backend>], name: String, index: usize) -> Resu
         });
     };
     let selector = Selector::Device { backend: name, index };
-    let mut open = OPEN.lock();
+    let (_held, mut open) = (Held::in_order::<rank::OpenDevices>(), OPEN.lock());
     if let Some((_, device)) = open.iter().find(|(other, _)| *other == selector) {
         return Ok(device.clone());
     }

@@ -2,16 +2,18 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use gpu_core::{Error, ErrorKind, Operation, Result};
+use bytemuck::Pod;
+use gpu_core::{Error, ErrorKind, HostFunction, Priority, Result};
 use parking_lot::Mutex;
 
-use crate::context::Context;
-use crate::memory::Access;
-use crate::order::{Cost, Pace, Stamp, Stamps, Timeline, Work};
-use crate::pool::Cache;
+use crate::device::Device;
+use crate::gate::{Command, Gate, Gates, Operation};
+use crate::memory::{Access, Allocation, Buffer, bytes_of};
+use crate::pool::{Cache, Pool, Pools};
 use crate::process::{self, Mode};
-use crate::transfer::Staging;
-use crate::{Completion, Device, Kernel, Pool, graph};
+use crate::progress::{Completion, Context};
+use crate::staging::Ration;
+use crate::{checked, unwind};
 
 /// A queue of work on a device. Work on one stream runs in order; streams run side by side.
 ///
@@ -31,32 +33,65 @@ pub struct Stream(Arc<Handle>);
 /// A queue together with the pool that it allocates from.
 struct Handle {
     device: Device,
+    /// The queue's, one step nearer.
+    gate: Arc<Gate>,
     cache: Arc<Cache>,
     queue: Arc<Queue>,
 }
 
-/// Closes its timeline when the last handle goes.
+/// Closes its gate when the last handle goes.
 struct Queue {
-    timeline: Arc<Timeline>,
-    /// Whether its owner may destroy the raw stream once we have let go.
-    borrowed: bool,
-    staging: Staging,
+    gate: Arc<Gate>,
+    gates: Arc<Gates>,
+    ration: Ration,
+}
+
+/// # Streams
+impl Device {
+    /// Makes a stream that allocates from the [primary pool](Self::primary_pool).
+    pub fn stream(&self) -> Result<Stream> {
+        self.stream_with_priority(Priority::Normal)
+    }
+
+    /// Makes a stream whose work is scheduled before, or after, other streams'.
+    pub fn stream_with_priority(&self, priority: Priority) -> Result<Stream> {
+        self.context().run("create a stream", || Stream::new(self, |gates| gates.open(priority)))
+    }
+
+    /// Blocks until the work on all its streams has finished, and frees what was waiting for that.
+    pub fn synchronize(&self) -> Result<()> {
+        let context = self.context();
+        context.run_outside_capture("synchronize", || {
+            self.part::<Pools>().at_synchronization(|| {
+                // A stream that has failed for good tells only its own users.
+                let mut timelines = context.timelines().into_iter().filter(|it| !it.is_abandoned());
+                timelines.try_for_each(|timeline| timeline.synchronize())?;
+                self.part::<Arc<Gates>>().sweep()
+            })?;
+            context.profiler.report(context);
+            Ok(())
+        })
+    }
 }
 
 impl Stream {
     pub(crate) fn new(
         device: &Device,
-        raw: Box<dyn gpu_core::Stream>,
-        borrowed: bool,
+        open: impl FnOnce(&Gates) -> Result<Arc<Gate>>,
     ) -> Result<Self> {
-        let timeline = Timeline::new(device.context(), raw);
-        let queue = Arc::new(Queue { timeline, borrowed, staging: Staging::default() });
-        Ok(Self::on(queue, &device.primary_pool()?))
+        let (pool, gates) = (device.primary_pool()?, device.part::<Arc<Gates>>().clone());
+        let gate = open(&gates)?;
+        Ok(Self::on(Arc::new(Queue { ration: Ration::new(gate.timeline()), gate, gates }), &pool))
     }
 
     fn on(queue: Arc<Queue>, pool: &Pool) -> Self {
-        let cache = Cache::new(pool.state(), &queue.timeline);
-        Self(Arc::new(Handle { device: pool.device().clone(), cache, queue }))
+        let cache = Cache::new(pool.state(), &queue.gate);
+        Self(Arc::new(Handle {
+            device: pool.device().clone(),
+            gate: queue.gate.clone(),
+            cache,
+            queue,
+        }))
     }
 
     /// The same stream, allocating from `pool`. Keep the result: it has a cache of its own.
@@ -75,14 +110,14 @@ impl Stream {
 
     /// A number that names this stream in tracing, and is never reused.
     pub fn id(&self) -> u64 {
-        self.timeline().id
+        self.gate().id()
     }
 
     /// Blocks until all work enqueued so far has finished.
     pub fn synchronize(&self) -> Result<()> {
         let context = self.context();
-        context.run_now("synchronize", || {
-            self.cache().pool().at_synchronization(|| self.timeline().synchronize())?;
+        context.run_outside_capture("synchronize", || {
+            self.cache().pool().at_synchronization(|| self.gate().timeline().synchronize())?;
             context.profiler.report(context);
             Ok(())
         })
@@ -90,7 +125,8 @@ impl Stream {
 
     /// A future for all work enqueued so far.
     pub fn completion(&self) -> Result<Completion> {
-        self.context().run_now("completion", || self.timeline().mark_now().map(Completion::at))
+        self.context()
+            .run_outside_capture("completion", || self.gate().mark(&[]).map(Completion::at))
     }
 
     /// Runs `function` on another thread once earlier work has finished. Later work waits for it.
@@ -103,43 +139,44 @@ impl Stream {
         &self,
         function: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Completion<T>> {
-        self.context().run_now("host function", || {
+        self.context().run_outside_capture("host function", || {
             let outcome = Arc::new(Mutex::new(None));
             let slot = outcome.clone();
             self.call_host(&[], move || {
-                let result = catch_unwind(AssertUnwindSafe(function)).map_err(|panic| {
-                    let text = panic.downcast_ref::<String>().map(String::as_str);
-                    let text =
-                        text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-                    Error::new(
-                        ErrorKind::HostFunctionPanicked,
-                        format!("the host function panicked: {text}"),
-                    )
-                });
+                let (result, payload) = match catch_unwind(AssertUnwindSafe(function)) {
+                    Ok(output) => (Ok(output), None),
+                    Err(payload) => {
+                        let text = unwind::message(&*payload);
+                        let message = format!("the host function panicked: {text}");
+                        (Err(Error::new(ErrorKind::HostFunctionPanicked, message)), Some(payload))
+                    }
+                };
                 *slot.lock() = Some(result);
+                // Its destructor is the user's code too, so it runs after the outcome is safe.
+                drop(payload);
             })?;
-            let skipped =
-                || Error::new(ErrorKind::DeviceLost, "the driver skipped a host function");
+            let skipped = || Error::new(ErrorKind::Driver, "the driver skipped a host function");
             Ok(self.completion()?.then(move || outcome.lock().take().ok_or_else(skipped)?))
         })
     }
 
+    /// Enqueues `function`, which may touch the memory of `accesses` as they declare.
     pub(crate) fn call_host(
         &self,
         accesses: &[Access<'_>],
         function: impl FnOnce() + Send + 'static,
-    ) -> Result<Stamp> {
+    ) -> Result<()> {
         // Nothing may unwind into a driver, not even the drop of an unclaimed result.
-        let function =
-            Box::new(|| _ = catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(function))));
-        let work = Work::new("host function", Pace::Blocking, accesses);
-        // A backend that refuses the function drops it, under the stream's lock.
-        self.submit(work, |raw| Mode::Callback.scope(|| raw.host_function(function)))
+        let function: HostFunction =
+            Box::new(|| Mode::Callback.scope(|| unwind::contain(function)));
+        let function = &mut Some(function);
+        // SAFETY: the function neither unwinds nor calls the backend.
+        unsafe { self.submit(Command::HostFunction(function), accesses) }
     }
 
     #[inline]
-    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
-        self.cache().timeline()
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.0.gate
     }
 
     #[inline]
@@ -147,8 +184,8 @@ impl Stream {
         &self.0.cache
     }
 
-    pub(crate) fn staging(&self) -> &Staging {
-        &self.0.queue.staging
+    pub(crate) fn ration(&self) -> &Ration {
+        &self.0.queue.ration
     }
 
     #[inline]
@@ -156,83 +193,74 @@ impl Stream {
         self.0.device.context()
     }
 
-    #[inline]
-    pub(crate) fn check_owns(&self, accesses: &[Access<'_>]) -> Result<()> {
-        accesses
-            .iter()
-            .try_for_each(|access| self.device().check_owns("buffer", &access.allocation.device))
-    }
-
-    /// Enqueues `work` now, after checking whose buffers it uses.
-    pub(crate) fn submit(
-        &self,
-        work: Work<'_>,
-        enqueue: impl FnOnce(&dyn gpu_core::Stream) -> Result<()>,
-    ) -> Result<Stamp> {
-        self.check_owns(work.accesses)?;
-        let count = self.timeline().submit(work, enqueue)?;
-        Ok(Stamp { timeline: self.timeline().clone(), count })
-    }
-
-    /// Enqueues `operation`, or adds it to the graph that this thread is capturing. A launch comes
-    /// with its `kernel`.
+    /// Gives its gate a command that uses `accesses`.
     ///
     /// # Safety
     ///
-    /// The operation is sound, and touches only what `work` declares.
-    #[inline]
-    pub(crate) unsafe fn enqueue(
+    /// As for [`Gate::submit`].
+    pub(crate) unsafe fn submit<'a>(
         &self,
-        work: Work<'_>,
-        operation: &Operation<'_>,
-        kernel: Option<&Kernel>,
+        command: Command<'a>,
+        accesses: &'a [Access<'a>],
     ) -> Result<()> {
-        self.check_owns(work.accesses)?;
-        if Mode::current() == Mode::Capturing {
-            return graph::record_operation(self, work.accesses, operation, kernel);
-        }
-        // SAFETY: the caller vouches for the operation, and submitting orders its memory.
-        self.timeline().submit(work, |raw| unsafe { issue(raw, operation) }).map(drop)
+        // SAFETY: the caller says so.
+        unsafe { self.gate().submit(Operation::new(command, accesses)) }.map(drop)
+    }
+
+    /// [`submit`](Self::submit), under another name in a profile. Returns the operation's count.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Gate::submit`].
+    pub(crate) unsafe fn submit_as<'a>(
+        &self,
+        label: &'static str,
+        command: Command<'a>,
+        accesses: &'a [Access<'a>],
+    ) -> Result<u64> {
+        // SAFETY: the caller says so.
+        unsafe { self.gate().submit(Operation::new(command, accesses).labelled(label)) }
     }
 }
 
-/// Gives `operation` to a backend's stream.
-///
-/// # Safety
-///
-/// As for the stream's method of the same name.
-#[inline]
-pub(crate) unsafe fn issue(raw: &dyn gpu_core::Stream, operation: &Operation<'_>) -> Result<()> {
-    // SAFETY: the caller says so.
-    unsafe {
-        match operation {
-            Operation::Launch(launch) => raw.launch(launch),
-            Operation::Copy(transfer) => raw.copy(*transfer),
-            Operation::Copy2d(transfer) => raw.copy_2d(*transfer),
-            Operation::Fill(fill) => raw.fill(*fill),
-            _ => Err(Error::unsupported(gpu_core::Capability::NativeGraphs)),
+/// # Allocation
+impl Stream {
+    /// Allocates `len` elements in stream order. Most calls reuse a block that this stream has
+    /// freed, and make no driver call.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::OutOfMemory`], with its [figures](Error::shortage), once emptying every cache
+    /// has not helped. The device stays usable.
+    #[inline]
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        if let Ok(bytes) = bytes_of::<T>(len)
+            && self.context().is_undisturbed()
+            && !self.device().0.checked
+            && let Some(allocation) = self.cache().take(bytes)
+        {
+            return Ok(Buffer::new(allocation, len));
         }
+        Ok(Buffer::new(self.allocate_slowly(bytes_of::<T>(len))?, len))
     }
-}
 
-impl Queue {
-    /// Whether this thread must not enqueue the frees and the event that closing takes.
-    fn must_close_later(&self) -> bool {
-        Mode::current() == Mode::Callback || !self.borrowed && self.timeline.may_be_full()
+    #[inline(never)]
+    fn allocate_slowly(&self, bytes: Result<usize>) -> Result<Arc<Allocation>> {
+        let (device, cache) = (self.device(), self.cache());
+        self.context().run("allocate", || {
+            let bytes = bytes?;
+            match cache.scratch(device, bytes)? {
+                Some(scratch) => Ok(scratch),
+                None if device.0.checked => checked::allocate(device, cache, bytes),
+                None => cache.allocate(device, bytes),
+            }
+        })
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if process::stopped() {
-            return;
-        }
-        if self.queue.must_close_later() {
-            let cache = self.cache.clone();
-            self.device
-                .context()
-                .defer(self.queue.timeline.now().into(), Cost::Free, move || cache.close());
-        } else {
+        if !process::stopped() {
             self.cache.close();
         }
     }
@@ -240,21 +268,8 @@ impl Drop for Handle {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if process::stopped() {
-            return;
-        }
-        let context = &self.timeline.context;
-        // A stream of our own may stay open: it lasts as long as its timeline.
-        if !self.must_close_later()
-            && let Err(error) = self.timeline.close()
-            && self.borrowed
-        {
-            context.lose(error);
-        }
-        // Buffers take a timeline that is gone to have finished, so it must last until it has.
-        let work = Stamps::from(self.timeline.now());
-        if !work.have_passed() {
-            context.retire(work, Cost::Free, ());
+        if !process::stopped() {
+            self.gates.close(self.gate.clone());
         }
     }
 }

@@ -4,7 +4,7 @@ use gpu_core::support::invalid_handle;
 use gpu_core::{Result, Uuid};
 
 use super::peer::{Peer, Process};
-use crate::Device;
+use crate::device::Device;
 
 const MAGIC: &[u8; 4] = b"GPUH";
 const VERSION: u16 = 1;

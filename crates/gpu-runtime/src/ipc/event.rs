@@ -6,10 +6,12 @@ use gpu_core::{Capability, Error, ErrorKind, RawHandle, Result};
 
 use super::EventHandle;
 use super::envelope::{Envelope, Kind};
-use super::peer::{Peer, Process};
-use crate::context::Context;
-use crate::order::{Cost, Pace, Progress, Work, poll_until, unique_id};
-use crate::{Completion, Device, Stream, process};
+use super::peer::Process;
+use crate::device::Device;
+use crate::gate::Command;
+use crate::process;
+use crate::progress::{Completion, Context, Cost, Liveness, Progress, poll_until, unique_id};
+use crate::stream::Stream;
 
 /// An event that other processes can wait for. It keeps no time.
 ///
@@ -18,7 +20,8 @@ use crate::{Completion, Device, Stream, process};
 /// once it has begun its wait on a stream, or ended it on the host.
 ///
 /// When the maker dies, the host's waits give [`ErrorKind::PeerLost`]. A stream's wait cannot be
-/// withdrawn, so one that is left pending gives that error for its whole device.
+/// withdrawn, so one that is left pending fails its stream for good. On NVIDIA the stream stays stuck
+/// in the driver, where it would hold up others, so there the whole device gives that error.
 ///
 /// ```
 /// # let device = gpu_runtime::Device::open("cpu")?;
@@ -35,12 +38,12 @@ struct Shared {
     id: u64,
     raw: ManuallyDrop<Box<dyn gpu_core::IpcEvent>>,
     /// The maker, if that is another process.
-    exporter: Option<Arc<Peer>>,
+    exporter: Option<Liveness>,
     device: Device,
 }
 
 impl IpcEvent {
-    fn new(device: &Device, raw: Box<dyn gpu_core::IpcEvent>, exporter: Option<Arc<Peer>>) -> Self {
+    fn new(device: &Device, raw: Box<dyn gpu_core::IpcEvent>, exporter: Option<Liveness>) -> Self {
         Self(Arc::new(Shared {
             id: unique_id(),
             raw: ManuallyDrop::new(raw),
@@ -70,7 +73,7 @@ impl IpcEvent {
 
     /// A future for its latest recording, which can also be waited for with a time-out.
     pub fn completion(&self) -> Result<Completion> {
-        self.0.context().run_now("completion", || Ok(Completion::of(self.0.clone(), 0)))
+        self.0.context().run_outside_capture("completion", || Ok(Completion::of(self.0.clone(), 0)))
     }
 
     /// Whether its latest recording has been reached. Never blocks.
@@ -107,7 +110,7 @@ impl Progress for Shared {
     fn poll(&self, _: u64) -> Result<bool> {
         self.context().check()?;
         // Looked for first, so that a signal sent just before its exit still counts.
-        let exporter = self.exporter.as_ref().map_or(Ok(()), |peer| peer.check());
+        let exporter = self.exporter.as_ref().map_or(Ok(()), |is_alive| is_alive());
         Ok(self.raw.is_complete()? || exporter.map(|()| false)?)
     }
 
@@ -158,7 +161,8 @@ impl Device {
         let context = self.context();
         context.run("import an event", || {
             context.require(Capability::IpcEvents)?;
-            let exporter = Arc::new(handle.0.admit(self)?);
+            let peer = handle.0.admit(self)?;
+            let exporter: Liveness = Arc::new(move || peer.check());
             // SAFETY: the caller trusts the handle, which is this backend's.
             Ok(IpcEvent::new(
                 self,
@@ -173,31 +177,26 @@ impl Device {
 impl Stream {
     /// Makes `event`, which this process made, stand for all work enqueued so far.
     pub fn record_ipc(&self, event: &IpcEvent) -> Result<()> {
-        self.context().run_now("record an IPC event", || {
+        self.context().run_outside_capture("record an IPC event", || {
             self.device().check_owns("event", &event.0.device)?;
             event.check_is_ours("record")?;
-            self.submit(Work::unnamed(Pace::Plain, &[]), |raw| raw.record(&**event.0.raw)).map(drop)
+            // SAFETY: recording touches no memory.
+            unsafe { self.submit(Command::Record(&**event.0.raw), &[]) }
         })
     }
 
     /// Makes later work on this stream wait for `event`'s latest recording. On ROCm the host
-    /// waits too.
+    /// waits too. Elsewhere it waits only once about 500 launches, or 30 transfers, are queued behind.
     pub fn wait_ipc(&self, event: &IpcEvent) -> Result<()> {
         let context = self.context();
-        context.run_now("wait for an IPC event", || {
+        context.run_outside_capture("wait for an IPC event", || {
             self.device().check_owns("event", &event.0.device)?;
             if event.0.poll(0)? {
                 return Ok(());
             }
-            let stamp = self
-                .submit(Work::new("wait for a process", Pace::Blocking, &[]), |raw| {
-                    raw.wait(&**event.0.raw)
-                })?;
-            if let Some(exporter) = &event.0.exporter {
-                context.peer_waits.add(&stamp, exporter.clone());
-            }
-            // Its own mark tells a wait that is stuck from later work that is slow.
-            self.timeline().mark_now().map(drop)
+            let command = Command::WaitForProcess(&**event.0.raw, event.0.exporter.as_ref());
+            // SAFETY: waiting touches no memory.
+            unsafe { self.submit(command, &[]) }
         })
     }
 }

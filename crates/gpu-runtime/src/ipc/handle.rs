@@ -5,7 +5,7 @@ use gpu_core::{Result, Uuid};
 
 use super::envelope::{Envelope, Kind};
 use super::peer::Process;
-use crate::Device;
+use crate::device::Device;
 
 /// Names an [`IpcEvent`](crate::IpcEvent) to another process. With the feature `serde`, it
 /// serialises as its bytes.

@@ -5,16 +5,20 @@ use std::sync::{Arc, Weak};
 
 use bytemuck::Pod;
 use gpu_core::support::invalid_handle;
-use gpu_core::{Capability, Error, ErrorKind, MemPool, Memory, Result, Sharing};
-use parking_lot::Mutex;
+use gpu_core::{Capability, Error, ErrorKind, MemPool, Memory, MemoryKind, Result, Sharing};
 
 use super::envelope::{Envelope, Kind};
 use super::peer::Process;
 use super::{MemoryHandle, PoolHandle};
-use crate::memory::{Allocation, Backing, Region, bytes_of};
-use crate::order::{Cost, Progress};
+use crate::device::Device;
+use crate::memory::{Allocation, Buffer, Owner, Region, View, bytes_of};
+use crate::pool::{Pool, Pooled, retry_when_out_of_memory};
 use crate::process::Raw;
-use crate::{Buffer, Device, Pool, View};
+use crate::progress::{Cost, Progress};
+use crate::sync::{Mutex, rank};
+
+/// The backing of memory from [`Device::alloc_exportable`].
+type Exportable = Owner<Raw<Box<dyn Memory>>>;
 
 /// Memory on offer to other processes. While this lives the memory is not freed, even if its buffer
 /// is dropped: keep it until the importers have finished.
@@ -47,11 +51,11 @@ impl<T: Pod> View<'_, T> {
     pub fn export(&self) -> Result<Export> {
         let region = self.region();
         let (root, device) = (region.allocation.root(), &region.allocation.device);
-        device.context().run_now("export memory", || {
-            let (pool, vendor) = match &root.backing {
-                Backing::Exportable(memory) => (0, memory.export()?),
-                Backing::Pooled { cache, born } if cache.pool().sharing == Sharing::Exportable => {
-                    cache.timeline().block(*born)?;
+        device.context().run_outside_capture("export memory", || {
+            let (pool, vendor) = match (root.backing::<Exportable>(), root.backing()) {
+                (Some(Owner(memory, _)), _) => (0, memory.export()?),
+                (_, Some(Pooled { cache, born })) if cache.pool().sharing == Sharing::Exportable => {
+                    cache.gate().timeline().block(*born)?;
                     // SAFETY: the allocation is live, and its stream has reached it.
                     (cache.pool().id, unsafe { cache.pool().raw.export_allocation(root.address)? })
                 }
@@ -136,7 +140,7 @@ impl fmt::Debug for ImportedPool {
 /// The allocations that a device has imported. Drivers map each only once, so a second import of
 /// one shares the first's mapping.
 #[derive(Default)]
-pub(crate) struct Imports(Mutex<HashMap<(Process, Vec<u8>), Import>>);
+pub(crate) struct Imports(Mutex<rank::Directory, HashMap<(Process, Vec<u8>), Import>>);
 
 #[derive(Default)]
 struct Import {
@@ -161,12 +165,12 @@ impl Device {
         context.run("allocate exportable memory", || {
             context.require(Capability::IpcMemory)?;
             let bytes = bytes_of::<T>(len)?.max(1);
-            let memory = self.with_relief(bytes, || {
+            let memory = retry_when_out_of_memory(self, bytes, || {
                 context.raw.allocate(bytes, Sharing::Exportable).map(Raw::new)
             })?;
-            let allocation =
-                Allocation::new(self, memory.address(), bytes, Backing::Exportable(memory));
-            Ok(Buffer::new(Arc::new(allocation), len))
+            let allocation = Allocation::new(self, MemoryKind::Device, memory.address(), bytes);
+            let backing: Exportable = Owner(memory, Cost::Stalls(bytes));
+            Ok(Buffer::new(allocation.backed_by(backing), len))
         })
     }
 
@@ -222,7 +226,7 @@ impl Device {
         let bytes = envelope.allocation_bytes as usize;
         // With the janitor held off, a mapping is either live or wholly gone.
         let allocation = self.context().between_sweeps(|| {
-            let mut imports = self.0.imports.0.lock();
+            let mut imports = self.part::<Imports>().0.lock();
             imports.retain(|_, import| import.mapping.strong_count() > 0);
             let entry = imports.entry((envelope.process, envelope.vendor.clone())).or_default();
             let earlier = entry.mapping.upgrade();
@@ -239,9 +243,9 @@ impl Device {
             };
             entry.mapping = Arc::downgrade(&mapping);
             let (address, bytes) = (mapping.memory.address(), mapping.bytes);
-            let backing = Backing::Owner(Box::new(mapping), Cost::Stalls(bytes));
-            let allocation = Arc::new(Allocation::new(self, address, bytes, backing));
-            allocation.usage.add_alias();
+            let allocation = Allocation::new(self, MemoryKind::Device, address, bytes)
+                .backed_by(Owner(mapping, Cost::Stalls(bytes)));
+            allocation.usage.add_alias(true);
             // An earlier buffer of this mapping may have left work running.
             allocation.usage.assume_written_by(&in_flight);
             entry.allocation = Arc::downgrade(&allocation);

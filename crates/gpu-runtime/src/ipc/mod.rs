@@ -1,4 +1,11 @@
 //! Events and memory shared between processes on one machine.
+//!
+//! The *exporter* asks its driver for the vendor's handle of an event, an allocation or a pool. We
+//! wrap that in an *envelope*, which also names the backend, the device and the exporting process, so
+//! that the *importer* can refuse a wrong handle before its driver sees it. Handles travel as bytes,
+//! or over a [`Channel`]. The importer watches the exporter as a *peer*, so that a wait for a process
+//! that has died ends with an error. Stamps mean nothing in another process, so automatic ordering
+//! stops at the process's edge, and users order their work with [`IpcEvent`]s.
 
 mod channel;
 mod envelope;
@@ -12,4 +19,3 @@ pub use event::IpcEvent;
 pub use handle::{EventHandle, MemoryHandle, PoolHandle};
 pub(crate) use memory::Imports;
 pub use memory::{Export, ImportedPool};
-pub(crate) use peer::PeerWaits;

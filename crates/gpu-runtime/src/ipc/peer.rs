@@ -1,18 +1,12 @@
 use std::os::unix::fs::MetadataExt;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use gpu_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use crate::context::Context;
-use crate::order::{Stamp, Timeline};
-
 /// How often a peer is looked for, at most.
 const INTERVAL: Duration = Duration::from_millis(10);
-/// How long a wait may stay pending after its peer's exit: a last signal may be on its way.
-const GRACE: Duration = Duration::from_millis(250);
 
 /// A process, told apart from a later one with the same id. Unknown fields are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,65 +77,6 @@ impl Peer {
         if last_seen.elapsed() >= INTERVAL {
             self.look()?;
             *last_seen = Instant::now();
-        }
-        Ok(())
-    }
-}
-
-/// The waits that a device's streams have for other processes' events.
-///
-/// A driver leaves a stream waiting for ever if the other process dies. So while there are any, the
-/// host polls in place of blocking, and gives the device up when one can no longer end.
-#[derive(Default)]
-pub(crate) struct PeerWaits {
-    any: AtomicBool,
-    waits: Mutex<Vec<Wait>>,
-}
-
-struct Wait {
-    timeline: Weak<Timeline>,
-    count: u64,
-    peer: Arc<Peer>,
-    stuck_since: Option<Instant>,
-}
-
-impl PeerWaits {
-    /// Notes that the operation at `stamp` is a wait for `peer`.
-    pub(super) fn add(&self, stamp: &Stamp, peer: Arc<Peer>) {
-        let mut waits = self.pending();
-        waits.push(Wait {
-            timeline: Arc::downgrade(&stamp.timeline),
-            count: stamp.count,
-            peer,
-            stuck_since: None,
-        });
-        self.any.store(true, Relaxed);
-    }
-
-    fn pending(&self) -> parking_lot::MutexGuard<'_, Vec<Wait>> {
-        let mut waits = self.waits.lock();
-        waits.retain(|wait| wait.timeline.upgrade().is_some_and(|it| !it.has_passed(wait.count)));
-        self.any.store(!waits.is_empty(), Relaxed);
-        waits
-    }
-
-    pub(crate) fn any(&self) -> bool {
-        self.any.load(Relaxed) && !self.pending().is_empty()
-    }
-
-    pub(crate) fn check(&self, context: &Context) -> Result<()> {
-        if !self.any.load(Relaxed) {
-            return Ok(());
-        }
-        for wait in self.pending().iter_mut() {
-            let (Err(gone), Some(timeline)) = (wait.peer.check(), wait.timeline.upgrade()) else {
-                continue;
-            };
-            let stuck = timeline.is_reached(wait.count - 1)? && !timeline.is_reached(wait.count)?;
-            if stuck && wait.stuck_since.get_or_insert_with(Instant::now).elapsed() >= GRACE {
-                let message = format!("{gone}, and a stream will wait for its event for ever");
-                return Err(context.lose(Error::new(ErrorKind::PeerLost, message)));
-            }
         }
         Ok(())
     }

@@ -3,8 +3,7 @@ use bytemuck::{NoUninit, Pod};
 use gpu_core::DevicePtr;
 
 use super::ArgumentType;
-use crate::memory::Access;
-use crate::{Buffer, View, ViewMut};
+use crate::memory::{Access, Buffer, View, ViewMut};
 
 /// One argument of a kernel.
 ///
@@ -59,7 +58,7 @@ pub struct Use<'a>(pub(super) Option<Access<'a>>);
 )]
 pub trait Bind<'a> {
     #[doc(hidden)]
-    const TYPE: ArgumentType;
+    fn argument_type() -> ArgumentType;
     #[doc(hidden)]
     type Value: NoUninit;
     #[doc(hidden)]
@@ -71,19 +70,10 @@ pub trait BindBuffer<'a>: Bind<'a, Value = u64> {}
 
 /// Arguments, ready for a backend.
 pub struct Bound<'b> {
+    /// The type of each of `values`. An [`Indirect`] buffer has neither, only an access.
     pub(crate) types: &'b [ArgumentType],
-    /// Whether `types` is a constant, whose address then stands for its contents.
-    pub(crate) constant: bool,
     pub(crate) values: &'b [&'b [u8]],
     pub(crate) accesses: &'b [Access<'b>],
-}
-
-impl Bound<'_> {
-    /// A number, never 0, that stands for a constant list of types: its address and its length.
-    #[inline(always)]
-    pub(super) fn identity(&self) -> Option<usize> {
-        self.constant.then(|| self.types.as_ptr().addr() ^ self.types.len().rotate_right(8))
-    }
 }
 
 pub trait BindAll<'a> {
@@ -94,8 +84,12 @@ pub trait BindAll<'a> {
 macro_rules! values {
     ($($type:ty),*) => {$(
         impl<'a> Bind<'a> for $type {
-            const TYPE: ArgumentType = ArgumentType::value::<Self>();
             type Value = Self;
+
+            #[inline(always)]
+            fn argument_type() -> ArgumentType {
+                ArgumentType::value::<Self>()
+            }
 
             #[inline]
             fn bind(self) -> (Self, Use<'a>) {
@@ -112,8 +106,12 @@ values!(bool, i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64, half
 macro_rules! buffers {
     ($([$($generic:ident)?] $type:ty => $view:ident, $writable:literal;)*) => {$(
         impl<'a, T: Pod, $($generic)?> Bind<'a> for $type {
-            const TYPE: ArgumentType = ArgumentType::buffer::<T>($writable);
             type Value = u64;
+
+            #[inline(always)]
+            fn argument_type() -> ArgumentType {
+                ArgumentType::buffer::<T>($writable)
+            }
 
             #[inline]
             fn bind(self) -> (u64, Use<'a>) {
@@ -137,8 +135,12 @@ buffers! {
 }
 
 impl<'a, A: BindBuffer<'a>> Bind<'a> for Option<A> {
-    const TYPE: ArgumentType = A::TYPE;
     type Value = u64;
+
+    #[inline(always)]
+    fn argument_type() -> ArgumentType {
+        A::argument_type()
+    }
 
     #[inline]
     fn bind(self) -> (u64, Use<'a>) {
@@ -147,8 +149,12 @@ impl<'a, A: BindBuffer<'a>> Bind<'a> for Option<A> {
 }
 
 impl<'a, A: BindBuffer<'a>> Bind<'a> for Indirect<A> {
-    const TYPE: ArgumentType = ArgumentType::Indirect;
     type Value = ();
+
+    #[inline(always)]
+    fn argument_type() -> ArgumentType {
+        ArgumentType::Indirect
+    }
 
     #[inline]
     fn bind(self) -> ((), Use<'a>) {
@@ -157,8 +163,12 @@ impl<'a, A: BindBuffer<'a>> Bind<'a> for Indirect<A> {
 }
 
 impl<'a, T: Pod> Bind<'a> for ByValue<T> {
-    const TYPE: ArgumentType = ArgumentType::value::<T>();
     type Value = T;
+
+    #[inline(always)]
+    fn argument_type() -> ArgumentType {
+        ArgumentType::value::<T>()
+    }
 
     #[inline]
     fn bind(self) -> (T, Use<'a>) {
@@ -169,8 +179,12 @@ impl<'a, T: Pod> Bind<'a> for ByValue<T> {
 impl<T: Pod> ValueArgument for ByValue<T> {}
 
 impl<'a> Bind<'a> for DevicePtr {
-    const TYPE: ArgumentType = ArgumentType::Address;
     type Value = u64;
+
+    #[inline(always)]
+    fn argument_type() -> ArgumentType {
+        ArgumentType::Address
+    }
 
     #[inline]
     fn bind(self) -> (u64, Use<'a>) {
@@ -189,18 +203,19 @@ macro_rules! tuples {
                 const COUNT: usize = <[&str]>::len(&[$(stringify!($it)),*]);
                 let ($($it,)*) = self;
                 $(let $it = $it.bind();)*
+                let mut types = ArrayVec::<ArgumentType, COUNT>::new();
                 let mut values = ArrayVec::<&[u8], COUNT>::new();
                 let mut accesses = ArrayVec::<Access<'_>, COUNT>::new();
                 $(
-                    if !matches!($type::TYPE, ArgumentType::Indirect) {
+                    if $type::argument_type().is_passed() {
+                        types.push($type::argument_type());
                         values.push(bytemuck::bytes_of(&$it.0));
                     }
                     if let Some(access) = $it.1.0 {
                         accesses.push(access);
                     }
                 )*
-                let types: &'static [ArgumentType] = const { &[$($type::TYPE),*] };
-                body(Bound { types, constant: true, values: &values, accesses: &accesses })
+                body(Bound { types: &types, values: &values, accesses: &accesses })
             }
         }
     };

@@ -6,7 +6,7 @@ use super::argument::{BindAll, Bound};
 use super::{Argument, ArgumentType};
 use crate::memory::Access;
 
-/// A launch's arguments, put together at run time. It is checked at every launch.
+/// A launch's arguments, put together at run time.
 ///
 /// ```
 /// # use gpu_runtime::{ArgumentList, Grid};
@@ -31,16 +31,20 @@ pub struct ArgumentList<'a> {
 
 impl<'a> ArgumentList<'a> {
     /// An empty list.
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Adds the next argument.
+    #[inline]
     pub fn push<A: Argument<'a>>(&mut self, argument: A) -> &mut Self {
         let (value, access) = argument.bind();
-        self.types.push(A::TYPE);
-        self.accesses.extend(access.0);
-        if !matches!(A::TYPE, ArgumentType::Indirect) {
+        if let Some(access) = access.0 {
+            self.accesses.push(access);
+        }
+        if A::argument_type().is_passed() {
+            self.types.push(A::argument_type());
             self.bytes.extend_from_slice(bytemuck::bytes_of(&value));
             self.ends.push(self.bytes.len());
         }
@@ -49,6 +53,7 @@ impl<'a> ArgumentList<'a> {
 }
 
 impl<'a> BindAll<'a> for ArgumentList<'a> {
+    #[inline]
     fn with_bound<R>(mut self, body: impl FnOnce(Bound<'_>) -> R) -> R {
         (&mut self).with_bound(body)
     }
@@ -56,17 +61,13 @@ impl<'a> BindAll<'a> for ArgumentList<'a> {
 
 /// For launching one list many times.
 impl<'a> BindAll<'a> for &mut ArgumentList<'a> {
+    #[inline]
     fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R {
         let mut start = 0;
         let values =
             self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]);
         let values: SmallVec<[_; 16]> = values.collect();
-        body(Bound {
-            types: &self.types,
-            constant: false,
-            values: &values,
-            accesses: &self.accesses,
-        })
+        body(Bound { types: &self.types, values: &values, accesses: &self.accesses })
     }
 }
 

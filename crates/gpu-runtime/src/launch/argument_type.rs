@@ -3,16 +3,15 @@ use std::fmt;
 
 use gpu_core::{Error, ErrorKind, Parameter, ParameterKind, Result, ScalarType};
 
-/// What a Rust value passes as. The element is a function because types cannot be compared in a
-/// constant; it is called only when a list is checked.
+/// What a Rust value passes as. It is small and plain, because every launch checks its arguments.
 #[derive(Clone, Copy)]
 pub enum ArgumentType {
     Value {
-        scalar: fn() -> Option<ScalarType>,
-        size: usize,
+        scalar: Option<ScalarType>,
+        size: u32,
     },
     Buffer {
-        element: fn() -> Option<ScalarType>,
+        element: Option<ScalarType>,
         writable: bool,
     },
     /// A bare address.
@@ -21,40 +20,56 @@ pub enum ArgumentType {
     Indirect,
 }
 
+/// Optimised, this is a constant.
+#[inline(always)]
 pub(crate) fn scalar_type<T: 'static>() -> Option<ScalarType> {
     macro_rules! table {
-        ($($type:ty => $scalar:ident),*) => { [$((TypeId::of::<$type>(), ScalarType::$scalar)),*] };
+        ($($type:ty => $scalar:ident),*) => {$(
+            if TypeId::of::<T>() == TypeId::of::<$type>() {
+                return Some(ScalarType::$scalar);
+            }
+        )*};
     }
-    let table = table!(
+    table!(
         bool => Bool, i8 => I8, u8 => U8, i16 => I16, u16 => U16, i32 => I32, u32 => U32,
         i64 => I64, u64 => U64, isize => I64, usize => U64, f32 => F32, f64 => F64,
         half::f16 => F16, half::bf16 => Bf16
     );
-    table.into_iter().find(|(id, _)| *id == TypeId::of::<T>()).map(|(_, scalar)| scalar)
+    None
 }
 
 impl ArgumentType {
-    pub(super) const fn value<T: 'static>() -> Self {
-        Self::Value { scalar: scalar_type::<T>, size: size_of::<T>() }
+    #[inline(always)]
+    pub(super) fn value<T: 'static>() -> Self {
+        let size = u32::try_from(size_of::<T>()).unwrap_or(u32::MAX);
+        Self::Value { scalar: scalar_type::<T>(), size }
     }
 
-    pub(super) const fn buffer<T: 'static>(writable: bool) -> Self {
-        Self::Buffer { element: scalar_type::<T>, writable }
+    #[inline(always)]
+    pub(super) fn buffer<T: 'static>(writable: bool) -> Self {
+        Self::Buffer { element: scalar_type::<T>(), writable }
     }
 
+    /// Whether the kernel has a parameter for it.
+    #[inline(always)]
+    pub(crate) fn is_passed(self) -> bool {
+        !matches!(self, Self::Indirect)
+    }
+
+    #[inline(always)]
     fn fits(self, parameter: Parameter) -> bool {
         match (self, parameter.kind) {
             (Self::Value { scalar, .. }, ParameterKind::Scalar(expected)) => {
-                scalar() == Some(expected)
+                scalar == Some(expected)
             }
             (Self::Value { size, .. }, ParameterKind::Aggregate | ParameterKind::Unknown) => {
-                size == parameter.size
+                size as usize == parameter.size
             }
             (
                 Self::Buffer { element, writable },
                 ParameterKind::Pointer { element: expected, writable: writes, .. },
             ) => {
-                let same = match (element(), expected) {
+                let same = match (element, expected) {
                     // `bool` is not `Pod`, so buffers of it are bytes.
                     (Some(ScalarType::U8), Some(ScalarType::Bool)) => true,
                     (Some(element), Some(expected)) => element == expected,
@@ -92,19 +107,24 @@ impl ArgumentType {
     }
 }
 
-#[cold]
+#[inline(always)]
+pub(super) fn all_fit(parameters: &[Parameter], types: &[ArgumentType]) -> bool {
+    types.len() == parameters.len() && types.iter().zip(parameters).all(|(it, &to)| it.fits(to))
+}
+
+/// [`all_fit`], with the reason why not.
 pub(super) fn check_all(
     kernel: &str,
     parameters: &[Parameter],
     types: &[ArgumentType],
 ) -> Result<()> {
-    let given = || types.iter().filter(|it| !matches!(it, ArgumentType::Indirect));
-    if given().count() != parameters.len() {
+    let given = || types.iter();
+    if types.len() != parameters.len() {
         let message = format!(
             "`{kernel}` takes {} arguments ({}), but was given {} ({})",
             parameters.len(),
             list(parameters.iter()),
-            given().count(),
+            types.len(),
             list(given()),
         );
         return Err(Error::new(ErrorKind::ArgumentMismatch, message));
@@ -122,12 +142,12 @@ fn list(items: impl Iterator<Item = impl ToString>) -> String {
 impl fmt::Display for ArgumentType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Value { scalar, size } => match scalar() {
+            Self::Value { scalar, size } => match scalar {
                 Some(scalar) => write!(f, "{scalar}"),
                 None => write!(f, "struct of {size} bytes"),
             },
             Self::Buffer { element, writable } => {
-                let element = element().map_or("_".into(), |it| it.to_string());
+                let element = element.map_or("_".into(), |it| it.to_string());
                 write!(f, "&{}[{element}]", if writable { "mut " } else { "" })
             }
             Self::Address => f.write_str("an address"),

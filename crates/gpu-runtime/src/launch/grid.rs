@@ -5,7 +5,7 @@ use gpu_core::{Dim3, Error, ErrorKind, KernelLimits, Limits, Result};
 /// A grid with no blocks runs nothing, and succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
-    pub(super) blocks: Dim3,
+    pub(crate) blocks: Dim3,
     pub(super) threads: Dim3,
     pub(super) shared_memory: u32,
     pub(super) cooperative: bool,

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source};
-use gpu_core::{Capability, Error, ErrorKind, Result};
-use parking_lot::Mutex;
+use gpu_core::{Capability, Error, ErrorKind, MemoryKind, Result};
 
 use super::Kernel;
-use crate::context::get_or_try_init;
-use crate::memory::{Allocation, Backing, Region};
-use crate::order::Cost;
+use crate::device::Device;
+use crate::memory::{Allocation, Buffer, Owner, Region, View};
 use crate::process;
-use crate::{Buffer, Device, View};
+use crate::progress::{Cost, get_or_try_init};
+use crate::sync::{Mutex, rank};
 
 /// Kernels and variables, loaded on a device. It stays loaded while any of them is held or running.
 ///
@@ -33,7 +32,7 @@ struct Contents {
     /// Absent for a prebuilt image.
     image: Option<Image>,
     /// Kept, so that every handle to a variable is ordered with every other.
-    globals: Mutex<HashMap<String, Arc<Allocation>>>,
+    globals: Mutex<rank::Directory, HashMap<String, Arc<Allocation>>>,
 }
 
 /// A backend's module, until the work that may use it has finished.
@@ -44,7 +43,7 @@ pub(super) struct Code {
 
 struct Loaded {
     /// Before `raw`, so that they are dropped first.
-    kernels: Mutex<HashMap<String, Arc<dyn gpu_core::Kernel>>>,
+    kernels: Mutex<rank::Directory, HashMap<String, Arc<dyn gpu_core::Kernel>>>,
     raw: Box<dyn gpu_core::Module>,
 }
 
@@ -100,11 +99,11 @@ impl Module {
                 Entry::Occupied(entry) => entry.get().clone(),
                 Entry::Vacant(entry) => {
                     let global = code.loaded.raw.global(symbol)?;
-                    let backing = Backing::Owner(Box::new(code.clone()), Cost::Free);
+                    let kind = MemoryKind::Unknown;
                     let allocation =
-                        Allocation::new(&code.device, global.address, global.bytes, backing);
-                    allocation.usage.add_alias();
-                    entry.insert(Arc::new(allocation)).clone()
+                        Allocation::new(&code.device, kind, global.address, global.bytes);
+                    allocation.usage.add_alias(true);
+                    entry.insert(allocation.backed_by(Owner(code.clone(), Cost::Free))).clone()
                 }
             };
             let len = View::<T>::of(Region::whole(&allocation))?.len();
@@ -144,8 +143,7 @@ impl Device {
             })?;
             let image = DiskCache::from_env()?.compile(&**compiler, &source.into())?;
             // SAFETY: the backend's own compiler made it.
-            let raw = unsafe { self.context().raw.load_module(image.code())? };
-            Ok(self.module(raw, Some(image)))
+            unsafe { self.load(image.code(), Some(image.clone())) }
         })
     }
 
@@ -162,8 +160,7 @@ impl Device {
         self.context().run("load a bundle", || {
             let image = bundle.image_for(self.info())?;
             // SAFETY: the caller trusts it.
-            let raw = unsafe { self.context().raw.load_module(image.code())? };
-            Ok(self.module(raw, Some(image.clone())))
+            unsafe { self.load(image.code(), Some(image.clone())) }
         })
     }
 
@@ -176,13 +173,20 @@ impl Device {
     pub unsafe fn load_image(&self, image: &[u8]) -> Result<Module> {
         self.context().run("load an image", || {
             // SAFETY: the caller trusts it.
-            Ok(self.module(unsafe { self.context().raw.load_module(image)? }, None))
+            unsafe { self.load(image, None) }
         })
     }
 
-    fn module(&self, raw: Box<dyn gpu_core::Module>, image: Option<Image>) -> Module {
+    /// # Safety
+    ///
+    /// `code` is trusted, and `image` describes it.
+    unsafe fn load(&self, code: &[u8], image: Option<Image>) -> Result<Module> {
+        let context = self.context();
+        context.peer_waits.outlast(context)?;
+        // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
+        let raw = unsafe { context.raw.load_module(code)? };
         let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });
         let code = Arc::new(Code { loaded, device: self.clone() });
-        Module(Arc::new(Contents { code, image, globals: Mutex::default() }))
+        Ok(Module(Arc::new(Contents { code, image, globals: Mutex::default() })))
     }
 }

@@ -1,49 +1,64 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gpu_core::{DevicePtr, Memory, Result};
+use gpu_core::{DevicePtr, MemoryKind};
 
-use super::checked;
-use super::growable::Mappings;
-use super::managed::Managed;
-use crate::Device;
-use crate::graph;
-use crate::order::{Cost, Timeline, Usage};
-use crate::pool::Cache;
-use crate::process::{self, Mode, Raw};
-use crate::transfer::HostBlock;
+use super::{Attachable, Usage};
+use crate::device::Device;
+use crate::process;
+use crate::progress::Cost;
 
 /// A range of memory that is ordered as one thing. Buffers, graphs and exports share it, and when
 /// the last lets go its memory goes back, after the work that uses it.
 pub(crate) struct Allocation {
+    pub(crate) usage: Usage,
     pub(crate) address: DevicePtr,
     pub(crate) bytes: usize,
-    pub(crate) usage: Usage,
-    pub(crate) backing: Backing,
-    /// Where the host finds it, if the host may borrow it.
-    pub(crate) host: Option<DevicePtr>,
+    pub(crate) kind: MemoryKind,
+    /// Absent for memory that is not ours to free, and once it has been freed.
+    pub(crate) backing: Option<Box<dyn Backing>>,
+    /// Is given each reference that a buffer lets go of, so that the allocation can be used again.
+    pub(crate) recycle: Option<fn(Arc<Self>)>,
     pub(crate) device: Device,
 }
 
 /// Where an allocation's memory came from.
-pub(crate) enum Backing {
-    /// From a pool, as the cache's stream's operation `born`.
-    Pooled {
-        cache: Arc<Cache>,
-        born: u64,
-    },
-    /// A piece of another allocation, which is not used directly while it has pieces.
-    Part(Arc<Allocation>),
-    /// The middle of another allocation, between guard zones.
-    Guarded(Arc<Allocation>),
-    Pinned(HostBlock),
-    Managed(Managed),
-    Growable(Mappings),
-    Exportable(Raw<Box<dyn Memory>>),
-    /// Whatever keeps the memory alive: an import, a module, or a user's value.
-    Owner(#[expect(dead_code, reason = "only dropped")] Box<dyn Any + Send + Sync>, Cost),
-    /// No memory, only an order among its users.
-    None,
+pub(crate) trait Backing: Any + Send + Sync {
+    /// Gives the memory back, without blocking, once the work in `allocation.usage` has finished.
+    fn release(self: Box<Self>, allocation: &Allocation);
+
+    /// The larger allocation that this memory is cut from.
+    fn whole(&self) -> Option<&Arc<Allocation>> {
+        None
+    }
+
+    /// The memory, if it must be attached to a stream before that uses it.
+    fn attachable(&self) -> Option<&Attachable> {
+        None
+    }
+}
+
+/// Memory that lasts as long as a value does, and the cost of dropping that value.
+pub(crate) struct Owner<T>(pub(crate) T, pub(crate) Cost);
+
+impl<T: Send + Sync + 'static> Backing for Owner<T> {
+    fn release(self: Box<Self>, allocation: &Allocation) {
+        allocation.retire(self.1, self);
+    }
+}
+
+/// A piece of another allocation, which is not used directly while it has pieces.
+pub(crate) struct Piece(pub(crate) Arc<Allocation>);
+
+impl Backing for Piece {
+    fn release(self: Box<Self>, allocation: &Allocation) {
+        self.0.usage.absorb(&allocation.usage);
+        Allocation::release(self.0);
+    }
+
+    fn whole(&self) -> Option<&Arc<Allocation>> {
+        Some(&self.0)
+    }
 }
 
 /// One operation's use of an allocation.
@@ -61,88 +76,70 @@ impl<'a> Access<'a> {
 
     /// Whether it must be ordered after other streams' reads too.
     pub(crate) fn excludes_readers(&self) -> bool {
-        self.write || matches!(&self.allocation.backing, Backing::Managed(it) if it.is_exclusive())
+        self.write || self.allocation.attachable().is_some_and(Attachable::is_exclusive)
     }
 }
 
 impl Allocation {
-    /// Memory that any stream may use at once.
-    pub(crate) fn new(device: &Device, address: DevicePtr, bytes: usize, backing: Backing) -> Self {
-        Self { address, bytes, usage: Usage::unused(), backing, host: None, device: device.clone() }
+    /// Memory that any stream may use at once, and that nothing frees.
+    pub(crate) fn new(device: &Device, kind: MemoryKind, address: DevicePtr, bytes: usize) -> Self {
+        let (usage, device) = (Usage::unused(), device.clone());
+        Self { usage, address, bytes, kind, backing: None, recycle: None, device }
+    }
+
+    pub(crate) fn backed_by(mut self, backing: impl Backing) -> Arc<Self> {
+        self.backing = Some(Box::new(backing));
+        Arc::new(self)
     }
 
     /// `bytes` of this allocation from `offset` on, with the same history and its own future.
-    pub(crate) fn part(&self, offset: usize, bytes: usize, backing: Backing) -> Arc<Self> {
-        Arc::new(Self {
-            address: self.address.offset(offset),
-            bytes,
-            usage: self.usage.fork(),
-            backing,
-            host: self.host.map(|host| host.offset(offset)),
-            device: self.device.clone(),
-        })
+    pub(crate) fn part(&self, offset: usize, bytes: usize) -> Self {
+        let mut part = Self::new(&self.device, self.kind, self.address.offset(offset), bytes);
+        part.usage = self.usage.fork();
+        part
+    }
+
+    /// Its backing, if that is a `B`.
+    #[inline]
+    pub(crate) fn backing<B: Backing>(&self) -> Option<&B> {
+        (self.backing.as_deref()? as &dyn Any).downcast_ref()
     }
 
     /// The allocation that the backend made.
     pub(crate) fn root(&self) -> &Self {
-        match &self.backing {
-            Backing::Part(whole) | Backing::Guarded(whole) => whole.root(),
-            _ => self,
-        }
+        self.backing.as_ref().and_then(|it| it.whole()).map_or(self, |whole| whole.root())
     }
 
-    /// Enqueues what must precede any use on `timeline`, whose lock is held.
-    pub(crate) fn prepare_for(&self, timeline: &Timeline) -> Result<()> {
-        match &self.backing {
-            Backing::Managed(managed) => managed.prepare_for(timeline),
-            _ => Ok(()),
-        }
+    /// Where the host finds it, if the host may borrow it.
+    pub(crate) fn host(&self) -> Option<DevicePtr> {
+        self.kind.host_address(self.address)
     }
 
-    /// Lets go of a reference, keeping the memory for its stream to reuse if it was the last.
+    pub(crate) fn attachable(&self) -> Option<&Attachable> {
+        self.backing.as_ref().filter(|_| self.kind == MemoryKind::Managed)?.attachable()
+    }
+
+    /// Drops `object` once all work on this allocation has finished.
+    pub(crate) fn retire(&self, cost: Cost, object: impl Send + 'static) {
+        self.device.context().retire(self.usage.pending(true), cost, object);
+    }
+
+    /// Lets go of a reference in a way that allows the memory to be recycled.
     #[inline]
     pub(crate) fn release(this: Arc<Self>) {
         if process::stopped() {
-            return std::mem::forget(this);
-        }
-        if matches!(this.backing, Backing::Pooled { .. }) {
-            // Pooled memory has no weak references, so no other can appear.
-            if Arc::strong_count(&this) == 1 {
-                std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-                Cache::put(this);
-            } else if Mode::current() == Mode::Capturing {
-                graph::recycle(this);
-            }
+            std::mem::forget(this);
+        } else if let Some(recycle) = this.recycle {
+            recycle(this);
         }
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let backing = std::mem::replace(&mut self.backing, Backing::None);
-        if process::stopped() {
-            return std::mem::forget(backing);
-        }
-        let context = self.device.context();
-        let retire = |cost, backing| context.retire(self.usage.pending(true), cost, backing);
-        match backing {
-            Backing::Pooled { cache, .. } => cache.free(self),
-            Backing::Part(whole) => {
-                whole.usage.absorb(&self.usage);
-                Self::release(whole);
-            }
-            Backing::Guarded(whole) => {
-                whole.usage.absorb(&self.usage);
-                checked::release(whole);
-            }
-            Backing::Pinned(block) => {
-                self.device.0.engine.pinned.give(block, self.usage.pending(true))
-            }
-            Backing::Owner(_, cost) => retire(cost, backing),
-            Backing::Managed(_) | Backing::Growable(_) | Backing::Exportable(_) => {
-                retire(Cost::Stalls(self.bytes), backing);
-            }
-            Backing::None => {}
+        match self.backing.take() {
+            Some(backing) if !process::stopped() => backing.release(self),
+            unreleased => std::mem::forget(unreleased),
         }
     }
 }

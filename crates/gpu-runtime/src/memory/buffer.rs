@@ -7,9 +7,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use gpu_core::{DevicePtr, Error, ErrorKind, Result};
 
-use super::{Allocation, Backing, Region, View, ViewMut, checked};
-use crate::process::Mode;
-use crate::{Device, Stream, graph};
+use super::{Allocation, Piece, Region, View, ViewMut};
+use crate::device::Device;
 
 /// The kinds of [`Buffer`], which decide what it can do beyond being used on streams.
 pub mod kind {
@@ -44,7 +43,7 @@ pub mod kind {
 pub struct Buffer<T, K = kind::OnDevice> {
     allocation: ManuallyDrop<Arc<Allocation>>,
     address: DevicePtr,
-    pub(super) len: usize,
+    pub(crate) len: usize,
     marker: PhantomData<fn() -> (T, K)>,
 }
 
@@ -87,7 +86,7 @@ impl<T: Pod, K> Buffer<T, K> {
     }
 
     /// Fails if a graph, an export or another handle also holds the memory.
-    pub(super) fn check_sole_owner(&mut self) -> Result<()> {
+    pub(crate) fn check_sole_owner(&mut self) -> Result<()> {
         Arc::get_mut(&mut self.allocation).map(drop).ok_or_else(|| {
             let message = "the buffer is shared with a graph, a module or another process";
             Error::new(ErrorKind::InvalidOperation, message)
@@ -158,13 +157,9 @@ impl<T: Pod> Buffer<T> {
             self.check_sole_owner()?;
             let (front, back) = self.view().split_at(at)?;
             let piece = |view: View<'_, T>| {
-                let whole = match &self.allocation.backing {
-                    Backing::Part(whole) => whole,
-                    _ => self.allocation(),
-                };
-                let region = view.region();
-                let backing = Backing::Part(whole.clone());
-                Self::new(self.allocation.part(region.offset(), region.bytes, backing), view.len())
+                let whole = self.allocation.backing().map_or(self.allocation(), |Piece(it)| it);
+                let part = self.allocation.part(view.region().offset(), view.region().bytes);
+                Self::new(part.backed_by(Piece(whole.clone())), view.len())
             };
             let (front, back) = (piece(front), piece(back));
             *self = front;
@@ -185,41 +180,5 @@ impl<T, K> fmt::Debug for Buffer<T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (element, device) = (std::any::type_name::<T>(), &self.allocation.device);
         write!(f, "Buffer<{element}>[{}] at {:?} on {device}", self.len, self.address)
-    }
-}
-
-/// # Allocation
-impl Stream {
-    /// Allocates `len` elements in stream order. Most calls reuse a block that this stream has
-    /// freed, and make no driver call.
-    ///
-    /// # Errors
-    ///
-    /// [`ErrorKind::OutOfMemory`], with its [figures](Error::shortage), once emptying every cache
-    /// has not helped. The device stays usable.
-    #[inline]
-    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        if let Ok(bytes) = bytes_of::<T>(len)
-            && self.device().is_undisturbed()
-            && let Some(allocation) = self.cache().take(bytes)
-        {
-            return Ok(Buffer::new(allocation, len));
-        }
-        Ok(Buffer::new(self.allocate_slowly(bytes_of::<T>(len))?, len))
-    }
-
-    #[inline(never)]
-    fn allocate_slowly(&self, bytes: Result<usize>) -> Result<Arc<Allocation>> {
-        self.context().run("allocate", || match (Mode::current(), bytes?) {
-            (Mode::Capturing, bytes) => graph::allocate(self, bytes),
-            (_, bytes) if self.device().0.checked => checked::allocate(self, bytes),
-            (_, bytes) => self.cache().allocate(self.device(), bytes),
-        })
-    }
-
-    /// Allocates `len` copies of `value`.
-    pub fn alloc_filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
-        let mut buffer = self.alloc(len)?;
-        self.fill(&mut buffer, value).map(|()| buffer)
     }
 }

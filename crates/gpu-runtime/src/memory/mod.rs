@@ -1,18 +1,27 @@
-//! Buffers, the views into them, and the allocations behind them.
+//! Buffers, the views into them, and the record of who has used them.
+//!
+//! A [`Buffer`] is a typed handle to an [`Allocation`], which is a range of memory that is ordered as
+//! one thing. A view, or inside this crate a [`Region`], borrows some of its bytes, and an [`Access`]
+//! says that one operation reads or writes it.
+//!
+//! Each allocation has a [`Usage`], which holds the stamps of its latest reads and writes on every
+//! stream. From those the gate learns what an operation must wait for, and `Drop` learns when the
+//! memory can go back. The stream that allocated the memory is its *home*, and a use by any other
+//! stream is a *visit*.
+//!
+//! This layer does not know where memory comes from. Whoever makes an allocation gives it a
+//! [`Backing`], which is told when the allocation is dropped.
 
 mod allocation;
+mod attachable;
 mod buffer;
-pub(crate) mod checked;
-mod growable;
-mod managed;
-mod pinned;
+mod usage;
 mod view;
 
-pub(crate) use allocation::{Access, Allocation, Backing};
+pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece};
+pub(crate) use attachable::Attachable;
 pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
-pub use growable::GrowableBuffer;
-pub use managed::{ManagedBuffer, ManagedOptions};
-pub use pinned::PinnedBuffer;
+pub(crate) use usage::{Contents, Reader, Usage};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};

@@ -4,7 +4,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use gpu_core::{DevicePtr, Error, ErrorKind, Result};
+use gpu_core::{DevicePtr, Error, ErrorKind, Result, Transfer};
 
 use super::{Access, Allocation, Buffer};
 
@@ -29,6 +29,14 @@ impl<'a> Region<'a> {
     #[inline]
     pub(crate) fn write(self) -> Access<'a> {
         Access { allocation: self.allocation, write: true }
+    }
+
+    /// The copy of all of it to the start of `destination`, which is large enough.
+    pub(crate) fn copy_to(self, destination: Self) -> Transfer {
+        let mut transfer = Transfer::new(self.address, destination.address, self.bytes);
+        transfer.source_kind = self.allocation.kind;
+        transfer.destination_kind = destination.allocation.kind;
+        transfer
     }
 
     /// How far into its allocation it starts.

@@ -3,11 +3,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpu_core::{Error, ErrorKind, RawHandle, Result};
+use gpu_core::{DevicePtr, Error, ErrorKind, RawHandle, Result};
 
 use super::PoolState;
 use super::plain::PlainPool;
-use crate::Device;
+use crate::device::Device;
+use crate::gate::{Command, Operation};
 
 /// A reserve of device memory that streams allocate from. Clones are the same pool, and compare
 /// equal.
@@ -127,8 +128,8 @@ impl Pool {
     /// Takes memory from the device now, so that `bytes` can later be allocated without asking it.
     /// The release threshold must be high enough to keep them.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
-        let PoolState { context, raw, .. } = &*self.state;
-        context.run_now("reserve", || {
+        let PoolState { context, raw, gates, .. } = &*self.state;
+        context.run_outside_capture("reserve", || {
             if let Some(limit) = self.limit().filter(|&limit| bytes > limit) {
                 let message = format!("{bytes} bytes exceed the pool's limit of {limit}");
                 return Err(Error::new(ErrorKind::OutOfMemory, message));
@@ -137,11 +138,18 @@ impl Pool {
                 return Ok(());
             }
             let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-            self.state.with_relief(&self.device, bytes, self.limit(), || {
-                // SAFETY: the block is freed where it was allocated, unused.
-                context.on_service_stream(|stream| unsafe {
-                    raw.free(stream, raw.allocate(stream, bytes)?)
-                })
+            self.state.retry_when_out_of_memory(&self.device, bytes, self.limit(), || {
+                let (gate, mut address) = (gates.service()?, DevicePtr::default());
+                // SAFETY: allocating touches no memory.
+                unsafe {
+                    gate.submit(Operation::new(
+                        Command::Allocate(&***raw, bytes, &mut address),
+                        &[],
+                    ))?
+                };
+                // The free goes on the same stream, after the allocation.
+                self.state.free_after(Default::default(), address);
+                gate.timeline().synchronize()
             })
         })
     }
@@ -150,7 +158,7 @@ impl Pool {
     ///
     /// It waits up to five seconds for work in flight, whose buffers may be about to come free.
     pub fn trim(&self, keep: u64) -> Result<()> {
-        self.state.context.run_now("trim", || self.state.trim(keep))
+        self.state.context.run_outside_capture("trim", || self.state.trim(keep))
     }
 
     /// The vendor's handle, good while this pool lives.

@@ -1,29 +1,30 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use gpu_core::{
     DevicePtr, Error, ErrorKind, Event, EventKind, MemPool, Memory, PoolUsage, RawHandle, Result,
     Sharing, Stream,
 };
-use parking_lot::Mutex;
 
-use crate::context::Context;
-use crate::order::{Cost, Stamps};
+use crate::progress::{Context, Cost, Stamps, unique_id};
+use crate::sync::{Mutex, rank};
 
 /// Freed blocks that fit no request are given back once they pass this size together.
 const SPARE_BYTES: u64 = 256 << 20;
+/// How many freed blocks one allocation asks about before it takes a new one.
+const MOST_QUERIES: usize = 32;
 
 /// A stream-ordered pool over a backend's plain allocations.
 pub(super) struct PlainPool {
     context: Arc<Context>,
-    state: Mutex<State>,
+    state: Mutex<rank::Blocks, State>,
 }
 
 #[derive(Default)]
 struct State {
     live: HashMap<DevicePtr, Block>,
-    /// Oldest first, each with the event of its free.
-    freed: Vec<(Block, Box<dyn Event>)>,
+    /// By size and then oldest first, each with the event of its free.
+    freed: BTreeMap<(usize, u64), (Block, Box<dyn Event>)>,
     usage: PoolUsage,
     threshold: Option<u64>,
 }
@@ -50,21 +51,26 @@ impl PlainPool {
 impl State {
     /// Removes finished blocks until at most `keep` bytes are reserved.
     fn shrink(&mut self, keep: u64) -> Vec<Block> {
-        let reserved = &mut self.usage.reserved;
-        let surplus = self.freed.extract_if(.., |(block, event)| {
-            let goes = *reserved > keep && event.is_complete().unwrap_or(false);
-            *reserved -= if goes { block.bytes as u64 } else { 0 };
-            goes
-        });
-        surplus.map(|(block, _)| block).collect()
+        let mut excess = self.usage.reserved.saturating_sub(keep);
+        let mut surplus = Vec::new();
+        for (&key, (block, event)) in self.freed.iter().rev() {
+            if excess == 0 {
+                break;
+            } else if event.is_complete().unwrap_or(false) {
+                excess = excess.saturating_sub(block.bytes as u64);
+                self.usage.reserved -= block.bytes as u64;
+                surplus.push(key);
+            }
+        }
+        surplus.iter().filter_map(|key| Some(self.freed.remove(key)?.0)).collect()
     }
 
     fn take(&mut self, bytes: usize) -> Option<Block> {
-        let fits = |(block, event): &(Block, Box<dyn Event>)| {
-            (bytes..=bytes.saturating_add(bytes / 4)).contains(&block.bytes)
-                && event.is_complete().unwrap_or(false)
-        };
-        Some(self.freed.remove(self.freed.iter().position(fits)?).0)
+        let fitting = self.freed.range((bytes, 0)..=(bytes.saturating_add(bytes / 4), u64::MAX));
+        let is_idle =
+            |(_, (_, event)): &(_, &(Block, Box<dyn Event>))| event.is_complete().unwrap_or(false);
+        let (&key, _) = fitting.take(MOST_QUERIES).find(is_idle)?;
+        self.freed.remove(&key).map(|(block, _)| block)
     }
 }
 
@@ -97,7 +103,7 @@ unsafe impl MemPool for PlainPool {
         let unknown = || Error::new(ErrorKind::InvalidArgument, "not a block of this pool");
         let block = state.live.remove(&address).ok_or_else(unknown)?;
         state.usage.used -= block.bytes as u64;
-        state.freed.push((block, event));
+        state.freed.insert((block.bytes, unique_id()), (block, event));
         Ok(())
     }
 
@@ -129,6 +135,6 @@ unsafe impl MemPool for PlainPool {
 impl Drop for PlainPool {
     fn drop(&mut self) {
         let freed = std::mem::take(&mut self.state.get_mut().freed);
-        self.give_back(freed.into_iter().map(|(block, _)| block).collect());
+        self.give_back(freed.into_values().map(|(block, _)| block).collect());
     }
 }

@@ -1,27 +1,37 @@
 use std::sync::{Arc, Weak};
 
-use gpu_core::{Capability, ErrorKind, MemPool, Result, Sharing};
+use gpu_core::{Capability, MemPool, Result, Sharing};
 
 use super::handle::Kind;
 use super::plain::PlainPool;
-use super::state::settle;
+use super::recovery::{ran_out, settle};
 use super::{Pool, PoolOptions, PoolState};
-use crate::Device;
-use crate::context::push_weak;
-use crate::sync::Mutex;
+use crate::device::Device;
+use crate::gate::Gates;
+use crate::sync::{Mutex, rank};
 
 /// A device's pools.
 #[derive(Default)]
 pub(crate) struct Pools {
-    primary: Mutex<Option<Arc<PoolState>>>,
+    primary: Mutex<rank::PrimaryPool, Option<Arc<PoolState>>>,
     /// The driver's own, each wrapped once so that its accounts are whole.
-    of_driver: Mutex<Vec<Arc<PoolState>>>,
-    ours: Mutex<Vec<Weak<PoolState>>>,
+    of_driver: Mutex<rank::Directory, Vec<Arc<PoolState>>>,
+    ours: Mutex<rank::Leaf, Vec<Weak<PoolState>>>,
 }
 
 impl Pools {
     fn ours(&self) -> Vec<Arc<PoolState>> {
         self.ours.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn add(&self, pool: &Arc<PoolState>) {
+        let mut ours = self.ours.lock();
+        if ours.len() == ours.capacity() {
+            ours.retain(|pool| pool.strong_count() > 0);
+            let room = ours.len();
+            ours.reserve(room);
+        }
+        ours.push(Arc::downgrade(pool));
     }
 
     /// [`PoolState::at_synchronization`] for every pool of ours.
@@ -40,7 +50,10 @@ impl Pools {
     pub(super) fn release_all(&self, asker: &PoolState) -> Result<()> {
         let (ours, of_driver) = (self.ours(), self.of_driver.lock().clone());
         ours.iter().chain(&of_driver).for_each(|pool| pool.shrink_caches(0));
-        settle(&asker.context)?;
+        // Behind work that does not end, a release that stalls the device would not end either.
+        if settle(&asker.context, &asker.gates)? {
+            asker.context.reclaim();
+        }
         ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))
     }
 }
@@ -51,7 +64,7 @@ impl Device {
     /// ours alone, so its settings affect no other library.
     pub fn primary_pool(&self) -> Result<Pool> {
         self.context().run("create the primary pool", || {
-            let mut primary = self.0.pools.primary.lock();
+            let mut primary = self.part::<Pools>().primary.lock();
             let state = match &*primary {
                 Some(state) => state.clone(),
                 None => primary.insert(self.create_pool(PoolOptions::new())?.state).clone(),
@@ -79,10 +92,10 @@ impl Device {
         context.run("get the driver's pool", || {
             context.require(Capability::MemoryPools)?;
             let raw = get(&**context.raw)?;
-            let mut known = self.0.pools.of_driver.lock();
+            let mut known = self.part::<Pools>().of_driver.lock();
             let state = match known.iter().find(|state| state.raw.raw() == raw.raw()) {
                 Some(state) => state.clone(),
-                None => PoolState::new(context, raw, Sharing::Private)
+                None => PoolState::new(self, raw, Sharing::Private)
                     .inspect(|state| known.push(state.clone()))?,
             };
             Ok(Pool { state, device: self.clone() })
@@ -93,33 +106,28 @@ impl Device {
     pub fn create_pool(&self, options: PoolOptions) -> Result<Pool> {
         let context = self.context();
         context.run("create a pool", || {
+            let create = |sharing| match context.raw.create_pool(sharing) {
+                // A driver reserves addresses for each pool, and has them for about 800 of them.
+                // Dropped pools keep theirs until their last frees have run.
+                result if ran_out(&result) => {
+                    settle(context, self.part::<Arc<Gates>>())?;
+                    context.raw.create_pool(sharing)
+                }
+                result => result,
+            };
             let (raw, sharing): (Box<dyn MemPool>, _) = match options.0 {
                 Kind::Exportable => {
                     context.require(Capability::PoolExport)?;
-                    (context.raw.create_pool(Sharing::Exportable)?, Sharing::Exportable)
+                    (create(Sharing::Exportable)?, Sharing::Exportable)
                 }
                 Kind::Best if context.has(Capability::MemoryPools) => {
-                    (context.raw.create_pool(Sharing::Private)?, Sharing::Private)
+                    (create(Sharing::Private)?, Sharing::Private)
                 }
                 Kind::Best | Kind::Plain => (Box::new(PlainPool::new(context)), Sharing::Private),
             };
-            let state = PoolState::new(context, raw, sharing)?;
-            push_weak(&mut self.0.pools.ours.lock(), &state);
+            let state = PoolState::new(self, raw, sharing)?;
+            self.part::<Pools>().add(&state);
             Ok(Pool { state, device: self.clone() })
         })
-    }
-
-    /// Calls `allocate`, for `bytes` outside any pool. If it runs out, empties the pools and retries.
-    pub(crate) fn with_relief<T>(
-        &self,
-        bytes: usize,
-        mut allocate: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        match allocate() {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.primary_pool()?.state.with_relief(self, bytes, None, allocate)
-            }
-            result => result,
-        }
     }
 }

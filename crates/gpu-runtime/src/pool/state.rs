@@ -1,24 +1,22 @@
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
-use gpu_core::{Error, ErrorKind, MemPool, Result, Sharing, Shortage};
+use gpu_core::{DevicePtr, Error, ErrorKind, MemPool, Result, Sharing};
 
+use super::recovery::settle;
 use super::{Cache, PoolStats};
-use crate::Device;
-use crate::context::{Context, push_weak};
-use crate::order::{Progress, poll_until, unique_id};
-use crate::process::Raw;
-use crate::sync::{AtomicU64, Mutex};
+use crate::device::Device;
+use crate::gate::{Command, Gates, Operation};
+use crate::process;
+use crate::progress::{Context, Cost, Stamp, Stamps, unique_id};
+use crate::sync::{AtomicU64, Mutex, rank};
 
 /// Caches may take the pool this far above the most that has been live: a share of that, or for
 /// small programs a fixed amount.
 const HEADROOM_SHARE: u64 = 32;
 const HEADROOM_BYTES: u64 = 32 << 20;
-/// How long to wait for frees to run before trimming. A stream may be waiting for the caller.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How long to wait for trimmed memory to show as free.
-const LATE_FREES: Duration = Duration::from_millis(200);
 
 /// A backend's pool, and the accounts of the caches over it.
 pub(crate) struct PoolState {
@@ -28,8 +26,12 @@ pub(crate) struct PoolState {
     threshold: AtomicU64,
     pub(super) limit: AtomicU64,
     accounts: Accounts,
-    caches: Mutex<Vec<Weak<Cache>>>,
-    pub(crate) raw: Raw<Box<dyn MemPool>>,
+    /// By id, the caches that are open.
+    caches: Mutex<rank::Leaf, BTreeMap<u64, Weak<Cache>>>,
+    /// The frees that may still be on some stream. The backend's pool is dropped after them.
+    frees: Mutex<rank::Leaf, Stamps>,
+    pub(crate) raw: ManuallyDrop<Box<dyn MemPool>>,
+    pub(super) gates: Arc<Gates>,
     pub(crate) context: Arc<Context>,
 }
 
@@ -43,7 +45,7 @@ struct Accounts {
 
 impl PoolState {
     pub(super) fn new(
-        context: &Arc<Context>,
+        device: &Device,
         raw: Box<dyn MemPool>,
         sharing: Sharing,
     ) -> Result<Arc<Self>> {
@@ -54,20 +56,52 @@ impl PoolState {
             limit: AtomicU64::new(u64::MAX),
             accounts: Accounts { held: AtomicU64::new(0), peak_live: AtomicU64::new(0) },
             caches: Mutex::default(),
-            raw: Raw::new(raw),
-            context: context.clone(),
+            frees: Mutex::default(),
+            raw: ManuallyDrop::new(raw),
+            gates: device.part::<Arc<Gates>>().clone(),
+            context: device.context().clone(),
         }))
     }
 
     pub(super) fn add_cache(&self, cache: &Arc<Cache>) {
-        push_weak(&mut self.caches.lock(), cache);
+        self.caches.lock().insert(cache.id, Arc::downgrade(cache));
+    }
+
+    pub(super) fn remove_cache(&self, cache: &Cache) {
+        self.caches.lock().remove(&cache.id);
     }
 
     fn caches(&self) -> Vec<Arc<Cache>> {
-        self.caches.lock().iter().filter_map(Weak::upgrade).collect()
+        self.caches.lock().values().filter_map(Weak::upgrade).collect()
     }
 
-    fn held(&self) -> u64 {
+    /// Keeps the backend's pool until the frees up to `stamp` have run.
+    pub(super) fn outlast(&self, stamp: Stamp) {
+        self.frees.lock().add(&stamp.timeline, stamp.count);
+    }
+
+    /// Frees a block on the service stream once `uses` have finished.
+    pub(super) fn free_after(self: &Arc<Self>, uses: Stamps, address: DevicePtr) {
+        let free = move |pool: &Self| {
+            let gate = pool.gates.service()?;
+            // SAFETY: every use has finished.
+            let count =
+                unsafe { gate.submit(Operation::new(Command::Free(&**pool.raw, address), &[]))? };
+            pool.outlast(gate.timeline().at(count));
+            Ok::<_, Error>(())
+        };
+        if uses.are_known_finished() && self.context.check().and_then(|()| free(self)).is_ok() {
+            return;
+        }
+        let pool = self.clone();
+        self.context.defer(uses, Cost::Free, move || {
+            if let Err(error) = free(&pool) {
+                tracing::warn!(%error, ?address, "cannot free a block");
+            }
+        });
+    }
+
+    pub(super) fn held(&self) -> u64 {
         self.accounts.held.load(Relaxed)
     }
 
@@ -145,7 +179,7 @@ impl PoolState {
         let threshold = self.release_threshold()?;
         self.shrink_caches(threshold);
         synchronize()?;
-        self.context.sweep();
+        self.gates.sweep()?;
         self.raw.trim(threshold)
     }
 
@@ -153,7 +187,7 @@ impl PoolState {
     pub(super) fn trim(&self, keep: u64) -> Result<()> {
         self.shrink_caches(keep);
         self.accounts.peak_live.store(0, Relaxed);
-        settle(&self.context)?;
+        settle(&self.context, &self.gates)?;
         self.raw.trim(keep)
     }
 
@@ -163,42 +197,15 @@ impl PoolState {
         let live = self.held().saturating_sub(cached);
         Ok(PoolStats { live, cached, reserved: usage.reserved, peak_reserved: usage.peak_reserved })
     }
+}
 
-    /// Calls `allocate`, and once more after each way of finding memory, while it runs out.
-    /// `limit` is the pool's, if the memory counts against it.
-    pub(super) fn with_relief<T>(
-        &self,
-        device: &Device,
-        bytes: usize,
-        limit: Option<u64>,
-        mut allocate: impl FnMut() -> Result<T>,
-    ) -> Result<T> {
-        let ran_out = |result: &Result<T>| {
-            result.as_ref().is_err_and(|it| it.kind() == ErrorKind::OutOfMemory)
-        };
-        let mut result = allocate();
-        if ran_out(&result) && bytes as u64 <= self.context.info.total_memory {
-            self.shrink_caches(0);
-            if limit.is_none_or(|limit| self.held().saturating_add(bytes as u64) <= limit) {
-                result = allocate();
-                if ran_out(&result) {
-                    tracing::debug!(bytes, "out of memory: emptying every cache");
-                    device.0.pools.release_all(self)?;
-                    // A driver may finish freeing on a thread of its own. If it never has enough,
-                    // the allocation says so.
-                    let enough = || Ok(self.context.raw.memory_info()?.free >= bytes as u64);
-                    let _ = poll_until(Some(LATE_FREES), enough);
-                    result = allocate();
-                }
-            }
+impl Drop for PoolState {
+    fn drop(&mut self) {
+        if !process::stopped() {
+            // SAFETY: taken once, here.
+            let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+            self.context.retire(std::mem::take(self.frees.get_mut()), Cost::Free, raw);
         }
-        if !ran_out(&result) {
-            return result;
-        }
-        let (stats, free) = (self.stats()?, self.context.raw.memory_info()?.free);
-        result.map_err(|error| {
-            error.with_shortage(Shortage::new(bytes as u64, stats.live, stats.cached, free))
-        })
     }
 }
 
@@ -209,21 +216,4 @@ fn evict<'a>(caches: impl Iterator<Item = &'a Cache>, mut excess: u64) {
         }
         excess = excess.saturating_sub(cache.evict(excess));
     }
-}
-
-/// Lets the frees that are enqueued or deferred take effect, waiting at most [`PATIENCE`].
-pub(super) fn settle(context: &Context) -> Result<()> {
-    let work = context.all_work();
-    let reached =
-        || work.iter().try_fold(true, |all, stamp| Ok(stamp.timeline.poll(stamp.count)? && all));
-    match poll_until(Some(PATIENCE), reached) {
-        Err(error) if error.kind() != ErrorKind::Timeout => return Err(error),
-        _ => {}
-    }
-    // A backend counts a free only once its stream has been synchronised.
-    for timeline in context.timelines().iter().filter(|it| it.has_passed(it.now().count)) {
-        timeline.synchronize()?;
-    }
-    context.sweep();
-    Ok(())
 }

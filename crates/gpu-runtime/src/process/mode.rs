@@ -10,14 +10,14 @@ pub(crate) enum Mode {
     Callback,
 }
 
-thread_local! {
+crate::sync::thread_local! {
     static MODE: Cell<Mode> = const { Cell::new(Mode::Normal) };
 }
 
 impl Mode {
     #[inline]
     pub(crate) fn current() -> Self {
-        MODE.get()
+        MODE.with(Cell::get)
     }
 
     /// Runs `body` in this mode.
@@ -25,10 +25,10 @@ impl Mode {
         struct Restore(Mode);
         impl Drop for Restore {
             fn drop(&mut self) {
-                MODE.set(self.0);
+                MODE.with(|mode| mode.set(self.0));
             }
         }
-        let _restore = Restore(MODE.replace(self));
+        let _restore = Restore(MODE.with(|mode| mode.replace(self)));
         body()
     }
 }

@@ -1,12 +1,12 @@
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Operation, Result, Transfer, Transfer2d};
+use gpu_core::{Error, ErrorKind, Result, Transfer2d};
 
-use super::check_lengths;
 use super::download::zeroes;
-use crate::memory::{Access, Region};
-use crate::order::{Pace, Work};
-use crate::process::Mode;
-use crate::{Stream, View, ViewMut};
+use super::upload::write_bytes;
+use super::{check_lengths, read_bytes};
+use crate::gate::Command;
+use crate::memory::{Access, Region, View, ViewMut};
+use crate::stream::Stream;
 
 /// The most that a copy between unconnected devices holds in host memory at once.
 const PEER_STAGING_BYTES: usize = 32 << 20;
@@ -35,29 +35,17 @@ pub struct BlockCopy {
     pub len: usize,
 }
 
-/// How a copy between two regions is ordered.
-struct Ends<'a>([Access<'a>; 2]);
-
-impl<'a> Ends<'a> {
-    fn new(stream: &Stream, from: Region<'a>, to: Region<'a>) -> Result<Self> {
-        let ends = Self([from.read(), to.write()]);
-        stream.check_owns(&ends.0)?;
-        // Borrows rule this out, except between two handles to a module's variable or an import.
-        if from.address.max(to.address)
-            < from.address.offset(from.bytes).min(to.address.offset(to.bytes))
-        {
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                "the source and the destination overlap",
-            ));
-        }
-        Ok(ends)
+/// The accesses of a copy between two regions, if `stream` can make it.
+fn accesses<'a>(stream: &Stream, from: Region<'a>, to: Region<'a>) -> Result<[Access<'a>; 2]> {
+    let accesses = [from.read(), to.write()];
+    stream.gate().check_owns(&accesses)?;
+    // Borrows rule this out, except between two handles to a module's variable or an import.
+    let end = |region: Region<'_>| region.address.offset(region.bytes);
+    if from.address.max(to.address) < end(from).min(end(to)) {
+        let message = "the source and the destination overlap";
+        return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
-
-    fn work(&self) -> Work<'_> {
-        let crosses_bus = self.0.iter().any(|access| access.allocation.host.is_some());
-        Work::new("copy", if crosses_bus { Pace::Awaited } else { Pace::Plain }, &self.0)
-    }
+    Ok(accesses)
 }
 
 /// The elements from `start` to the end of the last of `count` rows.
@@ -84,13 +72,12 @@ impl Stream {
         self.context().run("copy", || {
             check_lengths(source.len(), destination.len())?;
             let (from, to) = (source.region(), destination.region());
-            let ends = Ends::new(self, from, to)?;
-            let operation = Operation::Copy(Transfer::new(from.address, to.address, from.bytes));
+            let accesses = accesses(self, from, to)?;
             if from.bytes == 0 {
                 Ok(())
             } else {
                 // SAFETY: both ranges are whole views, which do not overlap.
-                unsafe { self.enqueue(ends.work(), &operation, None) }
+                unsafe { self.submit(Command::Copy(from.copy_to(to)), &accesses) }
             }
         })
     }
@@ -105,7 +92,7 @@ impl Stream {
         let (source, destination) = (source.into(), destination.into());
         self.context().run("copy", || {
             let Rows { count, width, source_stride, destination_stride } = rows;
-            let ends = Ends::new(self, source.region(), destination.region())?;
+            let accesses = accesses(self, source.region(), destination.region())?;
             if source_stride.min(destination_stride) < width {
                 let message = format!("a stride is less than the width: {rows:?}");
                 return Err(Error::new(ErrorKind::InvalidArgument, message));
@@ -116,10 +103,10 @@ impl Stream {
             let from = span(source, 0, count, width, source_stride)?;
             let to = span(destination.view(), 0, count, width, destination_stride)?;
             let bytes = |elements: usize| elements * size_of::<T>();
-            let row = Transfer::new(from.address, to.address, bytes(width));
-            let operation = match count {
-                1 => Operation::Copy(row),
-                _ => Operation::Copy2d(Transfer2d::new(
+            let row = from.part(0, bytes(width)).copy_to(to);
+            let command = match count {
+                1 => Command::Copy(row),
+                _ => Command::Copy2d(Transfer2d::new(
                     row,
                     count,
                     bytes(source_stride),
@@ -127,7 +114,7 @@ impl Stream {
                 )),
             };
             // SAFETY: every row is within its view.
-            unsafe { self.enqueue(ends.work(), &operation, None) }
+            unsafe { self.submit(command, &accesses) }
         })
     }
 
@@ -141,7 +128,7 @@ impl Stream {
     ) -> Result<()> {
         let (source, destination) = (source.into(), destination.into());
         self.context().run("copy", || {
-            let ends = Ends::new(self, source.region(), destination.region())?;
+            let accesses = accesses(self, source.region(), destination.region())?;
             let mut transfers = Vec::with_capacity(blocks.len());
             for (index, block) in blocks.iter().enumerate() {
                 let locate = |view, start| {
@@ -151,18 +138,15 @@ impl Stream {
                 };
                 let (from, to) =
                     (locate(source, block.source)?, locate(destination.view(), block.destination)?);
-                transfers.extend(
-                    (from.bytes > 0).then(|| Transfer::new(from.address, to.address, from.bytes)),
-                );
+                transfers.extend((from.bytes > 0).then(|| from.copy_to(to)));
             }
-            if transfers.len() < 2 || Mode::current() == Mode::Capturing {
-                // SAFETY: every block is within its view.
-                return transfers.iter().try_for_each(|&it| unsafe {
-                    self.enqueue(ends.work(), &Operation::Copy(it), None)
-                });
-            }
+            let command = match *transfers {
+                [] => return Ok(()),
+                [only] => Command::Copy(only),
+                _ => Command::CopyBatch(&transfers),
+            };
             // SAFETY: every block is within its view, and the views do not overlap.
-            self.submit(ends.work(), |raw| unsafe { raw.copy_batch(&transfers) }).map(drop)
+            unsafe { self.submit(command, &accesses) }
         })
     }
 
@@ -182,33 +166,27 @@ impl Stream {
         if peer == self.device() {
             return self.copy(source, destination);
         }
-        context.run_now("copy from a peer", || {
+        context.run_outside_capture("copy from a peer", || {
             check_lengths(source.len(), destination.len())?;
-            self.check_owns(&[to.write()])?;
+            self.gate().check_owns(&[to.write()])?;
             peer.context().check()?;
             // The peer's host memory may not be mapped here.
             if from.bytes > 0
-                && from.allocation.host.is_none()
-                && context.raw.connect_peer(&**peer.context().raw)?
+                && from.allocation.host().is_none()
+                && context.connect(peer.context())?
             {
-                let transfer = Transfer::new(from.address, to.address, from.bytes);
-                let accesses = [from.read(), to.write()];
+                let command = Command::CopyFromPeer(peer.context(), from.copy_to(to));
                 // SAFETY: both ranges are whole views, on connected devices.
-                let copy = |raw: &dyn gpu_core::Stream| unsafe {
-                    raw.copy_from_peer(&**peer.context().raw, transfer)
-                };
-                return self
-                    .timeline()
-                    .submit(Work::new("copy from a peer", Pace::Awaited, &accesses), copy)
-                    .map(drop);
+                return unsafe { self.submit(command, &[from.read(), to.write()]) };
             }
             let (reader, mut staging) =
                 (peer.stream()?, zeroes::<u8>(from.bytes.min(PEER_STAGING_BYTES))?);
             for offset in (0..from.bytes).step_by(PEER_STAGING_BYTES) {
                 let piece = &mut staging[..PEER_STAGING_BYTES.min(from.bytes - offset)];
-                peer.context()
-                    .run("download", || reader.read_bytes(from.part(offset, piece.len()), piece))?;
-                self.write_bytes(piece, to.part(offset, piece.len()))?;
+                peer.context().run("download", || {
+                    read_bytes(&reader, from.part(offset, piece.len()), piece)
+                })?;
+                write_bytes(self, piece, to.part(offset, piece.len()))?;
             }
             Ok(())
         })

@@ -1,19 +1,28 @@
 use bytemuck::Pod;
-use gpu_core::{DevicePtr, Fill, Operation, Pattern, Result, Transfer};
+use gpu_core::{DevicePtr, Fill, MemoryKind, Pattern, Result, Transfer};
 
-use crate::order::{Pace, Work};
-use crate::{Stream, ViewMut};
+use crate::gate::Command;
+use crate::memory::{Buffer, ViewMut};
+use crate::stream::Stream;
 
+/// # Filling
 impl Stream {
+    /// Allocates `len` copies of `value`.
+    pub fn alloc_filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
+        let mut buffer = self.alloc(len)?;
+        self.fill(&mut buffer, value).map(|()| buffer)
+    }
+
     /// Sets every element to `value`.
     pub fn fill<'a, T: Pod>(&self, destination: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         let region = destination.into().region();
         self.context().run("fill", || {
             let access = [region.write()];
-            self.check_owns(&access)?;
-            plan(region.address, region.bytes, bytemuck::bytes_of(&value), |operation| {
-                // SAFETY: the plan stays within the region.
-                unsafe { self.enqueue(Work::new("fill", Pace::Plain, &access), &operation, None) }
+            self.gate().check_owns(&access)?;
+            let (value, kind) = (bytemuck::bytes_of(&value), region.allocation.kind);
+            // SAFETY: the plan stays within the region.
+            plan(region.address, region.bytes, kind, value, |command| unsafe {
+                self.submit_as("fill", command, &access).map(drop)
             })
         })
     }
@@ -33,18 +42,24 @@ fn pattern(address: DevicePtr, bytes: &[u8]) -> Option<Pattern> {
     }
 }
 
-/// Gives `emit` the operations that fill `bytes` at `start` with copies of `value`.
-fn plan(
+/// Gives `emit` the commands that fill `bytes` at `start` with copies of `value`.
+fn plan<'a>(
     start: DevicePtr,
     bytes: usize,
+    kind: MemoryKind,
     value: &[u8],
-    mut emit: impl FnMut(Operation<'static>) -> Result<()>,
+    mut emit: impl FnMut(Command<'a>) -> Result<()>,
 ) -> Result<()> {
     if bytes == 0 {
         return Ok(());
     }
+    let fill = |start, pattern: Pattern, bytes: usize| {
+        let mut fill = Fill::new(start, pattern, bytes / pattern.size());
+        fill.kind = kind;
+        Command::Fill(fill)
+    };
     if let Some(pattern) = pattern(start, value) {
-        return emit(Operation::Fill(Fill::new(start, pattern, bytes / pattern.size())));
+        return emit(fill(start, pattern, bytes));
     }
     // Drivers repeat at most four bytes. Write one element in pieces, then keep doubling it.
     let mut done = 0;
@@ -54,12 +69,14 @@ fn plan(
             .into_iter()
             .find_map(|size| Some((size, pattern(at, value.get(done..done + size)?)?)));
         let (size, pattern) = piece.unwrap_or((1, Pattern::U8(value[done])));
-        emit(Operation::Fill(Fill::new(at, pattern, size / pattern.size())))?;
+        emit(fill(at, pattern, size))?;
         done += size;
     }
     while done < bytes {
         let more = done.min(bytes - done);
-        emit(Operation::Copy(Transfer::new(start, start.offset(done), more)))?;
+        let mut copy = Transfer::new(start, start.offset(done), more);
+        (copy.source_kind, copy.destination_kind) = (kind, kind);
+        emit(Command::Copy(copy))?;
         done += more;
     }
     Ok(())
@@ -80,9 +97,9 @@ mod tests {
         ) {
             let bytes = value.len() * count;
             let mut memory = vec![9; start + bytes + 8];
-            plan(DevicePtr(start as u64), bytes, &value, |operation| {
-                match operation {
-                    Operation::Fill(fill) => {
+            plan(DevicePtr(start as u64), bytes, MemoryKind::Device, &value, |command| {
+                match command {
+                    Command::Fill(fill) => {
                         let unit = match fill.pattern {
                             Pattern::U8(it) => it.to_ne_bytes().to_vec(),
                             Pattern::U16(it) => it.to_ne_bytes().to_vec(),
@@ -92,7 +109,7 @@ mod tests {
                         assert_eq!(at % unit.len(), 0);
                         memory[at..][..unit.len() * fill.count].copy_from_slice(&unit.repeat(fill.count));
                     }
-                    Operation::Copy(copy) => {
+                    Command::Copy(copy) => {
                         let (from, to) = (copy.source.0 as usize, copy.destination.0 as usize);
                         assert!(from + copy.bytes <= to);
                         memory.copy_within(from..from + copy.bytes, to);

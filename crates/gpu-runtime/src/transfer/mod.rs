@@ -1,20 +1,17 @@
-//! Moving data: between buffers, and through pinned chunks to and from ordinary host memory.
+//! Moving data: between buffers, and to and from ordinary host memory.
+//!
+//! A copy or a fill between buffers is checked here and becomes one operation, or a few. An upload or
+//! a download takes the cheapest way that the device allows. A small upload travels inside the
+//! command itself. On a device whose memory the host can address, the host does the copy once the
+//! stream has got there. Anything else is [staged](crate::staging) through pinned chunks.
 
 mod copy;
-mod crew;
 mod download;
-mod engine;
 mod fill;
-mod host_pool;
-mod staging;
-mod streaming;
 mod upload;
 
 pub use copy::{BlockCopy, Rows};
-pub(crate) use engine::Engine;
-pub use engine::TransferLimits;
-pub(crate) use host_pool::HostBlock;
-pub(crate) use staging::Staging;
+pub(crate) use download::read_bytes;
 
 use gpu_core::{Error, ErrorKind, Result};
 

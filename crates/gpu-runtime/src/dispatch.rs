@@ -1,0 +1,70 @@
+use gpu_core::Result;
+
+use crate::checked;
+use crate::gate::{Command, Operation};
+use crate::launch::{Arguments, Bound, Grid, Kernel};
+use crate::stream::Stream;
+use crate::transfer::read_bytes;
+
+/// # Kernels
+impl Stream {
+    /// Runs `kernel`, after the work on other streams that its buffers need.
+    ///
+    /// The [arguments](crate::Argument) are checked against the kernel's signature, and the grid
+    /// against its limits.
+    ///
+    /// ```
+    /// # use gpu_runtime::Grid;
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// # let stream = device.stream()?;
+    /// let source = "__global__ void scale(float* x, float by, unsigned n) {
+    ///     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    ///     if (i < n) x[i] *= by;
+    /// }";
+    /// let scale = device.compile(source)?.kernel("scale")?;
+    /// let mut x = stream.upload(&[1.0f32, 2.0])?;
+    /// unsafe { stream.launch(&scale, Grid::cover(2, 256), (&mut x, 3.0f32, 2u32))? };
+    /// assert_eq!(stream.download(&x)?.wait()?, [3.0, 6.0]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// - With this grid and these arguments, the kernel stays within the buffers that it is given,
+    ///   writes only those given as `&mut`, and has no data race of its own.
+    /// - Each pointer is aligned as the kernel needs: a slice of `f32` may not be, for `float4`.
+    /// - Where [`Kernel::parameters`] is `None`, the arguments fit.
+    /// - [In a capture](Self::is_capturing) this holds at every replay, however many there are and
+    ///   whatever the buffers then contain. Memory reached by a bare address outlives the graph.
+    #[inline]
+    pub unsafe fn launch<'a>(
+        &self,
+        kernel: &Kernel,
+        grid: Grid,
+        arguments: impl Arguments<'a>,
+    ) -> Result<()> {
+        // SAFETY: the caller says so.
+        arguments.with_bound(|bound| unsafe { self.launch_bound(kernel, &grid, &bound) })
+    }
+
+    /// One copy of this serves every list of arguments, so that it stays in the processor's cache.
+    #[inline(never)]
+    unsafe fn launch_bound(&self, kernel: &Kernel, grid: &Grid, bound: &Bound<'_>) -> Result<()> {
+        let (device, gate) = (self.device(), self.gate());
+        let has_run = device.context().run("launch", || {
+            let Some(launch) = kernel.prepare(device, *grid, bound)? else {
+                return gate.check_owns(bound.accesses).map(|()| false);
+            };
+            let command = Command::Launch(launch, kernel);
+            // SAFETY: the caller vouches for the kernel, and the rest is checked.
+            let count = unsafe { gate.submit(Operation::new(command, bound.accesses))? };
+            Ok(count != Operation::NOT_RUN)
+        })?;
+        if device.0.checked && has_run {
+            let read =
+                |zone: crate::memory::Region<'_>, into: &mut [u8]| read_bytes(self, zone, into);
+            checked::inspect(gate, kernel.name(), bound.accesses, &read)?;
+        }
+        Ok(())
+    }
+}

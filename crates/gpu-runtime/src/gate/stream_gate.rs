@@ -1,0 +1,372 @@
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use gpu_core::{Error, ErrorKind, Priority, RawHandle, Result, Stream};
+
+use super::budget::MarkBudget;
+use super::reads::Reads;
+use super::{Command, Operation, Point, recorder};
+use crate::memory::Access;
+use crate::process::{Mode, Raw};
+use crate::progress::{Context, Mark, Profiler, Source, Stamp, Timeline, unique_id};
+use crate::sync::rank::{self, Held};
+use crate::sync::{Mutex, RwLock};
+
+/// Every driver takes this many operations, with their events and waits, without blocking.
+const SURE_QUEUE_DEPTH: u64 = 200;
+
+/// Where a gate's stream came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Created(Priority),
+    Adopted,
+    /// Its owner may capture it at any time, and may destroy it as soon as we have let go. So only
+    /// the user's own calls touch it: each operation is marked at once, and frees go elsewhere.
+    Borrowed,
+}
+
+/// The holder of one backend stream.
+#[repr(align(128))]
+pub(crate) struct Gate {
+    /// Held while enqueueing, which can block when the driver's queue is full.
+    pub(super) inner: Mutex<rank::Gate, Inner>,
+    pub(super) timeline: Arc<Timeline>,
+    pub(super) origin: Origin,
+    /// What users know the stream as. It changes when a new stream takes the gate over.
+    pub(super) id: AtomicU64,
+    handle: RawHandle,
+    /// What has been enqueued, in launches, since the stream began to depend on another process.
+    pub(super) load_behind_peer: AtomicU64,
+    /// Whether the user has had the vendor's handle, and so others may use the stream unseen.
+    is_exposed: AtomicBool,
+    /// Written while the driver records foreign work, which a synchronisation would break.
+    foreign_capture: RwLock<()>,
+}
+
+pub(super) struct Inner {
+    /// Absent once the gate is shut. A synchronisation shares it, so that it need not hold the lock.
+    stream: Option<Arc<Raw<Box<dyn Stream>>>>,
+    pub(super) reads: Reads,
+    /// The count at the newest mark.
+    pub(super) marked: u64,
+    /// The latest operation that keeps the device busy. Allocations and frees do not.
+    pub(super) last_work: u64,
+    /// Whether some operation since the newest mark made a result that the next did not overwrite.
+    has_unmarked_result: bool,
+    budget: MarkBudget,
+    /// For some other timelines' ids, the count that this stream is already ordered after.
+    pub(super) waited: VecDeque<(u64, u64)>,
+}
+
+impl Inner {
+    #[inline(always)]
+    pub(super) fn stream(&self) -> Result<&dyn Stream> {
+        match &self.stream {
+            Some(stream) => Ok(&****stream),
+            None => Err(Error::new(ErrorKind::InvalidOperation, "the stream has been dropped")),
+        }
+    }
+}
+
+impl Gate {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        stream: Box<dyn Stream>,
+        origin: Origin,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|gate: &Weak<Self>| Self {
+            timeline: Timeline::new(context, gate.clone()),
+            origin,
+            id: unique_id().into(),
+            handle: stream.raw(),
+            load_behind_peer: 0.into(),
+            is_exposed: (origin == Origin::Borrowed).into(),
+            foreign_capture: RwLock::new(()),
+            inner: Mutex::new(Inner {
+                stream: Some(Arc::new(Raw::new(stream))),
+                reads: Reads::default(),
+                marked: 0,
+                last_work: 0,
+                has_unmarked_result: false,
+                budget: MarkBudget::new(),
+                waited: VecDeque::new(),
+            }),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.timeline
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.timeline.context
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id.load(Relaxed)
+    }
+
+    /// The vendor's handle, for a user to keep.
+    pub(crate) fn expose(&self) -> RawHandle {
+        self.is_exposed.store(true, Relaxed);
+        self.handle
+    }
+
+    /// Whether so much may be pending that the driver would make an enqueue wait.
+    pub(crate) fn may_be_full(&self) -> bool {
+        self.timeline.backlog() > SURE_QUEUE_DEPTH
+    }
+
+    pub(crate) fn check_owns(&self, accesses: &[Access<'_>]) -> Result<()> {
+        let mut owners = accesses.iter().map(|access| access.allocation.device.context());
+        owners.try_for_each(|owner| self.context().check_owns("buffer", owner))
+    }
+
+    /// Enqueues `operation` after all work that conflicts with it, or adds it to the graph that this
+    /// thread is capturing. Returns its count.
+    ///
+    /// Its allocations are stamped even when the backend fails, since part of it may be running.
+    ///
+    /// # Safety
+    ///
+    /// The command meets what the backend's method asks, and touches only what it declares.
+    #[inline(always)]
+    pub(crate) unsafe fn submit(&self, mut operation: Operation<'_>) -> Result<u64> {
+        let mode = Mode::current();
+        if operation.command.is_plain()
+            && mode == Mode::Normal
+            && self.origin != Origin::Borrowed
+            && !self.context().peer_waits.may_be_any()
+            && !Profiler::is_on()
+        {
+            let mut inner = self.inner.lock();
+            if operation.accesses.iter().all(|access| self.is_ordered(&inner, access)) {
+                let count = self.advance(&mut inner, &operation);
+                operation.accesses.iter().for_each(|access| self.stamp(&inner, access, count));
+                // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
+                unsafe { operation.command.issue(inner.stream()?, self.timeline.id)? };
+                return Ok(count);
+            }
+        }
+        match mode {
+            Mode::Capturing if operation.command.goes_into_graphs() => {
+                recorder::record(self, operation).map(|()| Operation::NOT_RUN)
+            }
+            // SAFETY: the caller says so.
+            _ => unsafe { self.order_and_run(operation) },
+        }
+    }
+
+    /// Whether the stream can make `access` with no wait and no other lock.
+    #[inline(always)]
+    fn is_ordered(&self, inner: &Inner, access: &Access<'_>) -> bool {
+        access.usage().is_free_at_home(&self.timeline, access.write)
+            || !access.write && inner.reads.find(access.usage()).is_some()
+    }
+
+    /// Stamps an access that [is ordered](Self::is_ordered).
+    #[inline(always)]
+    fn stamp(&self, inner: &Inner, access: &Access<'_>, count: u64) {
+        let usage = access.usage();
+        if access.write || usage.is_free_at_home(&self.timeline, false) {
+            return usage.note_at_home(count, access.write);
+        }
+        match inner.reads.find(usage) {
+            Some(reader) => usage.note_read(reader, count),
+            // Another thread has just used the other half of a split view.
+            None => self.stamp_lone_read(usage, count),
+        }
+    }
+
+    /// Counts `operation`, after marking the work before it if that is useful and affordable.
+    #[inline(always)]
+    pub(super) fn advance(&self, inner: &mut Inner, operation: &Operation<'_>) -> u64 {
+        let previous = self.timeline.enqueued();
+        // Whoever needs what the previous operation wrote will have to wait for this one anyway.
+        let overwrites = |access: &Access<'_>| {
+            access.write && access.usage().was_written_at_home(&self.timeline, previous)
+        };
+        inner.has_unmarked_result |= !operation.accesses.iter().any(overwrites);
+        if inner.has_unmarked_result {
+            if !self.needs_mark(inner) {
+                inner.has_unmarked_result = false;
+            } else if !operation.command.is_mark() && inner.budget.try_spend() {
+                self.mark_ahead_of_need(inner);
+            }
+        }
+        let count = self.timeline.advance();
+        if !matches!(operation.command, Command::Allocate(..) | Command::Free(..)) {
+            inner.last_work = count;
+        }
+        count
+    }
+
+    /// Enqueues a free only if that needs no waiting for the gate. Gives its count.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    pub(crate) unsafe fn try_free(&self, mut free: Command<'_>) -> Option<u64> {
+        let mut inner = self.inner.try_lock().filter(|_| self.origin != Origin::Borrowed)?;
+        let stream = inner.stream().ok()?;
+        if self.is_captured_by_others(stream).unwrap_or(true) {
+            return None;
+        }
+        // SAFETY: the caller says so.
+        unsafe { free.issue(stream, self.timeline.id).ok()? };
+        inner.has_unmarked_result = true;
+        Some(self.timeline.advance())
+    }
+
+    /// Orders the stream after what conflicts with `accesses`, and later uses after this point.
+    pub(crate) fn order(&self, accesses: &[Access<'_>]) -> Result<Stamp> {
+        // SAFETY: it touches no memory.
+        unsafe { self.submit(Operation::new(Command::Order, accesses)) }
+            .map(|it| self.timeline.at(it))
+    }
+
+    /// [`order`](Self::order), marked at once so that later work does not delay a wait for it.
+    pub(crate) fn mark(&self, accesses: &[Access<'_>]) -> Result<Stamp> {
+        // SAFETY: it touches no memory.
+        unsafe { self.submit(Operation::new(Command::Mark, accesses)) }
+            .map(|it| self.timeline.at(it))
+    }
+
+    /// The point after all work so far.
+    pub(crate) fn point(&self) -> Result<Point> {
+        let mut point = None;
+        // SAFETY: it touches no memory.
+        unsafe { self.submit(Operation::new(Command::Point(&mut point), &[]))? };
+        point.ok_or_else(captured_by_others)
+    }
+
+    #[inline(always)]
+    fn needs_mark(&self, inner: &Inner) -> bool {
+        let count = self.timeline.enqueued();
+        inner.marked != count && !self.timeline.is_known_finished(count)
+    }
+
+    /// Records a mark at the current count, unless that is marked or has finished.
+    pub(super) fn ensure_mark(&self, inner: &mut Inner) -> Result<()> {
+        if self.needs_mark(inner) { self.add_mark(inner).map(drop) } else { Ok(()) }
+    }
+
+    /// If this mark cannot be recorded, whoever needs it tries again and gets the error.
+    #[inline(never)]
+    pub(super) fn mark_ahead_of_need(&self, inner: &mut Inner) {
+        if let Err(error) = self.ensure_mark(inner) {
+            tracing::debug!(stream = self.id(), %error, "cannot record an event");
+        }
+    }
+
+    pub(super) fn add_mark(&self, inner: &mut Inner) -> Result<Mark> {
+        let stream = inner.stream()?;
+        if self.is_captured_by_others(stream)? {
+            return Err(captured_by_others());
+        }
+        let mark = self.timeline.add_mark(|event| stream.record(event));
+        let mark = mark.map_err(|error| self.timeline.observe(error))?;
+        (inner.marked, inner.has_unmarked_result) = (mark.count, false);
+        Ok(mark)
+    }
+
+    /// Whether another library is capturing the stream. An event that we recorded now would become
+    /// part of its graph, and asking about that event would break the capture.
+    pub(super) fn is_captured_by_others(&self, stream: &dyn Stream) -> Result<bool> {
+        Ok(self.is_exposed() && stream.is_capturing()?)
+    }
+
+    /// Has the driver record what `enqueue` gives to the stream, in place of running it.
+    pub(super) fn capture_foreign(
+        &self,
+        enqueue: &mut dyn FnMut(RawHandle),
+    ) -> Result<Box<dyn gpu_core::Recording>> {
+        let _alone = (Held::in_order::<rank::ForeignCapture>(), self.foreign_capture.write());
+        let mut inner = self.inner.lock();
+        // Nobody can have a mark until the capture has ended, however long that takes.
+        self.ensure_mark(&mut inner)?;
+        // SAFETY: the gate is locked, synchronisations are kept away, and `enqueue` does not unwind.
+        unsafe { inner.stream()?.capture_foreign(&mut || enqueue(self.handle)) }
+    }
+
+    /// Lets go of a borrowed stream at once. Its marks go on telling how far its work has got.
+    pub(super) fn return_to_owner(&self) {
+        let mut inner = self.inner.lock();
+        if self.context().check().is_ok() {
+            self.mark_ahead_of_need(&mut inner);
+        }
+        let _stream = (inner.stream.take(), drop(inner));
+    }
+
+    /// Lets go of the backend's stream and ends the timeline, if all the work is known to have
+    /// finished. Says whether it did.
+    pub(super) fn try_shut(&self) -> bool {
+        let mut inner = self.inner.lock();
+        if !self.timeline.is_known_finished(self.timeline.enqueued()) {
+            return false;
+        }
+        let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        self.timeline.end();
+        true
+    }
+}
+
+pub(super) fn captured_by_others() -> Error {
+    let message = "another library is capturing this stream into a graph of its own, which can hold \
+                   only launches, fills, copies within the device and foreign work";
+    Error::new(ErrorKind::NotCapturable, message)
+}
+
+impl Source for Gate {
+    fn is_exposed(&self) -> bool {
+        self.is_exposed.load(Relaxed)
+    }
+
+    fn mark(&self) -> Result<()> {
+        let mut inner = self.inner.lock();
+        if inner.stream.is_some() { self.ensure_mark(&mut inner) } else { Ok(()) }
+    }
+
+    fn try_mark(&self) -> Result<()> {
+        let Some(mut inner) = self.inner.try_lock().filter(|it| it.stream.is_some()) else {
+            return Ok(());
+        };
+        match self.ensure_mark(&mut inner) {
+            Err(error) if error.kind() == ErrorKind::NotCapturable => Ok(()),
+            result => result,
+        }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let timeline = &self.timeline;
+        if self.context().peer_waits.any() {
+            timeline.now().block()?;
+        }
+        let _not_capturing =
+            (Held::in_order::<rank::ForeignCapture>(), self.foreign_capture.read());
+        let mut inner = self.inner.lock();
+        let usable = match inner.stream.clone() {
+            Some(stream) if !self.is_captured_by_others(&***stream)? => Some(stream),
+            _ => None,
+        };
+        match usable {
+            Some(stream) if self.origin != Origin::Borrowed => {
+                let count = timeline.enqueued();
+                drop(inner);
+                return timeline.learn(count, stream.synchronize());
+            }
+            // The owner may destroy it while we wait, so the wait is for an event.
+            Some(_) => {
+                timeline.advance();
+                self.add_mark(&mut inner)?;
+            }
+            None => {}
+        }
+        let work = timeline.now();
+        drop(inner);
+        work.block()
+    }
+}

@@ -1,0 +1,146 @@
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+use gpu_core::{Capability, DevicePtr, MemoryKind, Result};
+
+use crate::device::Device;
+use crate::memory::{Allocation, Buffer, Owner, bytes_of, kind};
+use crate::process::Raw;
+use crate::progress::{Completion, Cost, Stamps, UsersValue};
+use crate::rejected::Rejected;
+use crate::staging::pinned_allocation;
+
+/// Host memory that a device copies from and to asynchronously, at the link's full speed.
+///
+/// Use it with [`Stream::copy`](crate::Stream::copy) as any other buffer. The host's access waits
+/// for the copies and kernels that conflict with it.
+///
+/// ```
+/// # let device = gpu_runtime::Device::open("cpu")?;
+/// # let stream = device.stream()?;
+/// let mut pinned = device.alloc_pinned::<u32>(4)?;
+/// stream.copy(&stream.alloc_filled(4, 9)?, &mut pinned)?;
+/// assert_eq!(pinned.read()?, [9; 4]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+pub type PinnedBuffer<T> = Buffer<T, kind::Pinned>;
+
+impl<T: Pod, K> Buffer<T, K> {
+    /// The work that the host must wait for before it reads, or writes.
+    pub(super) fn before_host(&self, write: bool) -> Result<Stamps> {
+        self.device()
+            .context()
+            .run_outside_capture("host access", || Ok(self.allocation().usage.pending(write)))
+    }
+
+    pub(super) fn wait_for_host(&self, write: bool) -> Result<()> {
+        self.device()
+            .context()
+            .run_outside_capture("host access", || self.allocation().usage.pending(write).block())
+    }
+
+    /// Its elements where the host finds them, for a kind that has a host address.
+    pub(super) fn host_slice(&self) -> *mut [T] {
+        match self.allocation().host() {
+            Some(host) => std::ptr::slice_from_raw_parts_mut(host.as_ptr(), self.len()),
+            None => &mut [],
+        }
+    }
+}
+
+impl<T: Pod> PinnedBuffer<T> {
+    /// Waits for the device's writes to it, and gives its elements.
+    pub fn read(&self) -> Result<&[T]> {
+        // SAFETY: no write is in flight, and none can be enqueued while `self` is borrowed.
+        self.wait_for_host(false).map(|()| unsafe { &*self.host_slice() })
+    }
+
+    /// Waits for all the device's work on it, and gives its elements to change.
+    pub fn write(&mut self) -> Result<&mut [T]> {
+        // SAFETY: no work is in flight, and none can be enqueued while `self` is borrowed.
+        self.wait_for_host(true).map(|()| unsafe { &mut *self.host_slice() })
+    }
+
+    /// [`read`](Self::read), as a future.
+    pub async fn read_async(&self) -> Result<&[T]> {
+        Completion::all(self.before_host(false)?).await?;
+        self.read()
+    }
+
+    /// [`write`](Self::write), as a future.
+    pub async fn write_async(&mut self) -> Result<&mut [T]> {
+        Completion::all(self.before_host(true)?).await?;
+        self.write()
+    }
+}
+
+/// # Pinned memory
+impl Device {
+    /// Allocates pinned host memory near the device. Pinning is slow, so blocks are kept for reuse
+    /// within the [`TransferLimits`](crate::TransferLimits).
+    pub fn alloc_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
+        self.context().run("allocate pinned memory", || {
+            Ok(Buffer::new(pinned_allocation(self, bytes_of::<T>(len)?, None)?, len))
+        })
+    }
+
+    /// Pins host memory that exists already, such as a `Vec` or a writable memory map, without
+    /// copying it. `memory` is dropped on another thread, after the result and its work.
+    ///
+    /// Needs [`Capability::HostRegistration`].
+    ///
+    /// # Errors
+    ///
+    /// The error comes with `memory`, unchanged.
+    pub fn register_host<T, M>(&self, memory: M) -> Result<PinnedBuffer<T>, Rejected<M>>
+    where
+        T: Pod,
+        M: AsMut<[T]> + Send + Sync + 'static,
+    {
+        // On the heap first, and reached only through a raw pointer: `M` may hold its elements.
+        let owner = Leaked(NonNull::from(Box::leak(Box::new(memory))));
+        // SAFETY: nothing else uses the box until `owner` is dropped or taken back.
+        let slice = NonNull::from(unsafe { &mut *owner.0.as_ptr() }.as_mut());
+        let (start, bytes) = (slice.cast::<u8>(), slice.len() * size_of::<T>());
+        let context = self.context();
+        let registered = context.run("register host memory", || {
+            context.require(Capability::HostRegistration)?;
+            // SAFETY: the allocation drops the registration before the owner.
+            (bytes > 0)
+                .then(|| unsafe { context.raw.register_host(start, bytes) }.map(Raw::new))
+                .transpose()
+        });
+        let registration = match registered {
+            Ok(registration) => registration,
+            Err(error) => return Err(Rejected { error, value: owner.into_inner() }),
+        };
+        let host = DevicePtr::from_ptr(start.as_ptr());
+        let address = registration.as_ref().map_or(host, |memory| memory.address());
+        let owner = UsersValue::new(context, owner);
+        let kind = MemoryKind::Pinned { to_host: host.0.wrapping_sub(address.0) };
+        let backing = Owner((registration, owner), Cost::Stalls(bytes));
+        Ok(Buffer::new(Allocation::new(self, kind, address, bytes).backed_by(backing), slice.len()))
+    }
+}
+
+/// A box that is not asserted to be unique when it moves.
+struct Leaked<M>(NonNull<M>);
+
+// SAFETY: it owns its value, as a box does.
+unsafe impl<M: Send> Send for Leaked<M> {}
+// SAFETY: a shared reference gives no access.
+unsafe impl<M> Sync for Leaked<M> {}
+
+impl<M> Leaked<M> {
+    fn into_inner(self) -> M {
+        // SAFETY: the pointer came from a box, which `Drop` will not free again.
+        *unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).0.as_ptr()) }
+    }
+}
+
+impl<M> Drop for Leaked<M> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from a box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}

@@ -1,0 +1,101 @@
+//! Choosing the moment for releases that stall the device.
+//!
+//! Freeing pinned, managed or exportable memory makes a driver wait for all work in flight, and it
+//! keeps every other thread from launching until then. On an idle device that costs nothing, but a
+//! server's device is never idle. So we time how long the work in flight takes to drain, which is
+//! about how long a stall would last, and release everything at once when that is a small share of
+//! the time that the releases have waited. A long kernel is therefore never stalled behind.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use super::helper::{Helper, Round, Urgency};
+use super::janitor::Release;
+use super::{Context, Stamps};
+use crate::sync::{AtomicU64, Instant, Mutex, rank};
+
+/// Releases wait this many times as long as the stall that they are expected to cause.
+const PATIENCE: u32 = 10;
+/// With this much memory waiting, they go as soon as the work in flight has drained once.
+const URGENT_BYTES: usize = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct Reclaimer {
+    pile: Mutex<rank::Leaf, Pile>,
+    /// How many releases are in the pile or running.
+    outstanding: AtomicU64,
+    pub(super) running: Mutex<rank::Reclaiming, ()>,
+    thread: Helper,
+}
+
+#[derive(Default)]
+struct Pile {
+    releases: Vec<Release>,
+    bytes: usize,
+    since: Option<Instant>,
+}
+
+impl Pile {
+    fn is_worth_a_stall_of(&self, stall: Duration) -> bool {
+        self.bytes >= URGENT_BYTES || self.since.is_some_and(|it| it.elapsed() >= stall * PATIENCE)
+    }
+}
+
+impl Context {
+    /// Takes over a release whose own work has finished.
+    pub(super) fn reclaim_later(self: &Arc<Self>, bytes: usize, release: Release) {
+        let Reclaimer { pile, outstanding, thread, .. } = &self.reclaimer;
+        outstanding.fetch_add(1, SeqCst);
+        let mut pile = pile.lock();
+        pile.releases.push(release);
+        pile.bytes = pile.bytes.saturating_add(bytes);
+        pile.since.get_or_insert_with(Instant::now);
+        drop(pile);
+        if let Err(error) = thread.call("gpu-reclaim", Urgency::Soon, self, Self::run_reclaimer) {
+            tracing::warn!(%error, "freeing is delayed");
+        }
+    }
+
+    /// Runs the waiting releases now, whatever that stalls.
+    pub(crate) fn reclaim(&self) {
+        // The driver would wait for ever if the other process died.
+        if self.is_lost() || self.peer_waits.any() {
+            return;
+        }
+        let _running = self.reclaimer.running.lock();
+        let Pile { releases, .. } = std::mem::take(&mut *self.reclaimer.pile.lock());
+        for release in releases {
+            release.run();
+            self.reclaimer.outstanding.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Says whether it did.
+    pub(super) fn reclaim_if_idle(&self) -> bool {
+        let is_due = self.reclaimer.outstanding.load(SeqCst) > 0 && self.all_work().poll();
+        is_due.then(|| self.reclaim()).is_some()
+    }
+
+    fn run_reclaimer(self: &Arc<Self>) {
+        let Reclaimer { pile, outstanding, thread, .. } = &self.reclaimer;
+        let mut draining: Option<(Stamps, Instant)> = None;
+        thread.repeat(|| {
+            let (work, start) = draining.get_or_insert_with(|| (self.all_work(), Instant::now()));
+            let has_drained = work.poll();
+            if has_drained {
+                let is_worth_it = pile.lock().is_worth_a_stall_of(start.elapsed());
+                if is_worth_it {
+                    self.reclaim();
+                } else {
+                    self.reclaim_if_idle();
+                }
+            }
+            let has_more = outstanding.load(SeqCst) > 0 && !self.is_lost();
+            if has_drained || !has_more || work.is_abandoned() {
+                draining = None;
+            }
+            Round { did_some: false, has_more }
+        });
+    }
+}

@@ -1,0 +1,250 @@
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
+
+use gpu_core::{Error, ErrorKind, Event, EventKind, Result};
+
+use super::{Context, Progress, Stamp, poll_until, unique_id};
+use crate::process::Raw;
+use crate::sync::{AtomicBool, AtomicU64, Mutex, rank};
+
+pub(crate) type SharedEvent = Arc<Raw<Box<dyn Event>>>;
+
+/// After this many marks, ask the driver which are past, so that their events can be reused.
+const MARKS_BETWEEN_QUERIES: usize = 64;
+const SPARE_EVENTS: usize = 256;
+
+/// What puts work on a timeline, and so can mark it.
+pub(crate) trait Source: Send + Sync {
+    /// Marks the work so far.
+    fn mark(&self) -> Result<()>;
+    /// Marks the work so far if that can be done at once, and otherwise does nothing.
+    fn try_mark(&self) -> Result<()>;
+    /// Blocks until all work on the stream has finished, whoever enqueued it.
+    fn synchronize(&self) -> Result<()>;
+    /// Whether others can enqueue work that the timeline does not count.
+    fn is_exposed(&self) -> bool;
+}
+
+/// The count of one stream's operations, and the marks that tell how many have finished.
+///
+/// It holds no stream, so buffers can keep it at little cost. It is kept alive until its work has
+/// finished, so whoever finds it gone knows that there is nothing to wait for.
+#[repr(align(128))]
+pub(crate) struct Timeline {
+    pub(crate) id: u64,
+    /// Operations enqueued. Only the source writes it, under its lock.
+    enqueued: AtomicU64,
+    /// Operations known to have finished. A query is dear, so its answer is kept.
+    finished: AtomicU64,
+    /// Set when the stream has failed for good, on a device that is otherwise well.
+    abandoned: AtomicBool,
+    /// The latest operation that may wait for another process, directly or through other streams.
+    pub(crate) peer_dependency: AtomicU64,
+    /// Never held across a driver call, so that polling never waits for an enqueue.
+    marks: Mutex<rank::Leaf, Marks>,
+    source: Weak<dyn Source>,
+    pub(crate) context: Arc<Context>,
+}
+
+#[derive(Default)]
+struct Marks {
+    pending: VecDeque<Mark>,
+    spare: Vec<SharedEvent>,
+}
+
+/// An event that completes when the timeline has finished `count` operations.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    pub(crate) count: u64,
+    pub(crate) event: SharedEvent,
+}
+
+impl Timeline {
+    pub(crate) fn new(context: &Arc<Context>, source: Weak<dyn Source>) -> Arc<Self> {
+        let timeline = Arc::new(Self {
+            id: unique_id(),
+            enqueued: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            abandoned: AtomicBool::new(false),
+            peer_dependency: AtomicU64::new(0),
+            marks: Mutex::default(),
+            source,
+            context: context.clone(),
+        });
+        context.timelines.lock().insert(timeline.id, Arc::downgrade(&timeline));
+        timeline
+    }
+
+    /// Lets go of its events, once all its work has finished and no more can come.
+    pub(crate) fn end(&self) {
+        self.context.timelines.lock().remove(&self.id);
+        let _events = std::mem::take(&mut *self.marks.lock());
+    }
+
+    #[inline]
+    pub(crate) fn enqueued(&self) -> u64 {
+        self.enqueued.load(Acquire)
+    }
+
+    pub(crate) fn at(self: &Arc<Self>, count: u64) -> Stamp {
+        Stamp { timeline: self.clone(), count }
+    }
+
+    /// Everything enqueued so far.
+    pub(crate) fn now(self: &Arc<Self>) -> Stamp {
+        self.at(self.enqueued())
+    }
+
+    /// Counts one more operation, for the source, which holds its lock until that is enqueued.
+    #[inline]
+    pub(crate) fn advance(&self) -> u64 {
+        let count = self.enqueued.load(Relaxed) + 1;
+        self.enqueued.store(count, Release);
+        count
+    }
+
+    #[inline]
+    pub(crate) fn is_known_finished(&self, count: u64) -> bool {
+        self.finished.load(Acquire) >= count
+    }
+
+    /// How many operations are not known to have finished.
+    pub(crate) fn backlog(&self) -> u64 {
+        self.enqueued.load(Relaxed).saturating_sub(self.finished.load(Relaxed))
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Relaxed)
+    }
+
+    /// Takes in the outcome of a wait for the first `count` operations.
+    pub(crate) fn learn(&self, count: u64, waited: Result<()>) -> Result<()> {
+        waited.map_err(|error| self.observe(error))?;
+        self.finished.fetch_max(count, AcqRel);
+        Ok(())
+    }
+
+    #[cold]
+    pub(crate) fn observe(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::PeerLost {
+            self.abandoned.store(true, Relaxed);
+        }
+        self.context.observe(error)
+    }
+
+    /// Has `record` record an event, and keeps that as the mark of the work so far. It is for the
+    /// source, which holds its lock.
+    pub(crate) fn add_mark(&self, record: impl FnOnce(&dyn Event) -> Result<()>) -> Result<Mark> {
+        let event = match self.take_spare_event() {
+            Some(event) => event,
+            None => Arc::new(Raw::new(self.context.raw.create_event(EventKind::Ordering)?)),
+        };
+        record(&***event)?;
+        let mark = Mark { count: self.enqueued.load(Relaxed), event };
+        let mut marks = self.marks.lock();
+        marks.pending.push_back(mark.clone());
+        let length = marks.pending.len();
+        if length.is_multiple_of(MARKS_BETWEEN_QUERIES) {
+            let probes = [length - 8, length / 2, 0].map(|at| marks.pending[at].clone());
+            drop(marks);
+            // Whoever waits for these marks asks again, and gets any error.
+            let _ = probes.iter().find(|mark| self.ask(mark).unwrap_or(true));
+        }
+        Ok(mark)
+    }
+
+    /// Moves the events of past marks to the spares, and takes one.
+    fn take_spare_event(&self) -> Option<SharedEvent> {
+        let mut marks = self.marks.lock();
+        while marks.spare.len() < SPARE_EVENTS
+            && marks.pending.front().is_some_and(|mark| self.is_known_finished(mark.count))
+        {
+            // An event that someone still holds must keep its meaning.
+            let event = marks.pending.pop_front().map(|mark| mark.event);
+            marks.spare.extend(event.filter(|event| Arc::strong_count(event) == 1));
+        }
+        marks.spare.pop()
+    }
+
+    /// The earliest mark at or after `count`. `None` when there is none, or `count` has finished.
+    fn find_mark(&self, count: u64) -> Option<Mark> {
+        let marks = self.marks.lock();
+        let at = marks.pending.partition_point(|mark| mark.count < count);
+        marks.pending.get(at).filter(|_| !self.is_known_finished(count)).cloned()
+    }
+
+    /// The earliest mark that covers `count`, recorded now if need be. `None` when it has finished.
+    pub(crate) fn cover(&self, count: u64) -> Result<Option<Mark>> {
+        let found =
+            |mark: Option<Mark>| (mark.is_some() || self.is_known_finished(count)).then_some(mark);
+        if let Some(mark) = found(self.find_mark(count)) {
+            return Ok(mark);
+        }
+        self.context.check()?;
+        self.source.upgrade().map_or(Ok(()), |source| source.mark())?;
+        found(self.find_mark(count)).ok_or_else(|| {
+            let message = "the driver refused to record an event on a borrowed stream that has \
+                           since been dropped, so nothing can tell when its work has finished";
+            Error::new(ErrorKind::Driver, message)
+        })
+    }
+
+    fn ask(&self, mark: &Mark) -> Result<bool> {
+        match mark.event.is_complete() {
+            Ok(false) => Ok(false),
+            answer => self.learn(mark.count, answer.map(drop)).map(|()| true),
+        }
+    }
+
+    /// [`Progress::poll`], without looking after other processes.
+    pub(super) fn query(&self, count: u64) -> Result<bool> {
+        if self.is_known_finished(count) {
+            return Ok(true);
+        }
+        self.context.check()?;
+        let mut mark = self.find_mark(count);
+        if let (None, Some(source)) = (&mark, self.source.upgrade()) {
+            source.try_mark()?;
+            mark = self.find_mark(count);
+        }
+        mark.map_or_else(|| Ok(self.is_known_finished(count)), |mark| self.ask(&mark))
+    }
+
+    /// Blocks until all work on the stream has finished, whoever enqueued it.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        match self.source.upgrade() {
+            Some(source) => source.synchronize(),
+            None => self.block(self.enqueued()),
+        }
+    }
+
+    /// [`synchronize`](Self::synchronize), unless that could wait for some work.
+    pub(crate) fn synchronize_if_idle(&self) -> Result<()> {
+        let is_idle = |source: &Arc<dyn Source>| self.backlog() == 0 && !source.is_exposed();
+        self.source.upgrade().filter(is_idle).map_or(Ok(()), |source| source.synchronize())
+    }
+}
+
+impl Progress for Timeline {
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    fn poll(&self, count: u64) -> Result<bool> {
+        Ok(self.query(count)? || self.context.peer_waits.check(&self.context).map(|()| false)?)
+    }
+
+    fn block(&self, count: u64) -> Result<()> {
+        let Some(mark) = self.cover(count)? else { return Ok(()) };
+        // The driver would wait for ever on a process that has died.
+        if self.context.peer_waits.any() {
+            return poll_until(None, || self.poll(count));
+        }
+        self.learn(mark.count, mark.event.synchronize())
+    }
+}

@@ -15,12 +15,16 @@ pub(crate) struct Arguments {
     /// Prints JSON.
     #[arg(long)]
     json: bool,
+    /// Fails if a row misses its target, or if no row can be judged on this device.
+    #[arg(long)]
+    check: bool,
     /// Runs only the rows whose names contain one of these.
     filters: Vec<String>,
 }
 
-pub(crate) fn run(Arguments { device, json, filters }: &Arguments) -> Result<ExitCode> {
+pub(crate) fn run(Arguments { device, json, check, filters }: &Arguments) -> Result<ExitCode> {
     let mut bench =
         Command::new(cargo::build(&["--release", "--package", "gpu-bench"], "gpu-bench")?);
-    process::pass_on(bench.args(["--device", device]).args(json.then_some("--json")).args(filters))
+    bench.args(["--device", device]).args(json.then_some("--json"));
+    process::pass_on(bench.args(check.then_some("--check")).args(filters))
 }

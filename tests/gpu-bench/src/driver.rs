@@ -1,7 +1,7 @@
 //! The baselines' side: bare driver calls, with the context already current and a warm pool at the
 //! maximum threshold, and cudarc's safe API as it comes. Both run the cubins that we do.
 //!
-//! Nothing here checks what it is given, and raw objects last until the process ends.
+//! Nothing here checks what it is given, and most raw objects last until the process ends.
 
 use std::ffi::{CString, c_void};
 use std::mem::MaybeUninit;
@@ -42,6 +42,8 @@ unsafe impl<T> Send for Shared<*mut T> {}
 // SAFETY: the driver is thread-safe.
 unsafe impl<T> Sync for Shared<*mut T> {}
 
+pub type RawKernel = Shared<CUfunction>;
+
 pub struct Driver {
     pub context: Arc<CudaContext>,
     pub lane: Lane,
@@ -71,7 +73,7 @@ impl Kernels {
         Ok(Self { raw: Shared(make!(cuModuleLoadData(_, image.code().as_ptr().cast()))), safe })
     }
 
-    pub fn raw(&self, name: &str) -> Result<Shared<CUfunction>> {
+    pub fn raw(&self, name: &str) -> Result<RawKernel> {
         Ok(Shared(make!(cuModuleGetFunction(_, self.raw.0, CString::new(name)?.as_ptr()))))
     }
 }
@@ -118,6 +120,12 @@ impl Lane {
             stream: Shared(make!(cuStreamCreate(_, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))),
             ..self
         })
+    }
+
+    /// Destroys the stream, which no copy of this lane may then use.
+    pub fn destroy(self) -> Result<()> {
+        cu!(cuStreamDestroy_v2(self.stream.0));
+        Ok(())
     }
 
     pub fn stream(self) -> CUstream {
@@ -183,7 +191,7 @@ impl Lane {
     #[inline]
     pub fn launch<const N: usize>(
         self,
-        function: Shared<CUfunction>,
+        function: RawKernel,
         blocks: usize,
         threads: usize,
         mut arguments: [u64; N],

@@ -8,8 +8,8 @@ use crate::bench::{Bench, floats, sums};
 use crate::heap;
 use crate::measure::{Contest, Figures, time_each};
 
-const LEN: usize = 1024;
-const LAUNCHES: usize = 1000;
+pub const LEN: usize = 1024;
+pub const LAUNCHES: usize = 1000;
 const GRAPH_KERNELS: usize = 100;
 
 /// A launch of `vector_add` on fixed inputs, into the buffer that it is given.
@@ -22,7 +22,8 @@ fn adder(bench: &Bench) -> Result<impl Fn(&mut Buffer<f32>) -> gpu_runtime::Resu
     })
 }
 
-fn check(found: Vec<f32>) -> Result<()> {
+/// Checks what `vector_add` made of the floats of seeds 1 and 2.
+pub fn check(found: Vec<f32>) -> Result<()> {
     ensure!(found == sums(&floats(1, LEN), &floats(2, LEN)), "the sums are wrong");
     Ok(())
 }

@@ -12,6 +12,8 @@ mod mixed;
 mod module;
 mod pipeline;
 mod saxpy;
+mod server;
+mod target;
 mod trace;
 mod transfer;
 mod waiting;
@@ -26,6 +28,7 @@ use gpu_runtime::Device;
 use indicatif::{ProgressBar, ProgressStyle};
 use measure::{Figures, Unit};
 use serde::Serialize;
+use target::Verdict;
 
 /// Benchmarks the safe API beside the raw driver, cudarc and rayon. Lower is better throughout.
 #[derive(Parser)]
@@ -36,6 +39,9 @@ struct Arguments {
     /// Prints JSON.
     #[arg(long)]
     json: bool,
+    /// Fails if a row misses its target, or if no row can be judged on this device.
+    #[arg(long)]
+    check: bool,
     /// Runs only the rows whose names contain one of these.
     filters: Vec<String>,
     /// Times one load of a module, in this fresh process.
@@ -55,6 +61,10 @@ type Row = (&'static str, Unit, Runs, fn(&Bench) -> Result<Figures>);
 const ROWS: &[Row] = &[
     ("alloc_free", Unit::Ns, Runs::Anywhere, allocation::alloc_free),
     ("launch", Unit::Ns, Runs::Anywhere, launch::launch),
+    ("launch_shared", Unit::Ns, Runs::Anywhere, server::launch_shared),
+    ("launch_list", Unit::Ns, Runs::Anywhere, server::launch_list),
+    ("launch_8_threads", Unit::Ns, Runs::Anywhere, server::launch_8_threads),
+    ("stream_per_request", Unit::Us, Runs::Anywhere, server::stream_per_request),
     ("alloc_launch_free", Unit::Ns, Runs::Anywhere, launch::alloc_launch_free),
     ("alloc_free_8_threads", Unit::Ns, Runs::Anywhere, allocation::alloc_free_8_threads),
     ("alloc_mixed", Unit::Ns, Runs::OnGpus, mixed::time),
@@ -81,12 +91,14 @@ struct Outcome {
     unit: Unit,
     #[serde(flatten)]
     figures: Figures,
+    /// One for each of its targets whose baseline ran.
+    targets: Vec<Verdict>,
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let (device, mut out) = (Device::open(&arguments.device)?, std::io::stdout());
+    let device = Device::open(&arguments.device)?;
     if let Some(way) = arguments.load {
-        return Ok(writeln!(out, "{}", module::load(&device, way)?)?);
+        return Ok(writeln!(std::io::stdout(), "{}", module::load(&device, way)?)?);
     }
     ensure!(!device.info().simulated, "{device} is simulated, so its timings would mean nothing");
     let elsewhere = if device.info().is_host { Runs::OnGpus } else { Runs::OnTheHost };
@@ -99,24 +111,32 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (bench, mut results) = (Bench::new(&device)?, Vec::new());
     let bar = ProgressBar::new(rows.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
+    let cores = std::thread::available_parallelism()?.get();
     for &(name, unit, _, measure) in rows {
         bar.set_message(name);
-        results.push(Outcome {
-            name,
-            unit,
-            figures: measure(&bench).context(name)?.expressed_in(unit),
-        });
+        let figures = measure(&bench).context(name)?.expressed_in(unit);
+        let targets =
+            target::targets(name, cores).iter().filter_map(|it| it.judge(&figures)).collect();
+        results.push(Outcome { name, unit, figures, targets });
         bar.inc(1);
     }
     bar.finish_and_clear();
 
-    let info = device.info();
-    if arguments.json {
+    print(&device, &results, arguments.json)?;
+    match arguments.check {
+        true => target::check(results.iter().map(|it| (it.name, &it.targets[..]))),
+        false => Ok(()),
+    }
+}
+
+fn print(device: &Device, results: &[Outcome], as_json: bool) -> Result<()> {
+    let (info, mut out) = (device.info(), std::io::stdout());
+    if as_json {
         let report = serde_json::json!({"device": info.name, "driver": info.driver_version, "results": results});
         return Ok(writeln!(out, "{report:#}")?);
     }
     writeln!(out, "{device}: {}, {}", info.name, info.driver_version)?;
-    for Outcome { name, unit, figures: Figures { ours, baselines } } in &results {
+    for Outcome { name, unit, figures: Figures { ours, baselines }, targets } in results {
         write!(
             out,
             "{name:<25}{ours:>15.2} {:<5}",
@@ -125,6 +145,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         baselines.iter().rev().try_for_each(|(name, theirs)| {
             write!(out, "  {:.3} x {name} ({theirs:.2})", ours / theirs)
         })?;
+        targets.iter().try_for_each(|verdict| write!(out, "  [{verdict}]"))?;
         writeln!(out)?;
     }
     Ok(())

@@ -1,10 +1,14 @@
 //! Medians of interleaved samples.
 
 use std::collections::BTreeMap;
+use std::sync::Barrier;
 use std::time::Instant;
 
 use anyhow::Result;
 use serde::Serialize;
+
+/// How many threads the rows with several have.
+pub const THREADS: usize = 8;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,4 +90,34 @@ pub fn time_each(
 /// Seconds for each of `count` calls of `work`, which waits for itself.
 pub fn time(count: usize, work: impl FnMut() -> Result<()>) -> Result<f64> {
     time_each(count, work, || Ok(()))
+}
+
+/// Wall seconds for each call of `work`, when every one of `workers` has a thread that makes `count`
+/// of them and then calls `finish`. The clock starts once all have called `prepare`.
+pub fn time_together<W: Send>(
+    workers: &mut [W],
+    count: usize,
+    prepare: impl Fn(&mut W) -> Result<()> + Sync,
+    work: impl Fn(&mut W) -> Result<()> + Sync,
+    finish: impl Fn(&mut W) -> Result<()> + Sync,
+) -> Result<f64> {
+    let (barrier, calls) = (Barrier::new(workers.len()), count * workers.len());
+    let run = |worker: &mut W| -> Result<_> {
+        let prepared = prepare(worker);
+        barrier.wait();
+        let start = Instant::now();
+        prepared.and_then(|()| (0..count).try_for_each(|_| work(worker)))?;
+        finish(worker)?;
+        Ok([start, Instant::now()])
+    };
+    let times = std::thread::scope(|scope| {
+        let threads: Vec<_> = workers.iter_mut().map(|it| scope.spawn(|| run(it))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().expect("a thread panicked"))
+            .collect::<Result<Vec<_>>>()
+    })?;
+    let mut times = times.concat();
+    times.sort();
+    Ok((times[times.len() - 1] - times[0]).as_secs_f64() / calls as f64)
 }

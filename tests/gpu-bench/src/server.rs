@@ -63,6 +63,11 @@ impl RawModel {
     }
 }
 
+/// Telling two sides apart by 1% takes many rounds. With no baseline, a few will do.
+fn rounds(bench: &Bench) -> usize {
+    if bench.driver.is_some() { 301 } else { 9 }
+}
+
 fn clear(lane: Lane, sums: u64) -> Result<()> {
     cu!(cuMemsetD32Async(sums, 0, LEN, lane.stream()));
     lane.synchronize()
@@ -89,7 +94,7 @@ fn on_one_stream(
             check(lane.download(sums, LEN)?).map(|()| time)
         });
     }
-    contest.run(301)
+    contest.run(rounds(bench))
 }
 
 pub fn launch_shared(bench: &Bench) -> Result<Figures> {
@@ -137,7 +142,7 @@ pub fn launch_8_threads(bench: &Bench) -> Result<Figures> {
             Ok(time)
         });
     }
-    contest.run(301)
+    contest.run(rounds(bench))
 }
 
 /// Makes a stream, allocates, launches, waits and drops all. After each sample one more request,
@@ -179,5 +184,5 @@ pub fn stream_per_request(bench: &Bench) -> Result<Figures> {
             request(true).map(|()| time)
         });
     }
-    contest.run(301)
+    contest.run(rounds(bench))
 }

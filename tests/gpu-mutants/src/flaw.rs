@@ -57,6 +57,7 @@ flaws! {
     PrimaryIsDefault "a new pool is the default pool" => "pool::primary_is_private",
     DestructiveMapping "mapping one part of a range clears the start" => "raw::mapping_leaves_other_parts_alone",
     DestructivePrefetch "a prefetch changes the contents" => "managed::round_trip_global_prefetch",
+    RefusedUpdate "every change to a graph needs a new one" => "graph::scalars_change_without_rebuilding",
     IpcAlwaysReady "an imported event is always ready" => "ipc::pending_event_blocks_importer",
     IgnoredIpcWait "a stream ignores a wait for an imported event" => "ipc::pending_event_blocks_importer",
     ImportByCopy "imported memory is a copy" => "ipc::view_is_imported_without_a_copy",

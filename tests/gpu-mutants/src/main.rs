@@ -28,7 +28,10 @@ fn main() -> Result<ExitCode> {
 fn run_one(name: &str, case: &str) -> Result<ExitCode> {
     let flaw = Flaw::ALL.iter().copied().find(|flaw| format!("{flaw:?}") == name);
     ensure!(flaw.is_some() || name == "none", "the flaws are none and {:?}", Flaw::ALL);
-    let backend = Arc::new(Wrapper::new(Plan::flawed(flaw)));
+    // The CPU backend has no graphs of its own for a flaw to break.
+    let plan = Plan::flawed(flaw);
+    let plan = if case.starts_with("graph::") { plan.with_graphs() } else { plan };
+    let backend = Arc::new(Wrapper::new(plan));
     let report = Suite::new(backend, Profile::built_in("cpu")?).filter(case).run(|_| {})?;
     let result = report.cases.iter().find(|result| result.name == case).context("no such case")?;
     println!("{}", result.reason.as_deref().unwrap_or("it passed"));

@@ -6,23 +6,64 @@ use std::sync::Arc;
 
 use gpu_core::{
     AddressRange, Advice, Attachment, DevicePtr, Fill, Location, ManagedBuffer, Memory, Pattern,
-    Result, Stream,
+    Result, Sharing, Stream, downcast,
 };
 use parking_lot::Mutex;
 
-use crate::plan::Token;
-use crate::stream::inner_stream;
-use crate::{Flaw, Plan};
+use crate::Flaw;
+use crate::stream::{WrappedStream, inner_stream};
+use crate::strict::{Checked, Kind, require};
+use crate::token::Token;
 
 pub(crate) struct WrappedMemory<M: Memory + ?Sized> {
     inner: ManuallyDrop<Box<M>>,
+    bytes: usize,
+    sharing: Sharing,
     skew: usize,
-    plan: Token,
+    pub(crate) plan: Token,
+}
+
+impl WrappedMemory<dyn Memory> {
+    pub(crate) fn on_device(
+        plan: &Token,
+        inner: Box<dyn Memory>,
+        bytes: usize,
+        sharing: Sharing,
+    ) -> Self {
+        Self::new(plan, inner, bytes, Kind::Device, sharing)
+    }
+
+    pub(crate) fn on_host(plan: &Token, inner: Box<dyn Memory>, bytes: usize) -> Self {
+        let host = inner.host_address().map_or(0, |host| host.addr().get() as u64);
+        let kind = Kind::Pinned { to_host: host.wrapping_sub(inner.address().0) };
+        Self::new(plan, inner, bytes, kind, Sharing::Private)
+    }
+}
+
+impl WrappedMemory<dyn ManagedBuffer> {
+    pub(crate) fn managed(
+        plan: &Token,
+        inner: Box<dyn ManagedBuffer>,
+        bytes: usize,
+        attachment: Attachment<'_>,
+    ) -> Self {
+        let memory = Self::new(plan, inner, bytes, Kind::Managed, Sharing::Private);
+        plan.note(|ledger| ledger.attach(&memory.plan, memory.address(), attachment));
+        memory
+    }
+
+    fn check_range(&self, range: &Range<usize>) -> Checked {
+        require!(!range.is_empty(), NotZero, "the range is {range:?}");
+        require!(range.end <= self.bytes, InBounds, "{range:?} of {} bytes", self.bytes);
+        Ok(())
+    }
 }
 
 impl<M: Memory + ?Sized> WrappedMemory<M> {
-    pub(crate) fn new(plan: &Arc<Plan>, inner: Box<M>) -> Self {
-        Self { inner: ManuallyDrop::new(inner), skew: 0, plan: plan.token("memory") }
+    fn new(plan: &Token, inner: Box<M>, bytes: usize, kind: Kind, sharing: Sharing) -> Self {
+        let plan = plan.child("memory");
+        plan.note(|ledger| ledger.add_block(&plan, inner.address(), bytes, kind));
+        Self { inner: ManuallyDrop::new(inner), bytes, sharing, skew: 0, plan }
     }
 
     pub(crate) fn pinned(mut self, bytes: usize) -> Self {
@@ -38,7 +79,7 @@ impl<M: Memory + ?Sized> WrappedMemory<M> {
 
 impl<M: Memory + ?Sized> Drop for WrappedMemory<M> {
     fn drop(&mut self) {
-        if !self.plan.has(Flaw::LeakedMemory) {
+        if self.plan.release() && !self.plan.has(Flaw::LeakedMemory) {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.inner) };
         }
@@ -57,6 +98,10 @@ unsafe impl<M: Memory + ?Sized> Memory for WrappedMemory<M> {
 
     fn export(&self) -> Result<Vec<u8>> {
         self.plan.call("Memory::export")?;
+        self.plan.audit("Memory::export", |_| {
+            require!(self.sharing == Sharing::Exportable, Exportable, "this memory is private");
+            Ok(())
+        })?;
         self.inner.export()
     }
 }
@@ -71,7 +116,17 @@ pub(crate) fn inner_attachment(attachment: Attachment<'_>) -> Result<Attachment<
 // SAFETY: as for the device.
 unsafe impl ManagedBuffer for WrappedMemory<dyn ManagedBuffer> {
     unsafe fn attach(&self, stream: &dyn Stream, attachment: Attachment<'_>) -> Result<()> {
-        self.plan.call("ManagedBuffer::attach")?;
+        let method = "ManagedBuffer::attach";
+        self.plan.call(method)?;
+        let attacher = &downcast::<WrappedStream>(stream)?.plan;
+        self.plan.audit(method, |ledger| {
+            let is_another =
+                matches!(attachment, Attachment::Stream(to) if to.raw() != stream.raw());
+            require!(!is_another, AttachingStream, "another stream attaches it");
+            ledger.involve(attacher, &self.plan)?;
+            ledger.attach(&self.plan, self.address(), attachment);
+            Ok(())
+        })?;
         // SAFETY: the caller's rule.
         unsafe { self.inner.attach(inner_stream(stream)?, inner_attachment(attachment)?) }
     }
@@ -82,7 +137,12 @@ unsafe impl ManagedBuffer for WrappedMemory<dyn ManagedBuffer> {
         range: Range<usize>,
         to: Location,
     ) -> Result<()> {
-        self.plan.call("ManagedBuffer::prefetch")?;
+        let method = "ManagedBuffer::prefetch";
+        self.plan.call(method)?;
+        let mover = &downcast::<WrappedStream>(stream)?.plan;
+        self.plan.audit(method, |ledger| {
+            self.check_range(&range).and_then(|()| ledger.involve(mover, &self.plan))
+        })?;
         let (stream, first_byte) = (inner_stream(stream)?, self.address().offset(range.start));
         // SAFETY: the caller's rule, and the range is not empty.
         unsafe {
@@ -95,19 +155,40 @@ unsafe impl ManagedBuffer for WrappedMemory<dyn ManagedBuffer> {
 
     fn advise(&self, range: Range<usize>, advice: Advice) -> Result<()> {
         self.plan.call("ManagedBuffer::advise")?;
+        self.plan.audit("ManagedBuffer::advise", |_| self.check_range(&range))?;
         self.inner.advise(range, advice)
     }
 }
 
+pub(crate) fn check_granules(device: &Token, offset: usize, bytes: usize) -> Checked {
+    let granule = device.home.info.limits.virtual_memory_granule;
+    require!(bytes > 0, NotZero, "0 bytes at {offset}");
+    let is_whole = offset.is_multiple_of(granule) && bytes.is_multiple_of(granule);
+    require!(is_whole, Granules, "{bytes} bytes at {offset}, with a granule of {granule}");
+    Ok(())
+}
+
 pub(crate) struct WrappedRange {
-    inner: Box<dyn AddressRange>,
+    inner: Arc<dyn AddressRange>,
+    bytes: usize,
     mapped: Mutex<HashSet<(usize, usize)>>,
     plan: Token,
 }
 
 impl WrappedRange {
-    pub(crate) fn new(plan: &Arc<Plan>, inner: Box<dyn AddressRange>) -> Self {
-        Self { inner, mapped: Mutex::default(), plan: plan.token("address range") }
+    pub(crate) fn new(plan: &Token, inner: Box<dyn AddressRange>, bytes: usize) -> Self {
+        Self {
+            inner: inner.into(),
+            bytes,
+            mapped: Mutex::default(),
+            plan: plan.child("address range"),
+        }
+    }
+}
+
+impl Drop for WrappedRange {
+    fn drop(&mut self) {
+        self.plan.release_or_leak(&self.inner);
     }
 }
 
@@ -119,7 +200,13 @@ unsafe impl AddressRange for WrappedRange {
 
     unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
         self.plan.call("AddressRange::map")?;
-        let mut mapped = self.mapped.lock();
+        let (mut mapped, start) = (self.mapped.lock(), self.address().offset(offset));
+        self.plan.audit("AddressRange::map", |ledger| {
+            check_granules(&self.plan, offset, bytes)?;
+            let is_within = offset.saturating_add(bytes) <= self.bytes;
+            require!(is_within, InBounds, "{bytes} bytes at {offset} of {}", self.bytes);
+            ledger.check_unmapped(&self.plan, start, bytes)
+        })?;
         if mapped.iter().any(|&(start, len)| start < offset + bytes && offset < start + len) {
             self.plan.report_misuse(format!("{bytes} bytes at {offset} were mapped twice"));
         }
@@ -128,11 +215,16 @@ unsafe impl AddressRange for WrappedRange {
             unsafe { self.address().as_ptr::<u64>().write(0) };
         }
         // SAFETY: the caller's rule.
-        unsafe { self.inner.map(offset, bytes) }.map(|()| _ = mapped.insert((offset, bytes)))
+        unsafe { self.inner.map(offset, bytes) }?;
+        mapped.insert((offset, bytes));
+        self.plan.note(|ledger| ledger.add_block(&self.plan, start, bytes, Kind::Mapped));
+        Ok(())
     }
 
     unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {
         self.plan.call("AddressRange::unmap")?;
+        let start = self.address().offset(offset);
+        self.plan.audit("AddressRange::unmap", |ledger| ledger.unmap(&self.plan, start, bytes))?;
         if !self.mapped.lock().remove(&(offset, bytes)) {
             self.plan
                 .report_misuse(format!("{bytes} bytes at {offset} were unmapped but not mapped"));

@@ -1,11 +1,17 @@
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use gpu_core::{Capabilities, Capability, Error, ErrorKind, Result};
+use gpu_core::{Capabilities, Capability, Error, ErrorKind, HostFunction, Result};
 use parking_lot::Mutex;
 
-use crate::Flaw;
+use crate::strict::{Checked, Ledger, require};
+use crate::{Breach, Flaw, Promise};
+
+thread_local! {
+    static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A method, and how many calls of it come before the one that is meant.
 pub type Call = (&'static str, usize);
@@ -15,9 +21,23 @@ pub type Call = (&'static str, usize);
 pub struct Plan {
     flaw: Option<Flaw>,
     pub(crate) hidden: Capabilities,
-    pub(crate) has_hollow_graphs: bool,
+    pub(crate) graphs: Graphs,
+    pub(crate) is_discrete: bool,
     failure: Option<(Call, ErrorKind)>,
     record: Mutex<Record>,
+    ledger: Option<Mutex<Ledger>>,
+    alarm: Option<Alarm>,
+}
+
+type Alarm = Box<dyn Fn(&Breach) + Send + Sync>;
+
+/// Which native graphs the device claims.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Graphs {
+    #[default]
+    None,
+    Hollow,
+    Working,
 }
 
 #[derive(Default)]
@@ -26,6 +46,8 @@ struct Record {
     failed: Option<&'static str>,
     alive: BTreeMap<&'static str, usize>,
     misuses: Vec<String>,
+    breaches: Vec<Breach>,
+    is_capturing: bool,
     refused: Vec<&'static str>,
     ignored: Option<&'static str>,
     pinned_bytes: usize,
@@ -51,7 +73,47 @@ impl Plan {
 
     /// Claims native graphs and foreign capture. Their calls are counted, and run nothing.
     pub fn hollow_graphs() -> Arc<Self> {
-        Arc::new(Self { has_hollow_graphs: true, ..Self::default() })
+        Arc::new(Self { graphs: Graphs::Hollow, ..Self::default() })
+    }
+
+    /// Behaves well, on a device that is not the host and does not share its address space.
+    pub fn discrete() -> Arc<Self> {
+        Arc::new(Self { is_discrete: true, ..Self::default() })
+            .hiding(&[Capability::HostAddressable])
+    }
+
+    /// The same plan, on a device that also lacks `hidden`.
+    pub fn hiding(self: Arc<Self>, hidden: &[Capability]) -> Arc<Self> {
+        self.amended(|plan| hidden.iter().for_each(|&it| plan.hidden.set(it, true)))
+    }
+
+    /// The same plan, on a device with native graphs that really run their nodes.
+    pub fn with_graphs(self: Arc<Self>) -> Arc<Self> {
+        self.amended(|plan| plan.graphs = Graphs::Working)
+    }
+
+    /// The same plan on two devices, checking every [`Promise`] that the caller makes. A call that
+    /// breaks one is refused, and an object that is dropped too early is leaked.
+    pub fn strict(self: Arc<Self>) -> Arc<Self> {
+        self.amended(|plan| plan.ledger = Some(Mutex::default()))
+    }
+
+    /// The same plan, calling `alarm` at each breach, on the thread that caused it.
+    pub fn with_alarm(
+        self: Arc<Self>,
+        alarm: impl Fn(&Breach) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        self.amended(|plan| plan.alarm = Some(Box::new(alarm)))
+    }
+
+    fn amended(mut self: Arc<Self>, amend: impl FnOnce(&mut Self)) -> Arc<Self> {
+        amend(Arc::get_mut(&mut self).expect("a plan is set up before it is shared"));
+        self
+    }
+
+    /// From now on, whether borrowed streams say that another library is capturing them.
+    pub fn set_capturing(&self, is_capturing: bool) {
+        self.record.lock().is_capturing = is_capturing;
     }
 
     /// From now on, fails every call of these methods, and of no other.
@@ -105,6 +167,15 @@ impl Plan {
         self.record.lock().misuses.clone()
     }
 
+    /// The [misuses](Self::misuses) that only a [strict](Self::strict) plan looks for.
+    pub fn breaches(&self) -> Vec<Breach> {
+        self.record.lock().breaches.clone()
+    }
+
+    pub(crate) fn is_capturing(&self) -> bool {
+        self.record.lock().is_capturing
+    }
+
     pub(crate) fn has(&self, flaw: Flaw) -> bool {
         self.flaw == Some(flaw)
     }
@@ -115,6 +186,7 @@ impl Plan {
 
     /// Goes before every call that can fail.
     pub(crate) fn call(&self, method: &'static str) -> Result<()> {
+        self.check_thread(method)?;
         let mut record = self.record.lock();
         let count = record.calls.entry(method).or_default();
         let due = self.failure.filter(|(call, _)| *call == (method, *count)).map(|(_, kind)| kind);
@@ -132,40 +204,74 @@ impl Plan {
         self.record.lock().misuses.push(what);
     }
 
-    pub(crate) fn token(self: &Arc<Self>, kind: &'static str) -> Token {
+    pub(crate) fn count_birth(&self, kind: &'static str) {
         *self.record.lock().alive.entry(kind).or_default() += 1;
-        Token { plan: self.clone(), kind, pinned_bytes: 0 }
     }
-}
 
-/// An object's hold on the plan, which counts it as alive.
-pub(crate) struct Token {
-    plan: Arc<Plan>,
-    kind: &'static str,
-    pinned_bytes: usize,
-}
-
-impl Token {
-    pub(crate) fn pin(&mut self, bytes: usize) {
-        let mut record = self.plan.record.lock();
-        self.pinned_bytes += bytes;
+    pub(crate) fn count_pinned(&self, bytes: usize) {
+        let mut record = self.record.lock();
         record.pinned_bytes += bytes;
         record.peak_pinned_bytes = record.peak_pinned_bytes.max(record.pinned_bytes);
     }
-}
 
-impl Deref for Token {
-    type Target = Arc<Plan>;
-
-    fn deref(&self) -> &Arc<Plan> {
-        &self.plan
+    pub(crate) fn count_death(&self, kind: &'static str, pinned_bytes: usize) {
+        let mut record = self.record.lock();
+        *record.alive.entry(kind).or_default() -= 1;
+        record.pinned_bytes -= pinned_bytes;
     }
-}
 
-impl Drop for Token {
-    fn drop(&mut self) {
-        let mut record = self.plan.record.lock();
-        *record.alive.entry(self.kind).or_default() -= 1;
-        record.pinned_bytes -= self.pinned_bytes;
+    pub(crate) fn is_strict(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    /// Reads or writes the ledger, if the plan is strict.
+    pub(crate) fn note<T>(&self, note: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
+        self.ledger.as_ref().map(|ledger| note(&mut ledger.lock()))
+    }
+
+    /// [`note`](Self::note) for a check. A breach is reported, and becomes the call's error.
+    pub(crate) fn audit<T>(
+        &self,
+        during: &'static str,
+        check: impl FnOnce(&mut Ledger) -> Checked<T>,
+    ) -> Result<Option<T>> {
+        self.note(check).transpose().map_err(|breach| {
+            let breach = Breach { during, ..breach };
+            self.report_misuse(breach.to_string());
+            self.record.lock().breaches.push(breach.clone());
+            self.alarm.iter().for_each(|alarm| alarm(&breach));
+            // A device without a feature must answer as the contract's default method does.
+            let is_unclaimed = breach.promise == Promise::Claimed;
+            let kind =
+                if is_unclaimed { ErrorKind::Unsupported } else { ErrorKind::InvalidArgument };
+            Error::new(kind, breach.to_string())
+        })
+    }
+
+    pub(crate) fn check_thread(&self, during: &'static str) -> Result<()> {
+        let check = |_: &mut Ledger| {
+            require!(!IN_HOST_FUNCTION.get(), QuietHostFunction, "it is inside one");
+            Ok(())
+        };
+        self.audit(during, check).map(drop)
+    }
+
+    /// Runs one of the caller's functions, which must not unwind.
+    pub(crate) fn run_callback(&self, during: &'static str, function: impl FnOnce()) {
+        if !self.is_strict() {
+            return function();
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(function));
+        // The backend has no error to give for it, so the breach is only reported.
+        let _ = self.audit(during, |_| {
+            require!(outcome.is_ok(), NoUnwinding, "it panicked");
+            Ok(())
+        });
+    }
+
+    pub(crate) fn run_host_function(&self, function: HostFunction) {
+        IN_HOST_FUNCTION.set(true);
+        self.run_callback("Stream::host_function", function);
+        IN_HOST_FUNCTION.set(false);
     }
 }

@@ -2,19 +2,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpu_core::{
-    Device, DevicePtr, ErrorKind, Event, Fill, Graph, HostFunction, Launch, RawHandle, Recording,
-    Result, Stream, Transfer, Transfer2d, downcast,
+    Capability, Device, DevicePtr, ErrorKind, Event, Fill, Graph, HostFunction, Launch, RawHandle,
+    Recording, Result, Stream, Transfer, Transfer2d, downcast,
 };
 
 use crate::device::WrappedDevice;
 use crate::event::WrappedEvent;
-use crate::graph::HollowGraph;
+use crate::graph::{HollowRecording, WrappedGraph};
 use crate::module::WrappedKernel;
-use crate::plan::Token;
+use crate::plan::Graphs;
+use crate::strict::{Checked, Ledger, require};
+use crate::token::Token;
 use crate::{Flaw, Plan};
 
 pub(crate) struct WrappedStream {
     pub(crate) inner: Arc<dyn Stream>,
+    pub(crate) is_borrowed: bool,
     pub(crate) plan: Token,
 }
 
@@ -33,52 +36,55 @@ pub(crate) fn hide_fault<T>(plan: &Plan, result: Result<T>, instead: T) -> Resul
 }
 
 impl WrappedStream {
+    /// Counts a call, has a strict plan `check` it, and forwards it.
     fn call(
         &self,
         method: &'static str,
+        check: impl FnOnce(&mut Ledger) -> Checked,
         call: impl FnOnce(&dyn Stream) -> Result<()>,
     ) -> Result<()> {
         self.plan.call(method)?;
         if self.plan.ignores(method) {
             return Ok(());
         }
+        self.plan.audit(method, check)?;
         hide_fault(&self.plan, call(&*self.inner), ())
     }
+}
 
-    fn skip_if(
-        &self,
-        is_skipped: bool,
-        method: &'static str,
-        call: impl FnOnce(&dyn Stream) -> Result<()>,
-    ) -> Result<()> {
-        if is_skipped { Ok(()) } else { self.call(method, call) }
+impl Drop for WrappedStream {
+    fn drop(&mut self) {
+        self.plan.release_or_leak(&self.inner);
     }
 }
 
 // SAFETY: as for the device.
 unsafe impl Stream for WrappedStream {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let mut launch = *launch;
-        launch.kernel = &*downcast::<WrappedKernel>(launch.kernel)?.inner;
+        let (mut launch, kernel) = (*launch, downcast::<WrappedKernel>(launch.kernel)?);
+        launch.kernel = &*kernel.inner;
         if self.plan.has(Flaw::FlatGrid) {
             launch.grid.z = 1;
         }
+        let check = |ledger: &mut Ledger| ledger.launch(&self.plan, &kernel.plan, &launch);
         // SAFETY: the caller's rule.
-        self.call("Stream::launch", |inner| unsafe { inner.launch(&launch) })
+        self.call("Stream::launch", check, |inner| unsafe { inner.launch(&launch) })
     }
 
     unsafe fn copy(&self, mut transfer: Transfer) -> Result<()> {
         if self.plan.has(Flaw::ShortCopy) && transfer.bytes > 1 {
             transfer.bytes &= !1;
         }
+        let check = |ledger: &mut Ledger| ledger.copy(&self.plan, &[transfer]);
         // SAFETY: the caller's rule.
-        self.call("Stream::copy", |inner| unsafe { inner.copy(transfer) })
+        self.call("Stream::copy", check, |inner| unsafe { inner.copy(transfer) })
     }
 
     unsafe fn fill(&self, mut fill: Fill) -> Result<()> {
         fill.count += usize::from(self.plan.has(Flaw::LongFill));
+        let check = |ledger: &mut Ledger| ledger.fill(&self.plan, fill);
         // SAFETY: the caller's rule.
-        self.call("Stream::fill", |inner| unsafe { inner.fill(fill) })
+        self.call("Stream::fill", check, |inner| unsafe { inner.fill(fill) })
     }
 
     fn record(&self, event: &dyn Event) -> Result<()> {
@@ -86,8 +92,14 @@ unsafe impl Stream for WrappedStream {
             Err(_) if self.plan.has(Flaw::AcceptedStranger) => return Ok(()),
             event => event?,
         };
-        let is_skipped = event.was_recorded.swap(true, Relaxed) && self.plan.has(Flaw::StaleEvent);
-        self.skip_if(is_skipped, "Stream::record", |inner| inner.record(&*event.inner))
+        if event.was_recorded.swap(true, Relaxed) && self.plan.has(Flaw::StaleEvent) {
+            return Ok(());
+        }
+        let check = |ledger: &mut Ledger| {
+            require!(!event.is_imported, MakerRecords, "this event is imported");
+            ledger.record(&self.plan, &event.plan)
+        };
+        self.call("Stream::record", check, |inner| inner.record(&*event.inner))
     }
 
     fn wait(&self, event: &dyn Event) -> Result<()> {
@@ -97,21 +109,37 @@ unsafe impl Stream for WrappedStream {
         } else {
             &[Flaw::IgnoredWait]
         };
-        let is_skipped = flaws.iter().any(|&flaw| self.plan.has(flaw));
-        self.skip_if(is_skipped, "Stream::wait", |inner| inner.wait(&*event.inner))
+        if flaws.iter().any(|&flaw| self.plan.has(flaw)) {
+            return Ok(());
+        }
+        let check = |ledger: &mut Ledger| ledger.wait(&self.plan, &event.plan);
+        self.call("Stream::wait", check, |inner| inner.wait(&*event.inner))
     }
 
-    fn host_function(&self, function: HostFunction) -> Result<()> {
-        match self.plan.has(Flaw::InlineHostFunction) {
-            true => self.inner.synchronize().map(|()| function()),
-            false => self.call("Stream::host_function", |inner| inner.host_function(function)),
+    fn host_function(&self, mut function: HostFunction) -> Result<()> {
+        if self.plan.has(Flaw::InlineHostFunction) {
+            return self.inner.synchronize().map(|()| function());
         }
+        let method = "Stream::host_function";
+        if let Some(earlier) = self.plan.audit(method, |ledger| ledger.mark(&self.plan))? {
+            let plan = Arc::clone(&self.plan);
+            function = Box::new(move || {
+                plan.note(|ledger| ledger.finish(&earlier));
+                plan.run_host_function(function);
+            });
+        }
+        self.call(method, |_| Ok(()), |inner| inner.host_function(function))
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.skip_if(self.plan.has(Flaw::EarlyStreamSynchronize), "Stream::synchronize", |inner| {
-            inner.synchronize()
-        })
+        if self.plan.has(Flaw::EarlyStreamSynchronize) {
+            return Ok(());
+        }
+        let method = "Stream::synchronize";
+        let work = self.plan.audit(method, |ledger| ledger.mark(&self.plan))?;
+        self.call(method, |_| Ok(()), |inner| inner.synchronize())?;
+        work.and_then(|work| self.plan.note(|ledger| ledger.finish(&work)));
+        Ok(())
     }
 
     fn raw(&self) -> RawHandle {
@@ -121,8 +149,9 @@ unsafe impl Stream for WrappedStream {
 
     unsafe fn write(&self, destination: DevicePtr, source: &[u8]) -> Result<()> {
         let late = Transfer::new(DevicePtr::from_ptr(source.as_ptr()), destination, source.len());
+        let check = |ledger: &mut Ledger| ledger.write(&self.plan, destination, source.len());
         // SAFETY: the caller's rule.
-        self.call("Stream::write", |inner| unsafe {
+        self.call("Stream::write", check, |inner| unsafe {
             if self.plan.has(Flaw::BorrowedWrite) {
                 inner.copy(late)
             } else {
@@ -135,34 +164,57 @@ unsafe impl Stream for WrappedStream {
         if self.plan.has(Flaw::IgnoredPitch) {
             transfer.destination_pitch = transfer.row.bytes;
         }
+        let check = |ledger: &mut Ledger| ledger.copy_2d(&self.plan, transfer);
         // SAFETY: the caller's rule.
-        self.call("Stream::copy_2d", |inner| unsafe { inner.copy_2d(transfer) })
+        self.call("Stream::copy_2d", check, |inner| unsafe { inner.copy_2d(transfer) })
     }
 
     unsafe fn copy_batch(&self, mut transfers: &[Transfer]) -> Result<()> {
         if self.plan.has(Flaw::ShortBatch) {
             transfers.split_off_last();
         }
+        let check = |ledger: &mut Ledger| ledger.copy(&self.plan, transfers);
         // SAFETY: the caller's rule.
-        self.call("Stream::copy_batch", |inner| unsafe { inner.copy_batch(transfers) })
+        self.call("Stream::copy_batch", check, |inner| unsafe { inner.copy_batch(transfers) })
     }
 
     unsafe fn copy_from_peer(&self, peer: &dyn Device, transfer: Transfer) -> Result<()> {
-        let peer = &*downcast::<WrappedDevice>(peer)?.inner;
+        let peer = downcast::<WrappedDevice>(peer)?;
+        let check = |ledger: &mut Ledger| ledger.copy_from_peer(&self.plan, &peer.plan, transfer);
         // SAFETY: the caller's rule.
-        self.call("Stream::copy_from_peer", |inner| unsafe { inner.copy_from_peer(peer, transfer) })
+        self.call("Stream::copy_from_peer", check, |inner| unsafe {
+            inner.copy_from_peer(&*peer.inner, transfer)
+        })
     }
 
     unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
-        downcast::<HollowGraph>(graph)?.0.call("Stream::launch_graph")
+        // SAFETY: the caller's rule.
+        let result = unsafe { downcast::<WrappedGraph>(graph)?.launch(&self.plan, &*self.inner) };
+        hide_fault(&self.plan, result, ())
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let method = "Stream::is_capturing";
+        self.plan.call(method)?;
+        self.plan.audit(method, |ledger| ledger.tick(&self.plan))?;
+        Ok(self.is_borrowed && self.plan.is_capturing() || self.inner.is_capturing()?)
     }
 
     unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
-        if !self.plan.has_hollow_graphs {
+        let method = "Stream::capture_foreign";
+        self.plan.check_thread(method)?;
+        self.plan.audit(method, |ledger| {
+            self.plan
+                .check_claims(Capability::ForeignCapture)
+                .and_then(|()| ledger.tick(&self.plan))
+        })?;
+        if self.plan.graphs != Graphs::Hollow {
             // SAFETY: the caller's rule.
             return unsafe { self.inner.capture_foreign(enqueue) };
         }
-        enqueue();
-        Ok(Box::new(HollowGraph(self.plan.token("recording"))))
+        self.plan.note(|ledger| ledger.set_capturer(&self.plan, Some(std::thread::current().id())));
+        self.plan.run_callback(method, enqueue);
+        self.plan.note(|ledger| ledger.set_capturer(&self.plan, None));
+        Ok(Box::new(HollowRecording(self.plan.child("recording"))))
     }
 }

@@ -14,6 +14,8 @@ pub(crate) struct Case {
     pub(crate) run: fn(&Subject) -> Outcome,
     pub(crate) needs: &'static [Capability],
     pub(crate) needs_compiler: bool,
+    /// Whether it rests on what only this project's backends are known to do.
+    pub(crate) needs_built_in: bool,
     /// Whether it takes or measures the whole device's memory, and so runs with no other case.
     pub(crate) alone: bool,
     /// What its peer processes run.
@@ -29,6 +31,7 @@ macro_rules! case {
             run: $function,
             needs: &[$(gpu_core::Capability::$capability),*],
             needs_compiler: false,
+            needs_built_in: false,
             alone: false,
             peer: None,
         }
@@ -44,6 +47,10 @@ impl Case {
 
     pub(crate) const fn compiling(self) -> Self {
         Self { needs_compiler: true, ..self }
+    }
+
+    pub(crate) const fn built_in_only(self) -> Self {
+        Self { needs_built_in: true, ..self }
     }
 
     pub(crate) const fn alone(self) -> Self {

@@ -29,6 +29,8 @@ mod profile;
 mod report;
 mod subject;
 mod suite;
+mod tracer;
+mod vendor;
 
 pub use profile::Profile;
 pub use report::{CaseReport, Report, Status};

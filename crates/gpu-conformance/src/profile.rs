@@ -27,6 +27,8 @@ pub struct Profile {
     pub(crate) optional: Capabilities,
     pub(crate) compiler: bool,
     pub(crate) expected_failures: BTreeMap<String, String>,
+    /// The backend of ours that it belongs to. Of those the suite knows more than the contract says.
+    pub(crate) built_in_for: Option<&'static str>,
 }
 
 #[derive(Deserialize)]
@@ -87,18 +89,20 @@ impl Profile {
             optional: capabilities(&file.optional_capabilities)?,
             compiler: file.compiler.unwrap_or(true),
             expected_failures: file.expected_failures,
+            built_in_for: None,
         })
     }
 
     /// The profile of `cpu`, `cuda` or `rocm`.
     #[doc(hidden)]
     pub fn built_in(backend: &str) -> Result<Self> {
-        Self::from_json(match backend {
-            "cpu" => include_str!("../profiles/cpu.json"),
-            "cuda" => include_str!("../profiles/cuda.json"),
-            "rocm" => include_str!("../profiles/rocm.json"),
+        let (name, text) = match backend {
+            "cpu" => ("cpu", include_str!("../profiles/cpu.json")),
+            "cuda" => ("cuda", include_str!("../profiles/cuda.json")),
+            "rocm" => ("rocm", include_str!("../profiles/rocm.json")),
             _ => return Err(invalid(format!("none is built in for `{backend}`"))),
-        })
+        };
+        Ok(Self { built_in_for: Some(name), ..Self::from_json(text)? })
     }
 }
 

@@ -158,6 +158,9 @@ impl Suite {
         if case.needs_compiler && !compiler {
             return Some("the backend has no compiler".into());
         }
+        if case.needs_built_in && self.profile.built_in_for.is_none() {
+            return Some("it is only for the built-in backends".into());
+        }
         let promised =
             |&need| required.has(need) || optional.has(need) && info.capabilities.has(need);
         case.needs

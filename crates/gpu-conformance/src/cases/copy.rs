@@ -1,6 +1,6 @@
 //! Transfers, fills and views.
 
-use gpu_runtime::{BlockCopy, Buffer, Grid, Rows, bf16, f16};
+use gpu_runtime::{BlockCopy, Buffer, Grid, ManagedOptions, Rows, Stream, bf16, f16};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
 use crate::latch::{Latch, assert_stays_pending};
@@ -19,6 +19,11 @@ pub(super) const CASES: &[Case] = &[
     case!(rows_leave_their_gaps),
     case!(batch_moves_every_block),
     case!(peer_copy_is_ordered_on_both_devices),
+    case!(peer_source_is_overwritten_only_after_the_copy),
+    case!(pinned_to_pinned_never_blocks),
+    case!(pinned_rows_never_block),
+    case!(managed_to_pinned_never_blocks, ManagedMemory),
+    case!(download_far_past_the_pinned_limit_never_blocks),
 ];
 
 fn round_trips_at_every_size(t: &Subject) -> Outcome {
@@ -255,5 +260,80 @@ fn peer_copy_is_ordered_on_both_devices(t: &Subject) -> Outcome {
     there.fill(&mut pinned, 5)?;
     here.copy_from_peer(&pinned, &mut copy)?;
     assert_same(&contents(&here, &copy)?, &vec![5; 1 << 20]);
+    Ok(())
+}
+
+fn peer_source_is_overwritten_only_after_the_copy(t: &Subject) -> Outcome {
+    let (here, there, input) = (t.device.stream()?, t.other_device()?.stream()?, words(8, 1 << 16));
+    let (mut source, mut copy) = (there.upload(&input)?, here.alloc_filled(input.len(), 0)?);
+    // It opens by itself, since a copy through the host may make the caller wait.
+    Latch::shut(&here)?.open_soon();
+    here.copy_from_peer(&source, &mut copy)?;
+    there.fill(&mut source, 0)?;
+    assert_same(&contents(&there, &source)?, &vec![0; input.len()]);
+    assert_same(&contents(&here, &copy)?, &input);
+    Ok(())
+}
+
+/// Calls `enqueue` while `stream` is latched. Neither it nor another stream may wait for the latch.
+fn behind_a_latch<T>(stream: &Stream, enqueue: impl FnOnce() -> gpu_core::Result<T>) -> Outcome<T> {
+    let other = stream.device().stream()?;
+    let mut word = other.alloc_filled(1, 0u32)?;
+    other.synchronize()?;
+    let latch = Latch::shut(stream)?;
+    let result = enqueue()?;
+    other.fill(&mut word, 1)?;
+    other.synchronize()?;
+    latch.open();
+    Ok(result)
+}
+
+fn pinned_to_pinned_never_blocks(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(9, 1 << 16));
+    let (mut source, mut copy) =
+        (t.device.alloc_pinned(input.len())?, t.device.alloc_pinned(input.len())?);
+    let staged = stream.upload(&input)?;
+    // The source is written behind the latch too, so a copy that does not wait its turn shows.
+    behind_a_latch(&stream, || {
+        stream.copy(&staged, &mut source)?;
+        stream.copy(&source, &mut copy)
+    })?;
+    assert_same(copy.read()?, &input);
+    Ok(())
+}
+
+fn pinned_rows_never_block(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(10, 64 * 50));
+    let (mut source, mut copy) =
+        (t.device.alloc_pinned(input.len())?, t.device.alloc_pinned(64 * 30)?);
+    let staged = stream.upload(&input)?;
+    let rows = Rows { count: 64, width: 30, source_stride: 50, destination_stride: 30 };
+    behind_a_latch(&stream, || {
+        stream.copy(&staged, &mut source)?;
+        stream.copy_2d(&source, &mut copy, rows)
+    })?;
+    let expected: Vec<_> = input.chunks(50).flat_map(|row| &row[..30]).copied().collect();
+    assert_same(copy.read()?, &expected);
+    Ok(())
+}
+
+fn managed_to_pinned_never_blocks(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(11, 1 << 16));
+    let mut source = t.device.alloc_managed(input.len(), ManagedOptions::global())?;
+    source.write()?.copy_from_slice(&input);
+    let mut copy = t.device.alloc_pinned(input.len())?;
+    behind_a_latch(&stream, || stream.copy(&source, &mut copy))?;
+    assert_same(copy.read()?, &input);
+    Ok(())
+}
+
+fn download_far_past_the_pinned_limit_never_blocks(t: &Subject) -> Outcome {
+    let (stream, input) = (t.device.stream()?, words(12, (100 << 20) / 4));
+    let (buffer, mut limits) = (stream.upload(&input)?, t.device.transfer_limits());
+    stream.synchronize()?;
+    limits.pinned_bytes = 1 << 20;
+    t.device.set_transfer_limits(limits)?;
+    let download = behind_a_latch(&stream, || stream.download(&buffer))?;
+    assert!(download.wait()? == input, "the download is wrong");
     Ok(())
 }

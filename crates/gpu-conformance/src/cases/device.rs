@@ -6,6 +6,7 @@ use gpu_runtime::{Capability, Device, PoolOptions, Priority};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
 use crate::subject::{Mixer, SUITE, Subject, contents, mixed};
+use crate::vendor;
 
 pub(super) const CASES: &[Case] = &[
     case!(info_is_complete),
@@ -52,6 +53,10 @@ fn capabilities_match_profile(t: &Subject) -> Outcome {
             "`{capability}`: claimed {claimed}, in the profile {required}"
         );
     }
+    // Otherwise a backend could drop an optional capability, and its cases would only be skipped.
+    for capability in vendor::capabilities(t)? {
+        assert!(t.device.has(capability), "the driver has `{capability}`, but it is not claimed");
+    }
     Ok(())
 }
 
@@ -59,6 +64,16 @@ fn every_priority_runs_work(t: &Subject) -> Outcome {
     for priority in [Priority::Low, Priority::Normal, Priority::High] {
         let stream = t.device.stream_with_priority(priority)?;
         assert_eq!(contents(&stream, &stream.alloc_filled(3, 5u32)?)?, [5; 3]);
+        // No effect of a priority is certain enough to assert, so the vendor is asked what it was given.
+        if let Some(found) = vendor::priorities(t, stream.raw())? {
+            let expected = match priority {
+                Priority::Low => found.least,
+                Priority::High => found.greatest,
+                _ => 0,
+            };
+            assert_ne!(found.least, found.greatest, "the device has only one priority");
+            assert_eq!(found.stream, expected, "{priority:?} gave {found:?}");
+        }
     }
     Ok(())
 }

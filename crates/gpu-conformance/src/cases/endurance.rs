@@ -2,10 +2,14 @@
 
 use crate::case::{Case, Outcome, case};
 use crate::census::Census;
+use crate::latch::assert_eventually;
 use crate::subject::{Subject, contents, mixed};
 
-pub(super) const CASES: &[Case] =
-    &[case!(allocate_launch_drop_stays_level), case!(streams_come_and_go)];
+pub(super) const CASES: &[Case] = &[
+    case!(allocate_launch_drop_stays_level),
+    case!(streams_come_and_go),
+    case!(buffers_do_not_keep_their_dropped_streams).alone(),
+];
 
 fn allocate_launch_drop_stays_level(t: &Subject) -> Outcome {
     let (stream, mixer, pool) = (t.device.stream()?, t.mixer()?, t.device.primary_pool()?);
@@ -48,5 +52,29 @@ fn streams_come_and_go(t: &Subject) -> Outcome {
     run(streams)?;
     before.assert_no_growth()?;
     assert_eq!(t.device.primary_pool()?.stats()?.live, 256);
+    Ok(())
+}
+
+fn buffers_do_not_keep_their_dropped_streams(t: &Subject) -> Outcome {
+    let request = |number: u32| -> Outcome<_> {
+        let stream = t.device.stream()?;
+        let result = stream.alloc_filled(64, number)?;
+        Ok(stream.synchronize().map(|()| result)?)
+    };
+    // Whatever is started once, or kept for reuse, exists before the count.
+    (0..40).try_for_each(|number| request(number).map(drop))?;
+    t.device.synchronize()?;
+    let (before, free) = (Census::take()?, t.device.memory_info()?.free);
+    let results = (0..t.scale(400, 4000)).map(request).collect::<Outcome<Vec<_>>>()?;
+    t.device.synchronize()?;
+    // A stream costs a thread on the CPU, and about half a MiB of an NVIDIA device's memory.
+    before.assert_no_growth()?;
+    assert_eventually("the streams' device memory comes back", || {
+        Ok(t.device.memory_info()?.free + (96 << 20) >= free)
+    });
+    let reader = t.device.stream()?;
+    for (result, number) in results.iter().zip(0..) {
+        assert_eq!(contents(&reader, result)?, [number; 64]);
+    }
     Ok(())
 }

@@ -5,6 +5,7 @@ use gpu_runtime::{BlockCopy, Grid, Rows};
 use crate::case::{Case, Outcome, assert_fails, assert_same, case};
 use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Mixer, SUITE, Subject, contents, mixed};
+use crate::tracer::messages_of;
 
 pub(super) const CASES: &[Case] = &[
     case!(capture_runs_nothing_and_replay_runs_all),
@@ -90,14 +91,21 @@ fn scalars_change_without_rebuilding(t: &Subject) -> Outcome {
     let launches: Vec<_> = graph.launches(&mixer.0).collect();
     Latch::shut(&stream)?.open_soon();
     stream.replay(&graph)?;
-    // SAFETY: any salt is sound, and the other changes are refused.
-    unsafe {
-        graph.set_argument(launches[1], 2, 9u32)?;
-        assert_fails!(graph.set_argument(launches[0], 2, 9.0f32), ArgumentMismatch, "expected u32");
-        assert_fails!(graph.set_argument(launches[0], 1, 0u64), ArgumentMismatch);
-        assert_fails!(graph.set_argument(launches[0], 4, 0u32), ArgumentMismatch);
-    }
-    stream.replay(&graph)?;
+    let said = messages_of(|| {
+        // SAFETY: any salt is sound, and the other changes are refused.
+        unsafe {
+            graph.set_argument(launches[1], 2, 9u32)?;
+            assert_fails!(
+                graph.set_argument(launches[0], 2, 9.0f32),
+                ArgumentMismatch,
+                "expected u32"
+            );
+            assert_fails!(graph.set_argument(launches[0], 1, 0u64), ArgumentMismatch);
+            assert_fails!(graph.set_argument(launches[0], 4, 0u32), ArgumentMismatch);
+        }
+        stream.replay(&graph)
+    })?;
+    assert!(!said.iter().any(|it| it == "rebuilt a graph"), "changing a scalar rebuilt the graph");
     assert_same(
         &contents(&stream, &buffer)?,
         &[[2, 3, 2, 9].into_iter().fold(1, |it, salt| mixed(it, 0, salt)); LEN],

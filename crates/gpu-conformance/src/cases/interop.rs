@@ -2,11 +2,11 @@
 
 use std::sync::mpsc;
 
-use gpu_core::{Fill, Pattern, Priority, Sharing, Transfer};
+use gpu_core::{Fill, Pattern, Priority, RawHandle, Sharing, Transfer};
 use gpu_runtime::{Buffer, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case};
-use crate::latch::{DEADLINE, Latch, assert_stays_pending};
+use crate::latch::{DEADLINE, Latch, assert_eventually, assert_stays_pending};
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -15,6 +15,9 @@ pub(super) const CASES: &[Case] = &[
     case!(borrowed_stream_is_shared_and_left_alive, ForeignStreams),
     case!(adopted_stream_runs_work, ForeignStreams),
     case!(adopted_memory_is_released_after_its_work),
+    case!(adopted_owner_is_released_while_another_stream_is_held),
+    case!(dropping_a_borrowed_streams_event_never_waits, ForeignStreams),
+    case!(per_thread_stream_cannot_be_borrowed, ForeignStreams).built_in_only(),
     case!(raw_handles_tell_objects_apart),
     case!(dlpack_round_trip_keeps_order_and_frees),
 ];
@@ -113,6 +116,50 @@ fn adopted_memory_is_released_after_its_work(t: &Subject) -> Outcome {
     latch.open();
     assert_same(&result.wait()?, &[4; LEN]);
     assert_eq!(released.recv_timeout(DEADLINE), Err(mpsc::RecvTimeoutError::Disconnected));
+    Ok(())
+}
+
+fn adopted_owner_is_released_while_another_stream_is_held(t: &Subject) -> Outcome {
+    let ([stream, other], (owner, released)) = (t.streams()?, mpsc::channel::<()>());
+    let memory = stream.alloc_filled(LEN, 0u32)?;
+    let latch = Latch::shut(&other)?;
+    // SAFETY: the memory has `LEN` words, and is left alone until the owner has been dropped.
+    let mut adopted = unsafe { stream.adopt::<u32, _>(memory.address(), LEN, owner)? };
+    stream.fill(&mut adopted, 1)?;
+    drop(adopted);
+    assert_eventually("the owner is dropped once its own work has finished", || {
+        Ok(released.try_recv() == Err(mpsc::TryRecvError::Disconnected))
+    });
+    latch.open();
+    assert_same(&contents(&stream, &memory)?, &[1; LEN]);
+    Ok(())
+}
+
+fn dropping_a_borrowed_streams_event_never_waits(t: &Subject) -> Outcome {
+    let theirs = t.raw()?.create_stream(Priority::Normal)?;
+    // SAFETY: `theirs` outlives this and its work.
+    let ours = unsafe { t.device.borrow_stream(theirs.raw())? };
+    let reached = ours.record()?;
+    reached.synchronize()?;
+    let latch = Latch::shut_raw(&*theirs)?;
+    let pending = ours.record()?;
+    // The stream goes first, so that an event holds whatever is left of it.
+    drop(ours);
+    drop((reached, pending));
+    latch.open();
+    Ok(theirs.synchronize()?)
+}
+
+fn per_thread_stream_cannot_be_borrowed(t: &Subject) -> Outcome {
+    // In CUDA and HIP this names another stream on each thread, so no order could be kept on it.
+    let handle = RawHandle::from_ptr(std::ptr::without_provenance::<()>(2));
+    // SAFETY: it is refused before anything uses it.
+    unsafe {
+        assert_fails!(t.raw()?.borrow_stream(handle), InvalidArgument);
+        assert_fails!(t.device.borrow_stream(handle), InvalidArgument);
+    }
+    let stream = t.device.stream()?;
+    assert_eq!(contents(&stream, &stream.alloc_filled(3, 5u32)?)?, [5; 3]);
     Ok(())
 }
 

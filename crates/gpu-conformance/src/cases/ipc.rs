@@ -1,5 +1,8 @@
 //! Events and memory shared between processes. Each case's peer function follows it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use gpu_core::{ErrorKind, EventKind, Priority};
@@ -23,6 +26,8 @@ pub(super) const CASES: &[Case] = &[
     case!(private_memory_says_why_it_cannot_be_exported, IpcMemory),
     case!(bad_handles_never_reach_the_driver, IpcEvents, IpcMemory),
     case!(killed_exporter_never_hangs_the_importer, IpcEvents, IpcMemory)
+        .with_peer(export_and_stall),
+    case!(killed_exporter_stops_an_importer_that_keeps_enqueueing, IpcEvents, IpcMemory)
         .with_peer(export_and_stall),
     case!(killed_exporter_of_a_pool_leaves_the_importer_working, PoolExport)
         .with_peer(export_pool_and_stall),
@@ -365,6 +370,32 @@ fn killed_exporter_never_hangs_the_importer(t: &Subject) -> Outcome {
         }
         assert_eq!(files_of(peer.id(), scratch.path())?, Vec::<std::ffi::OsString>::new());
     }
+    Ok(())
+}
+
+fn killed_exporter_stops_an_importer_that_keeps_enqueueing(t: &Subject) -> Outcome {
+    let (mut peer, stream) = (Peer::start()?, t.device.stream()?);
+    let (event, mut buffer) = (receive_event(t, &mut peer.channel)?, stream.alloc::<u32>(16)?);
+    let enqueued = Arc::new(AtomicU32::new(0));
+    let count = enqueued.clone();
+    // The thread is not scoped, so that if it hangs the case still fails at once.
+    let importer = std::thread::spawn(move || {
+        stream.wait_ipc(&event)?;
+        // More than any backend queues, so that the host ends up blocked in the driver.
+        for _ in 0..100_000 {
+            stream.fill(&mut buffer, count.fetch_add(1, Relaxed))?;
+        }
+        stream.synchronize()
+    });
+    // A backend whose wait blocks the host stops at a count of 0, which will do as well.
+    assert_eventually("the importer is held up", || {
+        let before = enqueued.load(Relaxed);
+        assert_stays_pending(|| Ok(importer.is_finished()));
+        Ok(enqueued.load(Relaxed) == before)
+    });
+    peer.kill();
+    assert_eventually("the importer is let go", || Ok(importer.is_finished()));
+    assert_fails!(importer.join().expect("a thread panicked"), PeerLost);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Compiles and runs every Rust sample in the README and the docs.
 
-pub mod misuse;
+#[cfg(test)]
+mod misuse;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -1,6 +1,8 @@
 //! Checks that only an NVIDIA machine can make. They need a GPU, nvcc, cuBLAS, NCCL, and a `python3`
-//! with PyTorch. An argument runs only the checks whose names contain it.
+//! with PyTorch. An argument runs only the checks whose names contain it, and a second does the same
+//! for the scenarios of PyTorch's capture.
 
+mod capture;
 mod constructs;
 mod context;
 mod images;
@@ -25,6 +27,7 @@ const CHECKS: &[Check] = &[
     ("cublas_gemm_runs_eagerly_and_in_a_graph", libraries::gemm),
     ("nccl_all_reduce_with_one_rank", libraries::all_reduce),
     ("pytorch_exchanges_events_both_ways", pytorch::exchange_events),
+    ("pytorch_capture_is_undisturbed", capture::is_undisturbed),
 ];
 
 fn main() -> Result<ExitCode> {

@@ -11,11 +11,13 @@ mod check_rocm;
 mod downloads;
 mod example_backend;
 mod fuzz;
+mod layers;
 mod model_check;
 mod mutants;
 mod package;
 mod process;
 mod sim;
+mod strict;
 mod test_backend;
 
 use std::process::ExitCode;
@@ -40,10 +42,14 @@ enum Task {
     CheckPackage,
     /// Compares the public API with the listings in `api/`.
     CheckApi(api::Arguments),
+    /// Checks that the runtime's modules depend one way.
+    CheckLayers,
     /// Compiles candle's kernels for every backend, and checks a sample's results.
     Candle(candle::Arguments),
     /// Shows that the conformance suite catches each deliberately broken backend.
     Mutants,
+    /// Runs the conformance suite over a backend that checks every promise made to it.
+    Strict(strict::Arguments),
     /// Builds the example backend outside the workspace, and runs the suite on it.
     ExampleBackend,
     /// Runs the ordering and cache logic under shuttle's random schedules.
@@ -67,11 +73,13 @@ fn main() -> ExitCode {
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chart(arguments) => chart::run(&arguments).map(done),
         Task::Mutants => mutants::run(),
+        Task::Strict(arguments) => strict::run(&arguments),
         Task::ExampleBackend => example_backend::run().map(done),
         Task::CheckAbi => check_abi::run().map(done),
         Task::CheckKernels => check_kernels::run().map(done),
         Task::CheckPackage => package::run().map(done),
         Task::CheckApi(arguments) => api::run(&arguments).map(done),
+        Task::CheckLayers => layers::run().map(done),
         Task::CheckRocm => check_rocm::run().map(done),
     };
     result.unwrap_or_else(|error| {

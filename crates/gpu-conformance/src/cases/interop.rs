@@ -137,17 +137,22 @@ fn adopted_owner_is_released_while_another_stream_is_held(t: &Subject) -> Outcom
 
 fn dropping_a_borrowed_streams_event_never_waits(t: &Subject) -> Outcome {
     let theirs = t.raw()?.create_stream(Priority::Normal)?;
-    // SAFETY: `theirs` outlives this and its work.
-    let ours = unsafe { t.device.borrow_stream(theirs.raw())? };
-    let reached = ours.record()?;
-    reached.synchronize()?;
-    let latch = Latch::shut_raw(&*theirs)?;
-    let pending = ours.record()?;
-    // The stream goes first, so that an event holds whatever is left of it.
-    drop(ours);
-    drop((reached, pending));
-    latch.open();
-    Ok(theirs.synchronize()?)
+    for is_pending in [false, true] {
+        let earlier = is_pending.then(|| Latch::shut_raw(&*theirs)).transpose()?;
+        // SAFETY: `theirs` outlives this and its work.
+        let ours = unsafe { t.device.borrow_stream(theirs.raw())? };
+        let event = ours.record()?;
+        if !is_pending {
+            ours.synchronize()?;
+        }
+        // The stream goes first, so that the event holds whatever is left of it.
+        drop(ours);
+        let latch = earlier.map_or_else(|| Latch::shut_raw(&*theirs), Ok)?;
+        drop(event);
+        latch.open();
+        theirs.synchronize()?;
+    }
+    Ok(())
 }
 
 fn per_thread_stream_cannot_be_borrowed(t: &Subject) -> Outcome {

@@ -43,6 +43,8 @@ gpu_core::function_table! {
             fn cuStreamAttachMemAsync(stream: CUstream, address: CUdeviceptr, bytes: usize, flags: c_uint) -> Status;
             fn cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode) -> Status;
             fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph) -> Status;
+            fn cuStreamIsCapturing(stream: CUstream, state: *mut c_uint) -> Status;
+            fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint) -> Status;
             fn cuLaunchHostFunc(stream: CUstream, function: CUhostFn, data: *mut c_void) -> Status;
 
             fn cuEventCreate(event: *mut CUevent, flags: c_uint) -> Status;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUcontext, CUdevice};
+use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
 use gpu_core::{DeviceInfo, ErrorKind, Result};
 
 use crate::api::{Driver, output};
@@ -35,11 +35,38 @@ impl Context {
         Ok(Arc::new(Self { driver, device, raw: Handle(raw), info }))
     }
 
+    /// Makes a call that leaves other libraries' graph captures alone.
+    ///
+    /// While any thread captures in global mode, the driver refuses most calls that are not enqueues,
+    /// and ends that capture with an error. It spares a thread that is in relaxed mode.
+    #[inline]
+    pub(crate) fn status(&self, call: impl FnOnce(&Driver) -> Status) -> Status {
+        self.while_current(|driver| {
+            let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED as u32;
+            // SAFETY: `mode` is writable, and holds a mode both times.
+            unsafe {
+                match (driver.cuThreadExchangeStreamCaptureMode)(&mut mode) {
+                    Status::SUCCESS => {}
+                    failure => return failure,
+                }
+                let status = call(driver);
+                let _ = (driver.cuThreadExchangeStreamCaptureMode)(&mut mode);
+                status
+            }
+        })
+    }
+
+    /// Makes a launch, a fill or an event's record or wait, which no capture objects to.
+    #[inline]
+    pub(crate) fn enqueue(&self, call: impl FnOnce(&Driver) -> Status) -> Result<()> {
+        self.while_current(call).check(self.driver)
+    }
+
     /// Runs `call` with this context current, and then puts back the one that was.
     ///
     /// Other libraries change the current context, so it is asked for every time.
     #[inline]
-    pub(crate) fn status(&self, call: impl FnOnce(&Driver) -> Status) -> Status {
+    fn while_current(&self, call: impl FnOnce(&Driver) -> Status) -> Status {
         let driver = self.driver;
         let mut found = std::ptr::null_mut();
         // SAFETY: `found` is writable, and both contexts are live or null.

@@ -136,10 +136,10 @@ unsafe impl Device for CudaDevice {
     }
 
     unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::wrap(&self.context, stream, false)))
+        Ok(Box::new(CudaStream::wrap(&self.context, stream, false)?))
     }
 
     unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::wrap(&self.context, stream, true)))
+        Ok(Box::new(CudaStream::wrap(&self.context, stream, true)?))
     }
 }

@@ -14,10 +14,13 @@ impl Status {
     pub(crate) const SUCCESS: Self = Self(0);
     pub(crate) const INVALID_VALUE: Self = Self(1);
     pub(crate) const INVALID_DEVICE: Self = Self(101);
+    pub(crate) const INVALID_CONTEXT: Self = Self(201);
     pub(crate) const UNSUPPORTED_PTX_VERSION: Self = Self(222);
+    pub(crate) const INVALID_HANDLE: Self = Self(400);
     pub(crate) const NOT_READY: Self = Self(600);
     pub(crate) const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
     pub(crate) const NOT_SUPPORTED: Self = Self(801);
+    pub(crate) const STREAM_CAPTURE_IMPLICIT: Self = Self(906);
 
     #[inline]
     pub(crate) fn check(self, driver: &Driver) -> Result<()> {
@@ -36,8 +39,12 @@ impl Status {
             701 | 720 => ErrorKind::LaunchLimit,
             801 => ErrorKind::Unsupported,
             900..=908 => ErrorKind::NotCapturable,
-            // The context is unusable after each of these.
-            4 | 214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 => ErrorKind::DeviceLost,
+            // `cuda.h` says of each of these that the process must be started again.
+            226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911 => ErrorKind::DeviceLost,
+            // The driver ends a context that meets an uncorrectable error of memory or NVLink.
+            214 | 220 => ErrorKind::DeviceLost,
+            // The driver is shutting down, or another library has destroyed the context.
+            4 | 709 => ErrorKind::DeviceLost,
             _ => ErrorKind::Driver,
         }
     }

@@ -4,15 +4,16 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
-use gpu_core::support::with_argument_pointers;
+use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
-    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, Pattern,
+    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, MemoryKind, Pattern,
     Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
 };
 
-use crate::api::BatchAttributes;
+use crate::api::{BatchAttributes, Driver};
 use crate::context::{Context, Handle};
 use crate::device::CudaDevice;
+use crate::error::Status;
 use crate::event::CudaEvent;
 use crate::graph::{CudaGraph, CudaRecording};
 use crate::module::CudaKernel;
@@ -20,6 +21,9 @@ use crate::module::CudaKernel;
 /// The driver puts small copies from ordinary memory into the command stream itself, which is
 /// quicker than any DMA and never waits for the stream.
 pub(crate) const INLINE_WRITE_BYTES: usize = 16 << 10;
+
+/// `CU_STREAM_PER_THREAD`. The two handles below it both name the legacy stream.
+const PER_THREAD: usize = 2;
 
 pub(crate) struct CudaStream {
     context: Arc<Context>,
@@ -42,17 +46,54 @@ impl CudaStream {
         let raw = unsafe {
             context.get(|cu, out| (cu.cuStreamCreateWithPriority)(out, flags, priority))?
         };
-        Ok(Self::wrap(context, RawHandle::from_ptr(raw), true))
+        Self::wrap(context, RawHandle::from_ptr(raw), true)
     }
 
-    pub(crate) fn wrap(context: &Arc<Context>, raw: RawHandle, owned: bool) -> Self {
-        Self { context: context.clone(), raw: Handle(raw.as_ptr().cast()), owned }
+    pub(crate) fn wrap(context: &Arc<Context>, raw: RawHandle, owned: bool) -> Result<Self> {
+        let raw: CUstream = raw.as_ptr().cast();
+        if raw.addr() == PER_THREAD {
+            let message = "the per-thread stream is a different stream on each thread, so its work \
+                           cannot be tracked";
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        // Nothing can destroy the legacy stream.
+        let owned = owned && raw.addr() > PER_THREAD;
+        Ok(Self { context: context.clone(), raw: Handle(raw), owned })
+    }
+
+    /// Whether the handle stands for the legacy stream of whichever context is current.
+    #[inline]
+    fn is_legacy(&self) -> bool {
+        self.raw.0.addr() < PER_THREAD
+    }
+
+    /// Makes `copies` in one call, unless the driver is too old or this is the legacy stream.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Stream::copy_batch`].
+    unsafe fn copy_together(&self, copies: &[Transfer]) -> Option<Result<()>> {
+        let batch = self.context.driver.cuMemcpyBatchAsync_v2.filter(|_| !self.is_legacy())?;
+        let to: Vec<_> = copies.iter().map(|copy| copy.destination.0).collect();
+        let from: Vec<_> = copies.iter().map(|copy| copy.source.0).collect();
+        let bytes: Vec<_> = copies.iter().map(|copy| copy.bytes).collect();
+        let (order, stream) = (&BatchAttributes::STREAM_ORDERED, self.raw.0);
+        // SAFETY: the arrays have one length, and the caller vouches for each copy.
+        Some(self.context.call(|_| unsafe {
+            batch(to.as_ptr(), from.as_ptr(), bytes.as_ptr(), copies.len(), order, &0, 1, stream)
+        }))
     }
 
     #[inline]
     pub(crate) fn handle(stream: &dyn Stream) -> Result<CUstream> {
         Ok(downcast::<Self>(stream)?.raw.0)
     }
+}
+
+/// Whether `cuMemcpyAsync` would wait for the stream, and then copy on the calling thread.
+fn stays_on_host(copy: &Transfer) -> bool {
+    use MemoryKind::Pinned;
+    matches!((copy.source_kind, copy.destination_kind), (Pinned { .. }, Pinned { .. }))
 }
 
 unsafe extern "C" fn run_host_function(data: *mut c_void) {
@@ -66,30 +107,40 @@ unsafe impl Stream for CudaStream {
         let function = downcast::<CudaKernel>(launch.kernel)?.raw.0;
         let (Dim3 { x, y, z }, block) = (launch.grid, launch.block);
         let (shared, stream) = (launch.shared_memory, self.raw.0);
-        // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
-        with_argument_pointers(launch, |arguments| unsafe {
-            self.context.call(|cu| match launch.cooperative {
-                true => (cu.cuLaunchCooperativeKernel)(
-                    function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,
-                ),
-                false => (cu.cuLaunchKernel)(
-                    function,
-                    x,
-                    y,
-                    z,
-                    block.x,
-                    block.y,
-                    block.z,
-                    shared,
-                    stream,
-                    arguments,
-                    null_mut(),
-                ),
-            })
+        with_argument_pointers(launch, |arguments| {
+            if launch.cooperative {
+                // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
+                return self.context.call(|cu| unsafe {
+                    (cu.cuLaunchCooperativeKernel)(
+                        function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,
+                    )
+                });
+            }
+            let (Dim3 { x: bx, y: by, z: bz }, extra) = (block, null_mut());
+            // SAFETY: as above.
+            let start = |cu: &Driver| unsafe {
+                (cu.cuLaunchKernel)(function, x, y, z, bx, by, bz, shared, stream, arguments, extra)
+            };
+            // Recent drivers take the context from the stream, which saves making it current.
+            match (!self.is_legacy()).then(|| start(self.context.driver)) {
+                None | Some(Status::INVALID_CONTEXT | Status::INVALID_HANDLE) => {
+                    self.context.enqueue(start)
+                }
+                Some(status) => status.check(self.context.driver),
+            }
         })
     }
 
     unsafe fn copy(&self, copy: Transfer) -> Result<()> {
+        if stays_on_host(&copy) {
+            let row = Transfer2d::new(copy, 1, copy.bytes, copy.bytes);
+            // SAFETY: the caller vouches for both ranges, and the host may touch pinned memory.
+            let enqueued =
+                unsafe { self.copy_together(&[copy]).or_else(|| copy_on_host(self, row)) };
+            if let Some(result) = enqueued {
+                return result;
+            }
+        }
         // SAFETY: the caller vouches for both ranges.
         self.context.call(|cu| unsafe {
             (cu.cuMemcpyAsync)(copy.destination.0, copy.source.0, copy.bytes, self.raw.0)
@@ -99,7 +150,7 @@ unsafe impl Stream for CudaStream {
     unsafe fn fill(&self, fill: Fill) -> Result<()> {
         let (to, count, stream) = (fill.destination.0, fill.count, self.raw.0);
         // SAFETY: the caller vouches for the range.
-        self.context.call(|cu| unsafe {
+        self.context.enqueue(|cu| unsafe {
             match fill.pattern {
                 Pattern::U8(value) => (cu.cuMemsetD8Async)(to, value, count, stream),
                 Pattern::U16(value) => (cu.cuMemsetD16Async)(to, value, count, stream),
@@ -111,13 +162,13 @@ unsafe impl Stream for CudaStream {
     fn record(&self, event: &dyn Event) -> Result<()> {
         let event = CudaEvent::handle(event)?;
         // SAFETY: both handles are live.
-        self.context.call(|cu| unsafe { (cu.cuEventRecord)(event, self.raw.0) })
+        self.context.enqueue(|cu| unsafe { (cu.cuEventRecord)(event, self.raw.0) })
     }
 
     fn wait(&self, event: &dyn Event) -> Result<()> {
         let event = CudaEvent::handle(event)?;
         // SAFETY: both handles are live.
-        self.context.call(|cu| unsafe { (cu.cuStreamWaitEvent)(self.raw.0, event, 0) })
+        self.context.enqueue(|cu| unsafe { (cu.cuStreamWaitEvent)(self.raw.0, event, 0) })
     }
 
     fn host_function(&self, function: HostFunction) -> Result<()> {
@@ -139,6 +190,16 @@ unsafe impl Stream for CudaStream {
         RawHandle::from_ptr(self.raw.0)
     }
 
+    fn is_capturing(&self) -> Result<bool> {
+        let mut state = 0;
+        // SAFETY: the handle is live, and `state` is writable.
+        match self.context.status(|cu| unsafe { (cu.cuStreamIsCapturing)(self.raw.0, &mut state) }) {
+            // Any use of the legacy stream would break the capture of a stream that blocks with it.
+            Status::STREAM_CAPTURE_IMPLICIT => Ok(true),
+            status => status.check(self.context.driver).map(|()| state != 0),
+        }
+    }
+
     unsafe fn write(&self, destination: DevicePtr, source: &[u8]) -> Result<()> {
         // If `source` were pinned, the driver would read it later. The stack never is.
         let mut bounce = [MaybeUninit::<u8>::uninit(); INLINE_WRITE_BYTES];
@@ -154,6 +215,12 @@ unsafe impl Stream for CudaStream {
     }
 
     unsafe fn copy_2d(&self, copy: Transfer2d) -> Result<()> {
+        if stays_on_host(&copy.row)
+            // SAFETY: the caller vouches for every row, and the host may touch pinned memory.
+            && let Some(result) = unsafe { copy_on_host(self, copy) }
+        {
+            return result;
+        }
         // The driver's pitches are 31 bits wide.
         if copy.source_pitch.max(copy.destination_pitch) > i32::MAX as usize {
             // SAFETY: the caller vouches for every row.
@@ -182,29 +249,11 @@ unsafe impl Stream for CudaStream {
     }
 
     unsafe fn copy_batch(&self, copies: &[Transfer]) -> Result<()> {
-        // The driver refuses batches on its legacy stream, whose handles are 0 and 1.
-        let (Some(batch), 2..) = (self.context.driver.cuMemcpyBatchAsync_v2, self.raw.0.addr())
-        else {
-            // SAFETY: the caller vouches for each.
-            return copies.iter().try_for_each(|&copy| unsafe { self.copy(copy) });
-        };
-        let to: Vec<_> = copies.iter().map(|copy| copy.destination.0).collect();
-        let from: Vec<_> = copies.iter().map(|copy| copy.source.0).collect();
-        let bytes: Vec<_> = copies.iter().map(|copy| copy.bytes).collect();
-        let attributes = BatchAttributes::STREAM_ORDERED;
-        // SAFETY: the arrays have one length, and the caller vouches for each copy.
-        self.context.call(|_| unsafe {
-            batch(
-                to.as_ptr(),
-                from.as_ptr(),
-                bytes.as_ptr(),
-                copies.len(),
-                &attributes,
-                &0,
-                1,
-                self.raw.0,
-            )
-        })
+        // SAFETY: the caller vouches for each.
+        unsafe {
+            let one_by_one = || copies.iter().try_for_each(|&copy| self.copy(copy));
+            self.copy_together(copies).unwrap_or_else(one_by_one)
+        }
     }
 
     unsafe fn copy_from_peer(&self, peer: &dyn Device, copy: Transfer) -> Result<()> {

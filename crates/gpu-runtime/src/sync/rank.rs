@@ -30,10 +30,10 @@ macro_rules! ranks {
 ranks! {
     /// The devices that have been opened by name. It is held while one opens.
     OpenDevices,
-    /// A device's primary pool. It is held while the pool is made.
-    PrimaryPool,
     /// A growable buffer's mappings. It is held while memory is found for one.
     Mappings,
+    /// A device's primary pool. It is held while the pool is made.
+    PrimaryPool,
     /// The chunk that a stream's large downloads share. It is held while one is enqueued.
     SharedChunk,
     /// How much has been pinned for a stream. It is held while the stream catches up.

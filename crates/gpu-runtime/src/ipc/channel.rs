@@ -2,10 +2,11 @@ use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpu_core::support::invalid_handle;
 use gpu_core::{Error, ErrorKind, Result};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -34,6 +35,7 @@ const HEADER_BYTES: usize = 2;
 #[derive(Debug)]
 pub struct Channel {
     socket: UnixStream,
+    timeout: Duration,
     /// What has arrived of the next frame.
     frame: Vec<u8>,
     descriptor: Option<OwnedFd>,
@@ -62,13 +64,42 @@ fn failure(what: &str, errno: Errno) -> Error {
     }
 }
 
+/// Repeats `attempt`, which never blocks, whenever `socket` may be ready for it. Once `deadline` has
+/// passed, the error is [`Errno::AGAIN`].
+///
+/// A socket's own time-out would not do, because it starts again after each signal and each byte.
+fn before<T>(
+    deadline: Option<Instant>,
+    socket: &UnixStream,
+    ready: PollFlags,
+    mut attempt: impl FnMut() -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    loop {
+        match attempt() {
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            outcome => return outcome,
+        }
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) {
+            return Err(Errno::AGAIN);
+        }
+        let left = left.and_then(|left| left.try_into().ok());
+        match rustix::event::poll(&mut [PollFd::new(socket, ready)], left.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+}
+
 impl Channel {
-    /// A channel over `socket`, whose calls wait at most `timeout` for the other end.
+    /// A channel over `socket`, whose calls each wait at most `timeout` in all for the other end.
     pub fn new(socket: UnixStream, timeout: Duration) -> Result<Self> {
-        let timeout = Some(timeout.max(Duration::from_micros(1)));
-        let set = socket.set_read_timeout(timeout).and_then(|()| socket.set_write_timeout(timeout));
-        set.map_err(|cause| Error::io("set a socket's time-out", cause))?;
-        Ok(Self { socket, frame: Vec::new(), descriptor: None })
+        Ok(Self { socket, timeout, frame: Vec::new(), descriptor: None })
+    }
+
+    /// When a call that starts now must give up, unless that is too far off to name.
+    fn deadline(&self) -> Option<Instant> {
+        Instant::now().checked_add(self.timeout)
     }
 
     /// Sends one message.
@@ -82,8 +113,8 @@ impl Channel {
         }
         // A Unix socket takes so small a write whole, or not at all.
         let frame = [IoSlice::new(&header), IoSlice::new(&bytes)];
-        rustix::io::retry_on_intr(|| {
-            sendmsg(&self.socket, &frame, &mut control, SendFlags::NOSIGNAL)
+        before(self.deadline(), &self.socket, PollFlags::OUT, || {
+            sendmsg(&self.socket, &frame, &mut control, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)
         })
         .map(drop)
         .map_err(|errno| failure("send a message", errno))
@@ -95,14 +126,15 @@ impl Channel {
     ///
     /// [`ErrorKind::InvalidHandle`] when it is not an `M`. It then stays the next message.
     pub fn receive<M: Message>(&mut self) -> Result<M> {
-        self.fill(HEADER_BYTES)?;
+        let deadline = self.deadline();
+        self.fill(HEADER_BYTES, deadline)?;
         let len = usize::from(u16::from_le_bytes([self.frame[0], self.frame[1]]));
         if len > MAX_BYTES {
             return Err(invalid_handle(format!(
                 "a message has at most {MAX_BYTES} bytes, but this has {len}"
             )));
         }
-        self.fill(HEADER_BYTES + len)?;
+        self.fill(HEADER_BYTES + len, deadline)?;
         let message = M::decode(&self.frame[HEADER_BYTES..], self.descriptor.as_ref())?;
         self.frame.clear();
         self.descriptor = None;
@@ -110,14 +142,19 @@ impl Channel {
     }
 
     /// Reads until the frame has `len` bytes, and no further.
-    fn fill(&mut self, len: usize) -> Result<()> {
+    fn fill(&mut self, len: usize, deadline: Option<Instant>) -> Result<()> {
         while self.frame.len() < len {
             let mut bytes = [0; MAX_BYTES];
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let wanted = &mut [IoSliceMut::new(&mut bytes[..len - self.frame.len()])];
-            let received = rustix::io::retry_on_intr(|| {
-                recvmsg(&self.socket, wanted, &mut control, RecvFlags::CMSG_CLOEXEC)
+            let received = before(deadline, &self.socket, PollFlags::IN, || {
+                recvmsg(
+                    &self.socket,
+                    wanted,
+                    &mut control,
+                    RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT,
+                )
             })
             .and_then(
                 |received| if received.bytes == 0 { Err(Errno::PIPE) } else { Ok(received.bytes) },
@@ -179,6 +216,7 @@ impl Encode for PoolHandle {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
+    use std::os::unix::thread::JoinHandleExt;
 
     use super::*;
 
@@ -194,5 +232,57 @@ mod tests {
         assert_eq!(channel.receive::<u64>().unwrap(), 42);
         assert_eq!(channel.receive::<u64>().unwrap_err().kind(), ErrorKind::PeerLost);
         assert_eq!(channel.send(&1u64).unwrap_err().kind(), ErrorKind::PeerLost);
+    }
+
+    /// Runs `call` on a channel with a time-out of 100 ms, and `disturb` every 5 ms until it
+    /// returns. Gives its error, or `None` if it succeeded or outlasted 400 disturbances.
+    fn disturbed(
+        call: fn(&mut Channel) -> Result<()>,
+        mut disturb: impl FnMut(&mut UnixStream, libc::pthread_t),
+    ) -> Option<ErrorKind> {
+        let (mut near, far) = UnixStream::pair().unwrap();
+        let mut channel = Channel::new(far, Duration::from_millis(100)).unwrap();
+        let caller = std::thread::spawn(move || (call(&mut channel), channel));
+        for _ in 0..400 {
+            if caller.is_finished() {
+                return caller.join().unwrap().0.err().map(|error| error.kind());
+            }
+            disturb(&mut near, caller.as_pthread_t());
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        None
+    }
+
+    fn receive(channel: &mut Channel) -> Result<()> {
+        channel.receive::<u64>().map(drop)
+    }
+
+    #[test]
+    fn signals_do_not_stretch_a_time_out() {
+        extern "C" fn ignore(_: libc::c_int) {}
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGUSR2, ignore as *const () as usize) };
+        // SAFETY: the thread has not been joined.
+        let signal = |_: &mut _, thread| _ = unsafe { libc::pthread_kill(thread, libc::SIGUSR2) };
+        let send_until_full =
+            |channel: &mut Channel| (0_u64..).try_for_each(|it| channel.send(&it));
+        assert_eq!(disturbed(receive, signal), Some(ErrorKind::Timeout));
+        assert_eq!(disturbed(send_until_full, signal), Some(ErrorKind::Timeout));
+    }
+
+    #[test]
+    fn a_trickle_of_bytes_does_not_stretch_a_time_out() {
+        // These announce a message of 257 bytes, and then slowly give it.
+        let trickle = |near: &mut UnixStream, _| near.write_all(&[1]).unwrap();
+        assert_eq!(disturbed(receive, trickle), Some(ErrorKind::Timeout));
+    }
+
+    #[test]
+    fn a_message_that_is_there_arrives_whatever_the_time_out() {
+        for timeout in [Duration::ZERO, Duration::MAX] {
+            let (near, far) = UnixStream::pair().unwrap();
+            Channel::new(near, timeout).unwrap().send(&7_u64).unwrap();
+            assert_eq!(Channel::new(far, timeout).unwrap().receive::<u64>().unwrap(), 7);
+        }
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::device::Context;
 use crate::grid::Grid;
-use crate::ipc_event::{Generation, Signal};
+use crate::ipc_event::{Recording, Signal};
 use crate::managed::Holder;
 use crate::queue::Queue;
 
@@ -26,7 +26,7 @@ pub(crate) enum Command {
     Stamp(Arc<OnceLock<Instant>>),
     Wait(Arc<Queue>, u64),
     Signal(Signal),
-    WaitForSignal(Generation),
+    WaitForSignal(Recording),
     Attach(DevicePtr, Holder),
 }
 
@@ -68,7 +68,7 @@ impl Command {
             Self::Stamp(time) => drop(time.set(Instant::now())),
             Self::Wait(queue, position) => queue.wait_for(position)?,
             Self::Signal(signal) => signal.succeed(),
-            Self::WaitForSignal(generation) => generation.wait()?,
+            Self::WaitForSignal(recording) => recording.wait()?,
             Self::Attach(buffer, holder) => {
                 context.turnstile.iter().for_each(|turnstile| turnstile.hand_to(buffer, holder));
             }

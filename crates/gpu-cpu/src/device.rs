@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
+use gpu_core::support::SharedFile;
 use gpu_core::{
     AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
     EventKind, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Priority, RawHandle,
@@ -15,7 +16,7 @@ use crate::capacity::{Capacity, host_memory};
 use crate::event::CpuEvent;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
-use crate::memory::{CpuAddressRange, CpuMemory, open_exported};
+use crate::memory::{CpuAddressRange, CpuMemory};
 use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
 use crate::stream::CpuStream;
@@ -173,7 +174,7 @@ unsafe impl Device for CpuDevice {
     }
 
     unsafe fn import_memory(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(self.make(|| CpuMemory::imported(&open_exported(handle)?, 0, bytes))?)
+        Ok(self.make(|| CpuMemory::imported(&SharedFile::open(handle)?, 0, bytes))?)
     }
 
     unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {

@@ -112,11 +112,3 @@ unsafe impl AddressRange for CpuAddressRange {
         Ok(())
     }
 }
-
-/// Opens another process's file. Closing a second descriptor of our own would lift our claim on it.
-pub(crate) fn open_exported(handle: &[u8]) -> Result<SharedFile> {
-    if SharedFile::exporter(handle)? == u64::from(std::process::id()) {
-        return Err(invalid_handle("the handle is this process's own"));
-    }
-    SharedFile::open(handle)
-}

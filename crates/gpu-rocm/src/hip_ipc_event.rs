@@ -3,16 +3,14 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use gpu_core::support::invalid_handle;
+use gpu_core::support::{Peer, invalid_handle};
 use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
 use hip_runtime_sys::*;
-use rustix::process::Pid;
 
 use crate::context::{Context, call_in};
 use crate::error::{check, is_ready, report, text_in};
 use crate::event::RocmEvent;
 use crate::module::RocmModule;
-use crate::peer::Peer;
 use crate::stream::RocmStream;
 
 pub(crate) struct HipIpcEvent {
@@ -21,7 +19,8 @@ pub(crate) struct HipIpcEvent {
     pub(crate) handle: [u8; 64],
     /// In the process that made it, an ordinary event that is recorded with it.
     local: Option<RocmEvent>,
-    producer: Peer,
+    /// The process that records an imported event, where its handle tells.
+    producer: Option<Peer>,
 }
 
 const NAME_FILE: &str = "/tmp/";
@@ -35,13 +34,13 @@ fn file(handle: &[u8; 64], prefix: &str) -> Option<String> {
 }
 
 /// The producer of a HIP 6 event, whose process id is the third word of the shared file.
-fn producer(handle: &[u8; 64]) -> Result<Peer> {
-    let Some(path) = file(handle, SHARED_FILE) else { return Ok(Peer::default()) };
+fn producer(handle: &[u8; 64]) -> Result<Option<Peer>> {
+    let Some(path) = file(handle, SHARED_FILE) else { return Ok(None) };
     // HIP would make a missing file anew, and read the event as complete.
     let page = std::fs::read(&path)
         .map_err(|cause| invalid_handle(format!("the event is gone: {path}: {cause}")))?;
-    let id = page.as_chunks().0.get(2).map(|&word| i32::from_ne_bytes(word)).filter(|&id| id > 0);
-    id.and_then(Pid::from_raw).map_or(Ok(Peer::default()), Peer::watch)
+    let id = page.as_chunks().0.get(2).map(|&word| u32::from_ne_bytes(word)).filter(|&id| id > 0);
+    id.map(|id| Peer::watch(id, None)).transpose()
 }
 
 impl HipIpcEvent {
@@ -51,13 +50,8 @@ impl HipIpcEvent {
             (hipEvent_t::default(), hipEventInterprocess | hipEventDisableTiming);
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipEventCreateWithFlags(&mut raw, flags))? };
-        let mut event = Self {
-            context: context.clone(),
-            raw,
-            handle: [0; 64],
-            local,
-            producer: Peer::default(),
-        };
+        let mut event =
+            Self { context: context.clone(), raw, handle: [0; 64], local, producer: None };
         if context.api.version().0 == 6 {
             event.make_recordings_visible(info)?;
         }
@@ -135,7 +129,7 @@ impl HipIpcEvent {
         let hip = &self.context.api.hip;
         // SAFETY: the event is alive.
         let query = || is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) });
-        self.producer.completes(query)
+        self.producer.as_ref().map_or_else(query, |producer| producer.completes(query))
     }
 }
 

@@ -26,12 +26,10 @@ mod managed;
 mod memory;
 mod module;
 mod options;
-mod peer;
 mod pool;
 mod region;
 mod reservation;
 mod stream;
-mod timeline;
 
 pub use backend::RocmBackend;
 pub use options::{IpcEvents, Pools};

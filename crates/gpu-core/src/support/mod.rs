@@ -1,16 +1,31 @@
 //! Parts that most backends would otherwise write for themselves. A backend need use none of them.
+//!
+//! | to | use |
+//! |---|---|
+//! | read an environment variable | [`Setting`] |
+//! | wait for something that can only be asked about | [`poll`] |
+//! | call a driver like CUDA's | [`with_argument_pointers`], [`look_up`], [`copy_on_host`] |
+//! | call a compiler like NVRTC | [`Rtc`] |
+//! | share memory and events with other processes | [`SharedFile`], [`EventPage`], [`Peer`] |
+//! | check a handle that another process sent | [`handle_bytes`], [`handle_words`], [`invalid_handle`] |
 
 mod arguments;
-mod c_strings;
+mod event_page;
 mod handle_bytes;
+mod host_copy;
+mod peer;
 pub mod poll;
+mod rtc;
 mod setting;
 mod shared_file;
 mod symbol;
 
 pub use arguments::with_argument_pointers;
-pub use c_strings::CStrings;
+pub use event_page::{EventPage, Writer};
 pub use handle_bytes::{handle_bytes, handle_words, invalid_handle};
+pub use host_copy::copy_on_host;
+pub use peer::Peer;
+pub use rtc::Rtc;
 pub use setting::Setting;
 pub use shared_file::SharedFile;
 pub use symbol::look_up;

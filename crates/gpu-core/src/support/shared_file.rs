@@ -5,10 +5,10 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{MemfdFlags, SealFlags};
-use rustix::process::{Flock, FlockType, Resource};
+use rustix::process::Resource;
 
-use super::handle_bytes::{handle_words, invalid_handle};
-use crate::{Error, ErrorKind, Result};
+use super::{Peer, handle_words, invalid_handle};
+use crate::{Error, Result};
 
 /// A sealed size means that no process can make another's mapping fault.
 const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
@@ -45,34 +45,45 @@ impl SharedFile {
         }
     }
 
-    /// The process whose file `handle` describes.
-    pub fn exporter(handle: &[u8]) -> Result<u64> {
-        handle_words(handle).map(|[process, _, _]| process)
+    /// Opens what [`handle`](Self::handle) described in another process.
+    ///
+    /// # Errors
+    ///
+    /// [`PeerLost`](crate::ErrorKind::PeerLost) if that process has exited.
+    /// [`InvalidHandle`](crate::ErrorKind::InvalidHandle) if it has dropped the file, or is this one.
+    pub fn open(handle: &[u8]) -> Result<Self> {
+        Self::open_and_watch(handle).map(|(file, _)| file)
     }
 
-    /// Opens what [`handle`](Self::handle) described.
-    pub fn open(handle: &[u8]) -> Result<Self> {
+    /// Also gives the exporter.
+    pub(super) fn open_and_watch(handle: &[u8]) -> Result<(Self, Peer)> {
         let [process, descriptor, inode] = handle_words(handle)?;
-        let path = format!("/proc/{process}/fd/{descriptor}");
-        let gone = || match std::fs::read_link(format!("/proc/{process}/exe")) {
-            Ok(_) => invalid_handle("the process that exported the handle has dropped its object"),
-            Err(_) => peer_lost(),
-        };
+        let process = u32::try_from(process).unwrap_or(0);
+        // Closing a second descriptor of our own file would lift our lock on it.
+        if process == std::process::id() {
+            return Err(invalid_handle("the handle is this process's own"));
+        }
+        let exporter = Peer::watch(process, None)?;
+        match Self::open_path(&format!("/proc/{process}/fd/{descriptor}"), inode) {
+            Ok(file) => Ok((file, exporter)),
+            // If the exporter has exited in the meantime, that is the cause to name.
+            Err(error) => Peer::watch(process, None).and(Err(error)),
+        }
+    }
+
+    fn open_path(path: &str, inode: u64) -> Result<Self> {
+        let gone = || invalid_handle("the process that exported the handle has dropped its object");
         let fail = |cause: std::io::Error| match cause.kind() {
             std::io::ErrorKind::NotFound => gone(),
-            // A process that has exited but is not yet reaped refuses access.
-            _ if is_zombie(process) => peer_lost(),
             _ => Error::io(format_args!("open the exporter's {path}"), cause),
         };
         // The number may have been reused, for something that must not be opened.
-        if !std::fs::metadata(&path)
-            .map(|file| file.is_file() && file.ino() == inode)
-            .map_err(fail)?
-        {
+        let metadata = std::fs::metadata(path).map_err(fail)?;
+        if !metadata.is_file() || metadata.ino() != inode {
             return Err(gone());
         }
         let file =
-            Self::from_file(File::options().read(true).write(true).open(&path).map_err(fail)?)?;
+            Self::from_file(File::options().read(true).write(true).open(path).map_err(fail)?)?;
         if file.inode == inode { Ok(file) } else { Err(gone()) }
     }
 
@@ -91,21 +102,6 @@ impl SharedFile {
     pub fn inode(&self) -> u64 {
         self.inode
     }
-
-    /// Marks the file as in this process's care until it is dropped or the process ends, however
-    /// that happens. Forks do not inherit the mark, and closing any descriptor of the file lifts it.
-    pub fn claim(&self) -> Result<()> {
-        rustix::fs::fcntl_lock(&self.file, rustix::fs::FlockOperation::NonBlockingLockExclusive)
-            .map_err(|cause| Error::io("lock shared memory", cause))
-    }
-
-    /// Succeeds while another process's [claim](Self::claim) stands.
-    pub fn check_claim(&self) -> Result<()> {
-        match rustix::process::fcntl_getlk(&self.file, &Flock::from(FlockType::WriteLock)) {
-            Ok(None) => Err(peer_lost()),
-            _ => Ok(()),
-        }
-    }
 }
 
 impl AsFd for SharedFile {
@@ -114,26 +110,21 @@ impl AsFd for SharedFile {
     }
 }
 
-fn is_zombie(process: u64) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status"));
-    status.map_or(true, |status| status.contains("State:\tZ"))
-}
-
-fn peer_lost() -> Error {
-    Error::new(ErrorKind::PeerLost, "the exporting process has exited")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ErrorKind;
 
     #[test]
     fn a_handle_opens_its_file_and_never_a_later_one_behind_the_same_descriptor() {
         let (file, later) =
             (SharedFile::create("a", 10).unwrap(), SharedFile::create("a", 10).unwrap());
-        assert_eq!(SharedFile::open(&file.handle()).unwrap().inode(), file.inode());
-        let stale = [&later.handle()[..16], &file.handle()[16..]].concat();
-        assert_eq!(SharedFile::open(&stale).unwrap_err().kind(), ErrorKind::InvalidHandle);
+        let open = |behind: &SharedFile| {
+            let path = format!("/proc/self/fd/{}", behind.as_fd().as_raw_fd());
+            SharedFile::open_path(&path, file.inode())
+        };
+        assert_eq!(open(&file).unwrap().inode(), file.inode());
+        assert_eq!(open(&later).unwrap_err().kind(), ErrorKind::InvalidHandle);
     }
 
     #[test]

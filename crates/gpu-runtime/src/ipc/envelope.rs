@@ -171,7 +171,7 @@ impl Envelope {
                 self.backend, self.device_index
             )));
         }
-        if self.process == Process::current() {
+        if self.process.is_current() {
             return Err(invalid_handle("the handle is this process's own. Use the original here"));
         }
         Peer::new(self.process)

@@ -1,16 +1,14 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use gpu_core::{Error, ErrorKind, Result};
+use gpu_core::{Error, ErrorKind, Result, support};
 use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::order::{Stamp, Timeline};
 
-/// How often a peer is looked for, at most.
-const INTERVAL: Duration = Duration::from_millis(10);
 /// How long a wait may stay pending after its peer's exit: a last signal may be on its way.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -23,68 +21,48 @@ pub(super) struct Process {
     pub(super) namespace: u64,
 }
 
-/// When the process `id` started, if it is running.
-fn start_time(id: impl std::fmt::Display) -> Option<u64> {
-    let status = std::fs::read(format!("/proc/{id}/stat")).ok()?;
-    // The command's name, in brackets, may hold anything.
-    let fields = &status[status.iter().rposition(|&byte| byte == b')')? + 1..];
-    let mut fields = std::str::from_utf8(fields).ok()?.split_whitespace();
-    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
-    fields.nth(18)?.parse().ok()
-}
-
 impl Process {
     pub(super) fn current() -> Self {
-        static NAMESPACE: LazyLock<u64> =
-            LazyLock::new(|| std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino()));
-        Self {
-            id: std::process::id(),
-            started: start_time("self").unwrap_or(0),
-            namespace: *NAMESPACE,
-        }
+        // Reading it takes a file descriptor, so a success is kept for moments without any.
+        static STARTED: OnceLock<u64> = OnceLock::new();
+        let id = std::process::id();
+        let read = || support::Peer::start_time(id).map(|at| *STARTED.get_or_init(|| at));
+        let started = STARTED.get().copied().or_else(read).unwrap_or(0);
+        Self { id, started, namespace: own_namespace() }
     }
 
     /// The process that has `id` now.
     pub(super) fn with_id(id: u32) -> Self {
-        Self { id, started: start_time(id).unwrap_or(0), ..Self::current() }
+        Self { id, started: support::Peer::start_time(id).unwrap_or(0), namespace: own_namespace() }
+    }
+
+    /// Whether it is this process, as far as both start times are known.
+    pub(super) fn is_current(self) -> bool {
+        let Self { id, started, namespace } = Self::current();
+        (self.id, self.namespace) == (id, namespace)
+            && (self.started == started || self.started == 0 || started == 0)
     }
 }
 
-/// The process that exported something.
-pub(super) struct Peer {
-    process: Process,
-    /// `None` for one that cannot be seen from here, as in another container.
-    last_seen: Option<Mutex<Instant>>,
+fn own_namespace() -> u64 {
+    std::fs::metadata("/proc/self/ns/pid").map_or(0, |it| it.ino())
 }
+
+/// The process that exported something. It is `None` if it cannot be seen from here, as in another
+/// container, and then never counts as gone.
+pub(super) struct Peer(Option<support::Peer>);
 
 impl Peer {
     /// Fails if `process` has exited.
     pub(super) fn new(process: Process) -> Result<Self> {
-        let visible =
-            process.namespace == Process::current().namespace && start_time("self").is_some();
-        let peer = Self { process, last_seen: visible.then(|| Mutex::new(Instant::now())) };
-        if visible {
-            peer.look()?;
-        }
-        Ok(peer)
+        let is_visible = process.namespace != 0 && process.namespace == own_namespace();
+        let started = Some(process.started).filter(|&at| at != 0);
+        is_visible.then(|| support::Peer::watch(process.id, started)).transpose().map(Self)
     }
 
-    fn look(&self) -> Result<()> {
-        if start_time(self.process.id) == Some(self.process.started) {
-            return Ok(());
-        }
-        let message = format!("the exporting process, {}, has exited", self.process.id);
-        Err(Error::new(ErrorKind::PeerLost, message))
-    }
-
-    /// Fails once it has been gone for a while.
+    /// Fails once it has exited.
     pub(super) fn check(&self) -> Result<()> {
-        let Some(mut last_seen) = self.last_seen.as_ref().map(Mutex::lock) else { return Ok(()) };
-        if last_seen.elapsed() >= INTERVAL {
-            self.look()?;
-            *last_seen = Instant::now();
-        }
-        Ok(())
+        self.0.as_ref().map_or(Ok(()), support::Peer::check)
     }
 }
 

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use gpu_core::support::SharedFile;
 use gpu_core::{
@@ -10,7 +10,6 @@ use gpu_core::{
     EventKind, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Priority, RawHandle,
     Result, Sharing, Stream,
 };
-use parking_lot::Mutex;
 
 use crate::capacity::{Capacity, host_memory};
 use crate::event::CpuEvent;
@@ -20,6 +19,7 @@ use crate::memory::{CpuAddressRange, CpuMemory};
 use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
 use crate::stream::CpuStream;
+use crate::surplus::Surplus;
 
 /// What a device's objects share.
 pub(crate) struct Context {
@@ -29,7 +29,7 @@ pub(crate) struct Context {
     pub(crate) host_capacity: Arc<Capacity>,
     /// Present when the host may not touch managed memory while kernels run.
     pub(crate) turnstile: Option<Turnstile>,
-    pools: Mutex<Vec<Weak<Pool>>>,
+    pub(crate) surplus: Arc<Surplus>,
     streams_made: AtomicU64,
     loss: OnceLock<Error>,
 }
@@ -54,19 +54,6 @@ impl Context {
     pub(crate) fn next_stream_id(&self) -> u64 {
         self.streams_made.fetch_add(1, Relaxed)
     }
-
-    pub(crate) fn apply_release_thresholds(&self) {
-        self.pools
-            .lock()
-            .retain(|pool| pool.upgrade().inspect(|pool| pool.apply_threshold()).is_some());
-    }
-
-    fn register(&self, pool: Pool) -> Arc<Pool> {
-        let (pool, mut pools) = (Arc::new(pool), self.pools.lock());
-        pools.retain(|pool| pool.strong_count() > 0);
-        pools.push(Arc::downgrade(&pool));
-        pool
-    }
 }
 
 pub(crate) struct CpuDevice {
@@ -84,11 +71,11 @@ impl CpuDevice {
             jitter,
             host_capacity: Capacity::new(host_memory()),
             turnstile: takes_turns.then(Turnstile::default),
-            pools: Mutex::default(),
+            surplus: Arc::default(),
             streams_made: AtomicU64::new(0),
             loss: OnceLock::new(),
         });
-        let default_pool = context.register(Pool::private(&capacity, 0));
+        let default_pool = Arc::new(Pool::private(&capacity, &context.surplus, 0));
         Self { context, capacity, default_pool }
     }
 
@@ -138,7 +125,8 @@ unsafe impl Device for CpuDevice {
     }
 
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
-        Ok(self.make(|| Ok(CpuPool(self.context.register(Pool::new(&self.capacity, sharing)?))))?)
+        let pool = || Pool::new(&self.capacity, &self.context.surplus, sharing);
+        Ok(self.make(|| Ok(CpuPool(Arc::new(pool()?))))?)
     }
 
     fn default_pool(&self) -> Result<Box<dyn MemPool>> {
@@ -187,18 +175,23 @@ unsafe impl Device for CpuDevice {
 
     unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
         // SAFETY: the caller's rule is the callee's.
-        Ok(self.make(|| not_null(stream).map(|raw| unsafe { CpuStream::from_raw(raw, false) }))?)
+        Ok(self.make(|| plausible(stream).map(|raw| unsafe { CpuStream::from_raw(raw, false) }))?)
     }
 
     unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
         // SAFETY: the caller's rule is the callee's.
-        Ok(self.make(|| not_null(stream).map(|raw| unsafe { CpuStream::from_raw(raw, true) }))?)
+        Ok(self.make(|| plausible(stream).map(|raw| unsafe { CpuStream::from_raw(raw, true) }))?)
     }
 }
 
-fn not_null(stream: RawHandle) -> Result<RawHandle> {
-    match stream.as_ptr().is_null() {
-        true => Err(Error::new(ErrorKind::InvalidArgument, "the CPU backend has no null stream")),
-        false => Ok(stream),
+/// Refuses the small numbers that vendors use as names for their default streams. Our handles are
+/// addresses, and none lies in the first page.
+fn plausible(stream: RawHandle) -> Result<RawHandle> {
+    match stream.as_ptr().addr() {
+        number @ ..4096 => Err(Error::new(
+            ErrorKind::InvalidArgument,
+            format!("the CPU backend has no null or default stream, so no stream {number}"),
+        )),
+        _ => Ok(stream),
     }
 }

@@ -33,9 +33,11 @@ mod managed;
 mod mapping;
 mod memory;
 mod module;
+mod pending_frees;
 mod pool;
 mod queue;
 mod stream;
+mod surplus;
 #[doc(hidden)]
 pub mod twin;
 

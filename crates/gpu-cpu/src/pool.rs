@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -14,8 +14,10 @@ use crate::capacity::{Capacity, Share};
 use crate::extents::Extents;
 use crate::mapping::{Mapping, page_size, whole_pages};
 use crate::memory::{CpuMemory, not_exportable};
+use crate::pending_frees::PendingFrees;
 use crate::queue::Queue;
 use crate::stream::queue_of;
+use crate::surplus::Surplus;
 
 const ALIGNMENT: usize = 256;
 /// The least that a pool grows by, while the device has that much.
@@ -25,6 +27,7 @@ const ADDRESS_SPACE: u64 = 1 << 48;
 
 pub(crate) struct Pool {
     file: Option<SharedFile>,
+    surplus: Arc<Surplus>,
     state: Mutex<State>,
 }
 
@@ -38,18 +41,17 @@ struct State {
     /// Memory that any stream may have.
     free: Extents,
     /// Memory that only the stream which freed it may have, until it reaches the free.
-    pending: Vec<PendingFrees>,
-}
-
-struct PendingFrees {
-    queue: Arc<Queue>,
-    /// Lengths, by the stream's position and the address.
-    in_order: BTreeMap<(u64, usize), usize>,
-    by_length: BTreeSet<(usize, u64, usize)>,
+    pending: PendingFrees,
+    /// Whether the pool is listed in its device's [`Surplus`].
+    is_listed: bool,
 }
 
 impl Pool {
-    pub(crate) fn private(capacity: &Arc<Capacity>, threshold: u64) -> Self {
+    pub(crate) fn private(
+        capacity: &Arc<Capacity>,
+        surplus: &Arc<Surplus>,
+        threshold: u64,
+    ) -> Self {
         let state = State {
             reserved: Share::empty(capacity),
             peak_reserved: 0,
@@ -57,13 +59,18 @@ impl Pool {
             used: 0,
             live: HashMap::new(),
             free: Extents::default(),
-            pending: Vec::new(),
+            pending: PendingFrees::default(),
+            is_listed: false,
         };
-        Self { file: None, state: Mutex::new(state) }
+        Self { file: None, surplus: surplus.clone(), state: Mutex::new(state) }
     }
 
-    pub(crate) fn new(capacity: &Arc<Capacity>, sharing: Sharing) -> Result<Self> {
-        let mut pool = Self::private(capacity, u64::MAX);
+    pub(crate) fn new(
+        capacity: &Arc<Capacity>,
+        surplus: &Arc<Surplus>,
+        sharing: Sharing,
+    ) -> Result<Self> {
+        let mut pool = Self::private(capacity, surplus, u64::MAX);
         if sharing == Sharing::Exportable {
             pool.file = Some(SharedFile::create("gpu-pool", ADDRESS_SPACE)?);
         }
@@ -71,15 +78,27 @@ impl Pool {
     }
 
     /// What a synchronisation does to a pool.
-    pub(crate) fn apply_threshold(&self) {
+    pub(crate) fn apply_threshold(self: &Arc<Self>) {
         let mut state = self.state.lock();
         let threshold = state.threshold;
         self.release(&mut state, threshold);
+        state.is_listed = false;
+        if !state.pending.is_empty() {
+            self.list_if_over_threshold(&mut state);
+        }
+    }
+
+    /// Call after anything that may leave the pool with memory to give back.
+    fn list_if_over_threshold(self: &Arc<Self>, state: &mut State) {
+        if state.reserved.bytes() > state.threshold && !state.is_listed {
+            state.is_listed = true;
+            self.surplus.add(self);
+        }
     }
 
     fn find(&self, state: &mut State, queue: &Arc<Queue>, bytes: usize) -> Result<Range<usize>> {
-        state.collect_finished();
-        let snug = state.reuse(queue, bytes, bytes.saturating_add(bytes / 4));
+        state.pending.collect_some(queue, &mut state.free);
+        let snug = state.pending.reuse(queue, bytes, bytes.saturating_add(bytes / 4));
         if let Some(found) = snug.or_else(|| state.free.allocate(bytes)) {
             return Ok(found);
         }
@@ -87,7 +106,8 @@ impl Pool {
             self.release(state, 0);
             self.grow(state, bytes)
         });
-        let found = state.free.allocate(bytes).or_else(|| state.reuse(queue, bytes, usize::MAX));
+        let found =
+            state.free.allocate(bytes).or_else(|| state.pending.reuse(queue, bytes, usize::MAX));
         found.ok_or_else(|| {
             grown.err().unwrap_or(Error::new(ErrorKind::OutOfMemory, "the pool is full"))
         })
@@ -106,7 +126,7 @@ impl Pool {
     }
 
     fn release(&self, state: &mut State, keep: u64) {
-        state.collect_finished();
+        state.pending.collect_all(&mut state.free);
         loop {
             let excess = whole_pages(state.reserved.bytes().saturating_sub(keep) as usize);
             let pages = (excess > 0).then(|| state.free.take_aligned(page_size(), excess));
@@ -128,43 +148,10 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        self.surplus.remove(self);
         // Importers may still read the file, so its contents stay.
         self.file = None;
         self.release(&mut self.state.lock(), 0);
-    }
-}
-
-impl State {
-    fn collect_finished(&mut self) {
-        self.pending.retain_mut(|frees| {
-            let reached = frees.queue.completed();
-            while let Some(entry) = frees.in_order.first_entry().filter(|e| e.key().0 <= reached) {
-                let ((position, start), length) = entry.remove_entry();
-                frees.by_length.remove(&(length, position, start));
-                self.free.insert(start..start + length);
-            }
-            !frees.in_order.is_empty()
-        });
-    }
-
-    /// Takes `bytes` from a block of at most `most` that `queue` has freed.
-    fn reuse(&mut self, queue: &Arc<Queue>, bytes: usize, most: usize) -> Option<Range<usize>> {
-        let frees = self.pending.iter_mut().find(|frees| Arc::ptr_eq(&frees.queue, queue))?;
-        let fit = frees.by_length.range((bytes, 0, 0)..).next().filter(|fit| fit.0 <= most);
-        let &(length, position, start) = fit?;
-        frees.by_length.remove(&(length, position, start));
-        frees.in_order.remove(&(position, start));
-        if length > bytes {
-            frees.insert(position, start + bytes, length - bytes);
-        }
-        Some(start..start + bytes)
-    }
-}
-
-impl PendingFrees {
-    fn insert(&mut self, position: u64, start: usize, length: usize) {
-        self.in_order.insert((position, start), length);
-        self.by_length.insert((length, position, start));
     }
 }
 
@@ -180,6 +167,7 @@ unsafe impl MemPool for CpuPool {
         let found = self.0.find(&mut state, queue, bytes)?;
         state.live.insert(found.start, bytes);
         state.used += bytes as u64;
+        self.0.list_if_over_threshold(&mut state);
         Ok(DevicePtr(found.start as u64))
     }
 
@@ -193,13 +181,9 @@ unsafe impl MemPool for CpuPool {
             )
         })?;
         state.used -= length as u64;
-        let known = state.pending.iter().position(|frees| Arc::ptr_eq(&frees.queue, queue));
-        let index = known.unwrap_or_else(|| {
-            let (in_order, by_length) = Default::default();
-            state.pending.push(PendingFrees { queue: queue.clone(), in_order, by_length });
-            state.pending.len() - 1
-        });
-        state.pending[index].insert(queue.submitted(), start, length);
+        let State { pending, free, .. } = &mut *state;
+        pending.add(queue, start..start + length, free);
+        self.0.list_if_over_threshold(&mut state);
         Ok(())
     }
 
@@ -208,7 +192,9 @@ unsafe impl MemPool for CpuPool {
     }
 
     fn set_release_threshold(&self, bytes: u64) -> Result<()> {
-        self.0.state.lock().threshold = bytes;
+        let mut state = self.0.state.lock();
+        state.threshold = bytes;
+        self.0.list_if_over_threshold(&mut state);
         Ok(())
     }
 

@@ -93,7 +93,7 @@ unsafe impl Stream for CpuStream {
 
     fn synchronize(&self) -> Result<()> {
         self.queue.wait_for(self.queue.submitted())?;
-        self.queue.context().apply_release_thresholds();
+        self.queue.context().surplus.release();
         Ok(())
     }
 

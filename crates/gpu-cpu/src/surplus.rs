@@ -1,0 +1,36 @@
+//! The pools that a synchronisation has to look at.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::pool::Pool;
+
+/// A device's pools that may have memory to give back, because they hold more than their release
+/// threshold. Pools list themselves, so a synchronisation costs nothing for all the others.
+#[derive(Default)]
+pub(crate) struct Surplus {
+    /// By each pool's address.
+    pools: Mutex<HashMap<usize, Weak<Pool>>>,
+    /// Held while releasing, so that no synchronisation returns while another has its pools in hand.
+    releasing: Mutex<()>,
+}
+
+impl Surplus {
+    pub(crate) fn add(&self, pool: &Arc<Pool>) {
+        self.pools.lock().insert(Arc::as_ptr(pool).addr(), Arc::downgrade(pool));
+    }
+
+    /// Call when a pool is dropped.
+    pub(crate) fn remove(&self, pool: &Pool) {
+        self.pools.lock().remove(&std::ptr::from_ref(pool).addr());
+    }
+
+    /// Has each listed pool give back what is above its threshold.
+    pub(crate) fn release(&self) {
+        let _releasing = self.releasing.lock();
+        let pools = std::mem::take(&mut *self.pools.lock());
+        pools.values().filter_map(Weak::upgrade).for_each(|pool| pool.apply_threshold());
+    }
+}

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use crate::api::{Api, call};
 use crate::context::{Context, call_in};
 use crate::error::report;
-use crate::region::{Kind, Region};
 use crate::reservation::Reservation;
 
 /// HIP's granule is a 4 KiB page, but every mapping costs several system calls and the GPU's page
@@ -41,7 +40,7 @@ pub(crate) struct RocmAddressRange {
     /// Set when a mapping could not be undone, so that no later range gets these addresses.
     is_spoiled: AtomicBool,
     /// Each mapping's size and memory, by offset.
-    mappings: Mutex<BTreeMap<usize, (usize, hipMemGenericAllocationHandle_t, Region)>>,
+    mappings: Mutex<BTreeMap<usize, (usize, hipMemGenericAllocationHandle_t)>>,
 }
 
 impl RocmAddressRange {
@@ -100,13 +99,12 @@ unsafe impl AddressRange for RocmAddressRange {
             report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
             return Err(error);
         }
-        let region = Region::new(self.address().offset(offset), bytes, Kind::Mapping);
-        self.mappings.lock().insert(offset, (bytes, memory, region));
+        self.mappings.lock().insert(offset, (bytes, memory));
         Ok(())
     }
 
     unsafe fn unmap(&self, offset: usize, _bytes: usize) -> Result<()> {
-        let (bytes, memory, _) = self.mappings.lock().remove(&offset).ok_or_else(|| {
+        let (bytes, memory) = self.mappings.lock().remove(&offset).ok_or_else(|| {
             Error::new(ErrorKind::InvalidArgument, format!("nothing is mapped at offset {offset}"))
         })?;
         // SAFETY: the caller says that no work uses it.
@@ -116,7 +114,7 @@ unsafe impl AddressRange for RocmAddressRange {
 
 impl Drop for RocmAddressRange {
     fn drop(&mut self) {
-        for (offset, (bytes, memory, _)) in std::mem::take(self.mappings.get_mut()) {
+        for (offset, (bytes, memory)) in std::mem::take(self.mappings.get_mut()) {
             // SAFETY: work keeps the range alive, so none uses it now.
             report("unmap memory", unsafe { self.release(offset, bytes, memory) });
         }

@@ -1,4 +1,4 @@
-//! HIP, loaded and initialised once for the process.
+//! HIP, loaded and initialised once for the process, and the one way to call it.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -6,11 +6,16 @@ use std::sync::OnceLock;
 use gpu_core::{Error, ErrorKind, Result};
 use hip_runtime_sys::{Hip, hipErrorNoDevice, hipSuccess};
 
-/// Calls a HIP function and turns its status into a `Result`.
+use crate::thread_state::ThreadState;
+use crate::{exit, stand_in};
+
+/// Calls a HIP function that needs no current device, and turns its status into a `Result`.
 macro_rules! call {
     ($api:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let api: &$crate::api::Api = $api;
-        $crate::error::check(&api.hip, stringify!($function), (api.hip.$function)($($argument),*))
+        api.scope(None, |hip| {
+            $crate::error::check(hip, stringify!($function), (hip.$function)($($argument),*))
+        })
     }};
 }
 pub(crate) use call;
@@ -25,7 +30,30 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn get() -> Result<&'static Self> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
-        API.get_or_init(Self::load).as_ref().map_err(Error::clone)
+        // SAFETY: loading holds nothing of this thread's.
+        let load = || unsafe { stand_in::run_if_ending(Self::load) };
+        API.get_or_init(load).as_ref().map_err(Error::clone)
+    }
+
+    /// Runs `calls`, which call HIP, with `device` current. Every call comes through here, so that
+    /// none disturbs another library, runs on a thread that HIP has let go of, or races with exit.
+    ///
+    /// # Safety
+    ///
+    /// `calls` may run on another thread. It is not `Send` only for holding raw pointers.
+    #[inline]
+    pub(crate) unsafe fn scope<T: Send>(
+        &self,
+        device: Option<c_int>,
+        calls: impl FnOnce(&Hip) -> Result<T>,
+    ) -> Result<T> {
+        let _admitted = exit::CALLS.admit()?;
+        let calls = || {
+            let _earlier = ThreadState::enter(&self.hip, device.filter(|_| self.devices > 1))?;
+            calls(&self.hip)
+        };
+        // SAFETY: the caller's rule.
+        unsafe { stand_in::run_if_ending(calls) }
     }
 
     fn load() -> Result<Self> {
@@ -46,7 +74,7 @@ impl Api {
         // SAFETY: the pointer is to a local.
         let status = unsafe { (hip.hipRuntimeGetVersion)(&mut version) };
         crate::error::check(&hip, "hipRuntimeGetVersion", status)?;
-        crate::exit::watch(hip);
+        exit::watch(hip);
         Ok(Self { hip, version, devices })
     }
 

@@ -1,67 +1,51 @@
-//! One device as HIP sees it, and the thread's current device.
+//! One device as HIP sees it.
 
 use std::ffi::c_int;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use gpu_core::Result;
 use hip_runtime_sys::{hipStream_t, hipStreamNonBlocking};
 use parking_lot::Mutex;
 
-use crate::api::{Api, call};
+use crate::api::Api;
 use crate::error::report;
 use crate::exit;
 
-/// Calls a HIP function with the context's device current.
+/// Calls a HIP function with the context's device current, and turns its status into a `Result`.
 macro_rules! call_in {
     ($context:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let context: &$crate::context::Context = $context;
-        match context.enter() {
-            Ok(_entered) => $crate::api::call!(context.api, $function($($argument),*)),
-            Err(error) => Err(error),
-        }
+        context.api.scope(Some(context.ordinal), |hip| {
+            $crate::error::check(hip, stringify!($function), (hip.$function)($($argument),*))
+        })
     }};
 }
 pub(crate) use call_in;
+
+/// As [`call_in`], for a function that may answer "not ready". Gives whether it is ready.
+macro_rules! query_in {
+    ($context:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let context: &$crate::context::Context = $context;
+        context.api.scope(Some(context.ordinal), |hip| {
+            $crate::error::is_ready(hip, stringify!($function), (hip.$function)($($argument),*))
+        })
+    }};
+}
+pub(crate) use query_in;
+
+/// Finished streams that are still to be destroyed. They outlive their context, so that dropping
+/// whatever holds that last does not wait for them.
+static RETIRED_STREAMS: Mutex<Vec<hipStream_t>> = Mutex::new(Vec::new());
 
 pub(crate) struct Context {
     pub(crate) api: &'static Api,
     pub(crate) ordinal: c_int,
     side_stream: Mutex<Option<hipStream_t>>,
-    retired_streams: Mutex<Vec<hipStream_t>>,
-}
-
-/// Puts back the thread's earlier device when dropped.
-pub(crate) struct Entered {
-    api: &'static Api,
-    earlier: Option<c_int>,
-    _this_thread: PhantomData<*const ()>,
 }
 
 impl Context {
     pub(crate) fn new(api: &'static Api, ordinal: c_int) -> Arc<Self> {
-        Arc::new(Self {
-            api,
-            ordinal,
-            side_stream: Mutex::default(),
-            retired_streams: Mutex::default(),
-        })
-    }
-
-    /// Makes this the thread's device. The answer is never cached: other libraries change it.
-    #[inline]
-    pub(crate) fn enter(&self) -> Result<Entered> {
-        let mut current = self.ordinal;
-        if self.api.device_count() > 1 {
-            // SAFETY: the pointer is to a local.
-            unsafe { call!(self.api, hipGetDevice(&mut current))? };
-        }
-        let earlier = (current != self.ordinal).then_some(current);
-        if earlier.is_some() {
-            // SAFETY: it takes no pointer.
-            unsafe { call!(self.api, hipSetDevice(self.ordinal))? };
-        }
-        Ok(Entered { api: self.api, earlier, _this_thread: PhantomData })
+        Arc::new(Self { api, ordinal, side_stream: Mutex::default() })
     }
 
     pub(crate) fn create_stream(&self, priority: c_int) -> Result<hipStream_t> {
@@ -85,19 +69,16 @@ impl Context {
     /// Nothing uses the stream again.
     pub(crate) unsafe fn retire_stream(&self, stream: hipStream_t) {
         const MOST_RETIRED: usize = 256;
-        let mut retired = self.retired_streams.lock();
+        let mut retired = RETIRED_STREAMS.lock();
         retired.push(stream);
-        if retired.len() >= MOST_RETIRED || !crate::host_function::any_unfinished() {
-            drop(retired);
-            self.destroy_retired_streams();
+        if retired.len() < MOST_RETIRED && crate::host_function::any_unfinished() {
+            return;
         }
-    }
-
-    fn destroy_retired_streams(&self) {
-        let streams = std::mem::take(&mut *self.retired_streams.lock());
+        let streams = std::mem::take(&mut *retired);
+        drop(retired);
         for stream in streams {
             exit::remove_stream(stream);
-            // SAFETY: whoever retired it gave it up.
+            // SAFETY: whoever retired it gave it up. HIP finds its device by itself.
             report("destroy a stream", unsafe { call_in!(self, hipStreamDestroy(stream)) });
         }
     }
@@ -128,17 +109,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        self.retired_streams.get_mut().extend(self.side_stream.get_mut().take());
-        self.destroy_retired_streams();
-    }
-}
-
-impl Drop for Entered {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(earlier) = self.earlier {
-            // SAFETY: it takes no pointer.
-            report("restore the current device", unsafe { call!(self.api, hipSetDevice(earlier)) });
+        if let Some(stream) = self.side_stream.get_mut().take() {
+            // SAFETY: only this context knew of it.
+            unsafe { self.retire_stream(stream) };
         }
     }
 }

@@ -7,7 +7,7 @@ use gpu_core::{
     IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Node, Priority, RawHandle,
     Result, Sharing, Stream, downcast,
 };
-use hip_runtime_sys::{hipErrorPeerAccessAlreadyEnabled, hipStream_t};
+use hip_runtime_sys::hipErrorPeerAccessAlreadyEnabled;
 
 use crate::IpcEvents;
 use crate::address_range::RocmAddressRange;
@@ -41,10 +41,6 @@ impl RocmDevice {
             true => Ok(&self.context),
             false => Err(Error::unsupported(capability)),
         }
-    }
-
-    fn wrap_stream(&self, stream: RawHandle, ownership: Ownership) -> Box<dyn Stream> {
-        Box::new(RocmStream::wrap(&self.context, hipStream_t(stream.as_ptr()), ownership))
     }
 }
 
@@ -162,11 +158,10 @@ unsafe impl Device for RocmDevice {
     }
 
     unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        Ok(self.wrap_stream(stream, Ownership::Borrowed))
+        Ok(Box::new(RocmStream::wrap(&self.context, stream, Ownership::Borrowed)?))
     }
 
     unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        crate::exit::add_stream(hipStream_t(stream.as_ptr()));
-        Ok(self.wrap_stream(stream, Ownership::Owned))
+        Ok(Box::new(RocmStream::wrap(&self.context, stream, Ownership::Owned)?))
     }
 }

@@ -24,7 +24,9 @@ fn failure(hip: &Hip, function: &str, status: hipError_t) -> Error {
         (hip.hipGetLastError)();
         text((hip.hipGetErrorString)(status))
     };
-    with_status(Error::new(kind(status), format!("{function}: {cause}")), hip, status)
+    // SAFETY: the pointer is to a local.
+    let is_repeated = || unsafe { (hip.hipGetDevice)(&mut 0) } == status;
+    with_status(Error::new(kind(status, is_repeated), format!("{function}: {cause}")), hip, status)
 }
 
 pub(crate) fn with_status(error: Error, hip: &Hip, status: hipError_t) -> Error {
@@ -32,9 +34,21 @@ pub(crate) fn with_status(error: Error, hip: &Hip, status: hipError_t) -> Error 
     error.with_vendor_code(status.0.into(), unsafe { text((hip.hipGetErrorName)(status)) })
 }
 
-fn kind(status: hipError_t) -> ErrorKind {
+/// `is_repeated` says whether a call that cannot fail by itself now gives the same status.
+fn kind(status: hipError_t, is_repeated: impl Fn() -> bool) -> ErrorKind {
     let capture = hipErrorStreamCaptureUnsupported.0..=hipErrorStreamCaptureWrongThread.0;
     match status {
+        // AMD documents that work cannot go on after these without a reset.
+        hipErrorECCNotCorrectable | hipErrorDeinitialized | hipErrorPriorLaunchFailure => {
+            ErrorKind::DeviceLost
+        }
+        // It does not say so of these. But a HIP that survives a kernel's fault gives the fault's
+        // status for every later call.
+        hipErrorIllegalAddress | hipErrorLaunchFailure | hipErrorLaunchTimeOut | hipErrorAssert
+            if is_repeated() =>
+        {
+            ErrorKind::DeviceLost
+        }
         hipErrorOutOfMemory => ErrorKind::OutOfMemory,
         hipErrorInvalidValue | hipErrorHostMemoryAlreadyRegistered => ErrorKind::InvalidArgument,
         hipErrorNoDevice | hipErrorInsufficientDriver | hipErrorNotInitialized => {
@@ -46,15 +60,11 @@ fn kind(status: hipError_t) -> ErrorKind {
         | hipErrorInvalidKernelFile
         | hipErrorSharedObjectInitFailed => ErrorKind::InvalidImage,
         hipErrorNotFound => ErrorKind::UnknownSymbol,
+        // A launch failure that does not last is a block beyond the kernel's launch bounds.
         hipErrorInvalidConfiguration
+        | hipErrorLaunchFailure
         | hipErrorLaunchOutOfResources
         | hipErrorCooperativeLaunchTooLarge => ErrorKind::LaunchLimit,
-        hipErrorIllegalAddress
-        | hipErrorLaunchFailure
-        | hipErrorLaunchTimeOut
-        | hipErrorAssert
-        | hipErrorECCNotCorrectable
-        | hipErrorDeinitialized => ErrorKind::DeviceLost,
         hipErrorNotSupported => ErrorKind::Unsupported,
         _ if capture.contains(&status.0) => ErrorKind::NotCapturable,
         _ => ErrorKind::Driver,
@@ -89,4 +99,20 @@ pub(crate) fn text_in(buffer: &[c_char]) -> String {
     let bytes: Vec<u8> =
         buffer.iter().map(|c| c.to_ne_bytes()[0]).take_while(|&c| c != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_that_may_pass_loses_the_device_only_if_hip_repeats_it() {
+        let losing = |is_repeated| {
+            let loses =
+                |&code: &u32| kind(hipError_t(code), || is_repeated) == ErrorKind::DeviceLost;
+            (0..1100).filter(loses).collect::<Vec<_>>()
+        };
+        assert_eq!(losing(false), [4, 53, 214]);
+        assert_eq!(losing(true), [4, 53, 214, 700, 702, 710, 719]);
+    }
 }

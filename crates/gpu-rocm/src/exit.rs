@@ -1,20 +1,27 @@
 //! Quiets HIP before the process exits.
 //!
-//! HIP frees its devices in a static destructor, while HSA's thread may still be in a handler for a
-//! finished command, such as a free. A program that hipcc built synchronises first, as its kernels
-//! are unregistered. Ours has no such step, so this is one, with a time limit.
+//! HIP frees its devices in a static destructor, whatever else is going on. Other threads may be
+//! inside HIP, and HSA's thread may be in a handler for a finished command, such as a free. So our
+//! exit handler, which runs first, turns other threads away and then waits, with a time limit, for
+//! all of that to end.
 
+use std::cell::Cell;
+use std::collections::HashSet;
 use std::ffi::c_void;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use gpu_core::support::poll;
+use gpu_core::{Error, ErrorKind, RawHandle, Result};
 use hip_runtime_sys::{Hip, hipErrorNotReady, hipStream_t};
 use hsa_sys::{HSA_SIGNAL_CONDITION_EQ, HSA_STATUS_SUCCESS, HsaSignals};
 use parking_lot::Mutex;
 
-/// How long exit waits for streams. One may be waiting for good.
+use crate::thread_locals;
+use crate::thread_state::ThreadState;
+
+/// How long exit waits for other threads' calls and for streams. One may be waiting for good.
 const FOR_WORK: Duration = Duration::from_millis(750);
 /// How long it then waits for handlers. A host function may be holding their thread.
 const FOR_HANDLERS: Duration = Duration::from_millis(250);
@@ -27,7 +34,52 @@ struct Watch {
 
 static WATCH: OnceLock<Watch> = OnceLock::new();
 /// The streams that are ours to destroy, and have not been.
-static STREAMS: Mutex<Vec<hipStream_t>> = Mutex::new(Vec::new());
+static STREAMS: LazyLock<Mutex<HashSet<RawHandle>>> = LazyLock::new(Mutex::default);
+/// The calls into HIP that are under way.
+pub(crate) static CALLS: Door = Door::new();
+
+thread_local!(static IS_EXITING_THREAD: Cell<bool> = const { Cell::new(false) });
+
+/// Counts the threads that are inside a library, and keeps new ones out once exit has begun.
+pub(crate) struct Door {
+    inside: AtomicUsize,
+    is_closed: AtomicBool,
+}
+
+/// Counts as inside until it is dropped.
+pub(crate) struct Admitted<'a>(&'a Door);
+
+impl Door {
+    const fn new() -> Self {
+        Self { inside: AtomicUsize::new(0), is_closed: AtomicBool::new(false) }
+    }
+
+    /// The exiting thread is always let in, since it cannot race with itself.
+    #[inline]
+    pub(crate) fn admit(&self) -> Result<Admitted<'_>> {
+        // We count and then look, and `close` does the opposite, so one side sees the other.
+        self.inside.fetch_add(1, SeqCst);
+        let admitted = Admitted(self);
+        if self.is_closed.load(SeqCst) && !IS_EXITING_THREAD.get() {
+            return Err(Error::new(ErrorKind::DeviceLost, "the process is exiting"));
+        }
+        Ok(admitted)
+    }
+
+    /// Waits at most `limit` for those inside to leave.
+    fn close(&self, limit: Duration) {
+        IS_EXITING_THREAD.set(true);
+        self.is_closed.store(true, SeqCst);
+        let _ = poll::within(limit, || Ok(self.inside.load(SeqCst) == 0));
+    }
+}
+
+impl Drop for Admitted<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.inside.fetch_sub(1, SeqCst);
+    }
+}
 
 /// Call once HIP has started: exit handlers run newest first.
 pub(crate) fn watch(hip: Hip) {
@@ -39,20 +91,29 @@ pub(crate) fn watch(hip: Hip) {
 }
 
 pub(crate) fn add_stream(stream: hipStream_t) {
-    STREAMS.lock().push(stream);
+    STREAMS.lock().insert(RawHandle::from_ptr(stream.0));
 }
 
 /// Call before the stream is destroyed.
 pub(crate) fn remove_stream(stream: hipStream_t) {
-    STREAMS.lock().retain(|&other| other != stream);
+    STREAMS.lock().remove(&RawHandle::from_ptr(stream.0));
 }
 
 extern "C" fn at_exit() {
     // HIP is not there in a forked child.
     let Some(watch) = WATCH.get().filter(|it| it.process == std::process::id()) else { return };
-    // SAFETY: a listed stream is alive while the lock is held.
-    let is_idle = |&stream: &_| unsafe { (watch.hip.hipStreamQuery)(stream) } != hipErrorNotReady;
-    let _ = poll::within(FOR_WORK, || Ok(STREAMS.lock().iter().all(is_idle)));
+    let (hip, deadline) = (&watch.hip, Instant::now() + FOR_WORK);
+    CALLS.close(FOR_WORK);
+    // SAFETY: `exit` has destroyed this thread's thread-locals, and does so only once.
+    unsafe { thread_locals::reset(hip) };
+    // This call also makes HIP set the thread up again, which its destructor relies on.
+    let _earlier = ThreadState::enter(hip, None);
+    let is_idle = |stream: &RawHandle| {
+        // SAFETY: a listed stream is alive while the lock is held.
+        unsafe { (hip.hipStreamQuery)(hipStream_t(stream.as_ptr())) != hipErrorNotReady }
+    };
+    let left = deadline.saturating_duration_since(Instant::now());
+    let _ = poll::within(left, || Ok(STREAMS.lock().iter().all(is_idle)));
     if let Some(hsa) = &watch.hsa {
         finish_handlers(hsa, Instant::now() + FOR_HANDLERS);
     }

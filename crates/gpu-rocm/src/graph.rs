@@ -13,8 +13,9 @@ use hip_runtime_sys::*;
 use crate::context::{Context, call_in};
 use crate::error::report;
 use crate::module::RocmKernel;
-use crate::region;
+use crate::stand_in;
 use crate::stream::RocmStream;
+use crate::transfer::Mappings;
 
 /// HIP keeps the arguments of every update until the graph is destroyed. After this many, the
 /// graph asks to be rebuilt.
@@ -34,12 +35,16 @@ impl RocmRecording {
     /// Nothing else uses the stream during the call, and `enqueue` does not unwind.
     pub(crate) unsafe fn capture(stream: &RocmStream, enqueue: &mut dyn FnMut()) -> Result<Self> {
         let RocmStream { context, raw, .. } = stream;
+        // Only a relaxed capture can end on another thread than it began on, as it may with
+        // stand-ins. A thread-local one also notices calls that cannot be recorded.
+        let mode = match stand_in::thread_is_ending() {
+            true => hipStreamCaptureModeRelaxed,
+            false => hipStreamCaptureModeThreadLocal,
+        };
         let record = |enqueue: &mut dyn FnMut()| {
             let mut graph = hipGraph_t::default();
-            // SAFETY: the stream is alive, and the capture ends on the thread where it began.
-            unsafe {
-                call_in!(context, hipStreamBeginCapture(*raw, hipStreamCaptureModeThreadLocal))?
-            };
+            // SAFETY: the stream is alive, and the capture ends on a thread that its mode allows.
+            unsafe { call_in!(context, hipStreamBeginCapture(*raw, mode))? };
             enqueue();
             // SAFETY: as above, and the pointer is to a local.
             unsafe { call_in!(context, hipStreamEndCapture(*raw, &mut graph))? };
@@ -111,12 +116,12 @@ impl Drop for RocmRecording {
 }
 
 /// The operation as nodes that cross no mapping's end.
-fn pieces(operation: Operation<'_>) -> Vec<Operation<'_>> {
+fn pieces<'a>(context: &Context, operation: Operation<'a>) -> Vec<Operation<'a>> {
     match operation {
-        Operation::Copy(copy) => region::split_copy(copy).map(Operation::Copy).collect(),
-        Operation::Fill(fill) => region::split_fill(fill).map(Operation::Fill).collect(),
-        Operation::Copy2d(copy) if region::crosses_mappings(&copy) => {
-            copy.each_row().flat_map(region::split_copy).map(Operation::Copy).collect()
+        Operation::Copy(copy) => context.split_copy(copy).map(Operation::Copy).collect(),
+        Operation::Fill(fill) => context.split_fill(fill).map(Operation::Fill).collect(),
+        Operation::Copy2d(copy) if context.is_crossed_by(&copy) => {
+            copy.each_row().flat_map(|row| context.split_copy(row)).map(Operation::Copy).collect()
         }
         whole => vec![whole],
     }
@@ -192,7 +197,7 @@ impl RocmGraph {
         // chain from prebuilt packets, and in HIP 6 a branch does not wait for a child graph.
         let (mut last, mut launches) = (None, Vec::with_capacity(nodes.len()));
         for Node { operation, .. } in nodes {
-            for piece in pieces(*operation) {
+            for piece in pieces(context, *operation) {
                 // SAFETY: the last node is this graph's, and the caller vouches for the operation.
                 last = Some(unsafe { source.add(&piece, last.as_ref())? });
             }

@@ -7,8 +7,8 @@ use gpu_core::support::{Peer, invalid_handle};
 use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, Module, Result};
 use hip_runtime_sys::*;
 
-use crate::context::{Context, call_in};
-use crate::error::{check, is_ready, report, text_in};
+use crate::context::{Context, call_in, query_in};
+use crate::error::{check, report, text_in};
 use crate::event::RocmEvent;
 use crate::module::RocmModule;
 use crate::stream::RocmStream;
@@ -80,12 +80,13 @@ impl HipIpcEvent {
         let module = unsafe { RocmModule::load(context, info, &compiler.compile(&request)?.code)? };
         let kernel = hipFunction_t(module.kernel("nothing")?.raw().as_ptr());
         let (stream, none, start) = (context.side_stream()?, null_mut(), hipEvent_t::default());
-        let _entered = context.enter()?;
         // SAFETY: the kernel takes nothing, and its module is kept until it has run.
         unsafe {
-            let status =
-                launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none, start, self.raw, 0);
-            check(&context.api.hip, "hipExtModuleLaunchKernel", status)?;
+            context.api.scope(Some(context.ordinal), |hip| {
+                let status =
+                    launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, none, none, start, self.raw, 0);
+                check(hip, "hipExtModuleLaunchKernel", status)
+            })?;
             call_in!(context, hipStreamSynchronize(stream))
         }
     }
@@ -126,9 +127,8 @@ impl HipIpcEvent {
         if let Some(local) = &self.local {
             return local.is_complete();
         }
-        let hip = &self.context.api.hip;
         // SAFETY: the event is alive.
-        let query = || is_ready(hip, "hipEventQuery", unsafe { (hip.hipEventQuery)(self.raw) });
+        let query = || unsafe { query_in!(&self.context, hipEventQuery(self.raw)) };
         self.producer.as_ref().map_or_else(query, |producer| producer.completes(query))
     }
 }

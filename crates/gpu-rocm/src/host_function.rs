@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use gpu_core::{DevicePtr, Fill, HostFunction, Pattern, Result, Transfer2d};
+use gpu_core::{DevicePtr, Fill, HostFunction, Pattern, Result};
 
 use crate::context::call_in;
 use crate::stream::RocmStream;
@@ -32,19 +32,6 @@ pub(crate) fn enqueue(stream: &RocmStream, function: HostFunction) -> Result<()>
         drop(unsafe { Box::from_raw(function) });
     }
     result
-}
-
-/// # Safety
-///
-/// The addresses are the host's, and are the stream's alone until the copy has run.
-pub(crate) unsafe fn copy(stream: &RocmStream, rows: Transfer2d) -> Result<()> {
-    let copy = move || {
-        for row in rows.each_row() {
-            // SAFETY: the caller vouched for every row.
-            unsafe { row.destination.as_ptr::<u8>().copy_from(row.source.as_ptr(), row.bytes) };
-        }
-    };
-    enqueue(stream, Box::new(copy))
 }
 
 /// Does `fill` at the host's address `start`.

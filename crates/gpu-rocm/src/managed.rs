@@ -10,11 +10,9 @@ use gpu_core::{
 };
 use hip_runtime_sys::*;
 
-use crate::context::{Context, call_in};
-use crate::error::is_ready;
+use crate::context::{Context, call_in, query_in};
 use crate::host_function;
 use crate::memory::{DeviceMemory, allocated, check_size};
-use crate::region::{Kind, Region};
 use crate::stream::RocmStream;
 
 /// The first query of an idle stream can say that it is busy, so it is asked for this long.
@@ -22,7 +20,6 @@ const SETTLE: Duration = Duration::from_micros(100);
 
 pub(crate) struct RocmManagedBuffer {
     context: Arc<Context>,
-    _region: Region,
     memory: DeviceMemory,
 }
 
@@ -37,8 +34,7 @@ impl RocmManagedBuffer {
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipMallocManaged(&mut address, bytes, flags(attachment)))? };
         let memory = DeviceMemory::adopt(context, allocated(address)?);
-        let region = Region::new(memory.address(), bytes, Kind::Managed);
-        Ok(Self { context: context.clone(), _region: region, memory })
+        Ok(Self { context: context.clone(), memory })
     }
 
     fn ordinal(&self, location: Location) -> i32 {
@@ -95,14 +91,13 @@ unsafe impl ManagedBuffer for RocmManagedBuffer {
         range: Range<usize>,
         to: Location,
     ) -> Result<()> {
-        let (stream, hip) = (downcast::<RocmStream>(stream)?.raw, &self.context.api.hip);
+        let stream = downcast::<RocmStream>(stream)?.raw;
         // HIP's prefetch blocks the host until the thread that runs host functions has done the move.
         if host_function::any_unfinished() {
             return Ok(());
         }
-        let _entered = self.context.enter()?;
         // SAFETY: the stream is alive.
-        let query = || is_ready(hip, "hipStreamQuery", unsafe { (hip.hipStreamQuery)(stream) });
+        let query = || unsafe { query_in!(&self.context, hipStreamQuery(stream)) };
         // It also waits for the stream's earlier work. Behind such work, a move to the device
         // starts early instead, and a move to the host is left to page faults.
         let stream = match (poll::within(SETTLE, query)?, to) {

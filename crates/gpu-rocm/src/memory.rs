@@ -8,7 +8,6 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
-use crate::region::{Kind, Region};
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
 const BLOCK: usize = 2 << 20;
@@ -99,27 +98,31 @@ impl Drop for DeviceMemory {
     }
 }
 
+/// Allocates pinned memory, which has one address for the host and every device.
+///
+/// HIP takes the pages from the standard pool of the CPU nearest to the current device. They
+/// cannot come from the agent cache: HIP refuses to register memory that HSA allocated, and
+/// copies asynchronously only to and from memory that it knows.
+pub(crate) fn pin(context: &Context, bytes: usize) -> Result<DevicePtr> {
+    check_size(bytes)?;
+    let (mut host, flags) = (null_mut(), hipHostMallocPortable | hipHostMallocMapped);
+    // SAFETY: the pointer is to a local.
+    unsafe { call_in!(context, hipHostMalloc(&mut host, bytes, flags))? };
+    allocated(host)
+}
+
 /// Host memory that the device can reach.
 pub(crate) struct HostMemory {
     context: Arc<Context>,
     host: DevicePtr,
     device: DevicePtr,
     is_registered: bool,
-    region: Option<Region>,
 }
 
 impl HostMemory {
-    /// HIP takes the pages from the standard pool of the CPU nearest to the current device. They
-    /// cannot come from the agent cache: HIP refuses to register memory that HSA allocated, and
-    /// copies asynchronously only to and from memory that it knows.
     pub(crate) fn allocate(context: &Arc<Context>, bytes: usize) -> Result<Self> {
-        check_size(bytes)?;
-        let (mut host, flags) = (null_mut(), hipHostMallocPortable | hipHostMallocMapped);
-        // SAFETY: the pointer is to a local.
-        unsafe { call_in!(context, hipHostMalloc(&mut host, bytes, flags))? };
-        let host = allocated(host)?;
-        let region = Some(Region::new(host, bytes, Kind::Host(host)));
-        Ok(Self { context: context.clone(), host, device: host, is_registered: false, region })
+        let host = pin(context, bytes)?;
+        Ok(Self { context: context.clone(), host, device: host, is_registered: false })
     }
 
     /// # Safety
@@ -134,18 +137,11 @@ impl HostMemory {
         // SAFETY: the caller vouches for the range.
         unsafe { call_in!(context, hipHostRegister(start.as_ptr().cast(), bytes, flags))? };
         let host = DevicePtr::from_ptr(start.as_ptr());
-        let mut memory = Self {
-            context: context.clone(),
-            host,
-            device: host,
-            is_registered: true,
-            region: None,
-        };
+        let mut memory = Self { context: context.clone(), host, device: host, is_registered: true };
         let mut device = null_mut();
         // SAFETY: the range is registered, and the pointer is to a local.
         unsafe { call_in!(context, hipHostGetDevicePointer(&mut device, host.as_ptr(), 0))? };
         memory.device = allocated(device)?;
-        memory.region = Some(Region::new(memory.device, bytes, Kind::Host(host)));
         Ok(memory)
     }
 }
@@ -163,7 +159,6 @@ unsafe impl Memory for HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        self.region = None;
         let host = self.host.as_ptr();
         // SAFETY: the allocation or the registration is ours. Both calls wait for the device.
         report("release host memory", unsafe {

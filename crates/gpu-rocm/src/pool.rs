@@ -15,8 +15,8 @@ use hip_runtime_sys::*;
 use parking_lot::Mutex;
 
 use crate::address_range::location;
-use crate::context::{Context, call_in};
-use crate::error::{is_ready, report};
+use crate::context::{Context, call_in, query_in};
+use crate::error::report;
 use crate::event::RocmEvent;
 use crate::memory::{DeviceMemory, allocated, check_size, not_importable};
 use crate::stream::RocmStream;
@@ -181,9 +181,8 @@ unsafe impl MemPool for RocmPool {
     fn trim(&self, keep: u64) -> Result<()> {
         self.pass_on_frees(&mut self.ledger.lock())?;
         if let Some(stream) = self.context.side_stream_if_made() {
-            let hip = &self.context.api.hip;
             // SAFETY: the stream is alive.
-            let query = || is_ready(hip, "hipStreamQuery", unsafe { (hip.hipStreamQuery)(stream) });
+            let query = || unsafe { query_in!(&self.context, hipStreamQuery(stream)) };
             poll::within(SETTLE, query)?;
         }
         // HIP counts only unused bytes against what it is told to keep.

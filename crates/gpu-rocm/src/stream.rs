@@ -1,25 +1,32 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gpu_core::support::with_argument_pointers;
+use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
-    Device, Event, Fill, Graph, HostFunction, Launch, Pattern, Priority, RawHandle, Recording,
-    Result, Stream, Transfer, Transfer2d, downcast,
+    Device, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, MemoryKind, Pattern,
+    Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
 };
-use hip_runtime_sys::{hipMemcpyDefault, hipStream_t};
+use hip_runtime_sys::{
+    hipErrorStreamCaptureImplicit, hipMemcpyDefault, hipStream_t, hipStreamCaptureStatusNone,
+};
 use parking_lot::RwLock;
 
 use crate::context::{Context, call_in};
 use crate::device::RocmDevice;
-use crate::error::report;
+use crate::error::{is_status, report};
 use crate::event::RocmEvent;
 use crate::graph::{RocmGraph, RocmRecording};
 use crate::ipc_event::RocmIpcEvent;
 use crate::module::RocmKernel;
-use crate::{host_function, region};
+use crate::transfer::{self, Mappings};
+use crate::{exit, host_function};
 
-/// What a stream's events need to know about it. HIP 6 reads the stream whenever one of its events
-/// is queried, even after it is destroyed, and such a query breaks a capture.
+/// The handle `hipStreamLegacy`, another name for the null stream.
+const LEGACY: usize = 1;
+/// The handle `hipStreamPerThread`.
+const PER_THREAD: usize = 2;
+
+/// What the events of a stream of ours need to know about it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
     Running,
@@ -37,8 +44,10 @@ pub(crate) enum Ownership {
 pub(crate) struct RocmStream {
     pub(crate) context: Arc<Context>,
     pub(crate) raw: hipStream_t,
-    pub(crate) phase: Arc<RwLock<Phase>>,
-    ownership: Ownership,
+    /// The handle as its owner knows it.
+    handle: RawHandle,
+    /// `None` for a stream that is not ours to destroy.
+    pub(crate) phase: Option<Arc<RwLock<Phase>>>,
 }
 
 impl RocmStream {
@@ -48,12 +57,43 @@ impl RocmStream {
             Priority::High => context.priorities()?.1,
             _ => 0,
         };
-        Ok(Self::wrap(context, context.create_stream(priority)?, Ownership::Owned))
+        Ok(Self::owned(context, context.create_stream(priority)?))
     }
 
-    pub(crate) fn wrap(context: &Arc<Context>, raw: hipStream_t, ownership: Ownership) -> Self {
-        let phase = Arc::new(RwLock::new(Phase::Running));
-        Self { context: context.clone(), raw, phase, ownership }
+    fn owned(context: &Arc<Context>, raw: hipStream_t) -> Self {
+        let phase = Some(Arc::new(RwLock::new(Phase::Running)));
+        Self { context: context.clone(), raw, handle: RawHandle::from_ptr(raw.0), phase }
+    }
+
+    /// Wraps a stream that something else made.
+    pub(crate) fn wrap(
+        context: &Arc<Context>,
+        handle: RawHandle,
+        ownership: Ownership,
+    ) -> Result<Self> {
+        let raw = hipStream_t(handle.as_ptr());
+        let borrowed = |raw| Self { context: context.clone(), raw, handle, phase: None };
+        match (handle.as_ptr().addr(), ownership) {
+            (PER_THREAD, _) => Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "the per-thread stream is a different stream on each thread, so its work cannot \
+                 be tracked",
+            )),
+            // Nothing can destroy the null stream. HIP 6.3 takes its other name for an address
+            // when it records an event.
+            (0 | LEGACY, _) => Ok(borrowed(hipStream_t::default())),
+            (_, Ownership::Borrowed) => Ok(borrowed(raw)),
+            (_, Ownership::Owned) => {
+                exit::add_stream(raw);
+                Ok(Self::owned(context, raw))
+            }
+        }
+    }
+
+    fn set_phase(&self, new: Phase) {
+        if let Some(phase) = &self.phase {
+            *phase.write() = new;
+        }
     }
 }
 
@@ -85,14 +125,15 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
-        if let Some(row) = region::on_host(transfer) {
-            // SAFETY: the caller vouches for both ranges.
-            return unsafe {
-                host_function::copy(self, Transfer2d::new(row, 1, row.bytes, row.bytes))
-            };
+        let transfer = transfer::with_kinds(&self.context, transfer);
+        let one_row = Transfer2d::new(transfer, 1, transfer.bytes, transfer.bytes);
+        // SAFETY: the caller vouches for both ranges, and on ROCm the host may touch managed memory
+        // at any time.
+        if let Some(enqueued) = unsafe { copy_on_host(self, one_row) } {
+            return enqueued;
         }
         let Self { context, raw, .. } = self;
-        region::split_copy(transfer).try_for_each(|piece| {
+        context.split_copy(transfer).try_for_each(|piece| {
             let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
             // SAFETY: the caller vouches for both ranges.
             unsafe {
@@ -101,14 +142,14 @@ unsafe impl Stream for RocmStream {
         })
     }
 
-    unsafe fn copy_2d(&self, transfer: Transfer2d) -> Result<()> {
-        let Transfer2d { row, rows, source_pitch, destination_pitch, .. } = transfer;
-        if let Some(row) = region::on_host(row) {
-            let rows = Transfer2d::new(row, rows, source_pitch, destination_pitch);
-            // SAFETY: the caller vouches for every row.
-            return unsafe { host_function::copy(self, rows) };
+    unsafe fn copy_2d(&self, mut transfer: Transfer2d) -> Result<()> {
+        transfer.row = transfer::with_kinds(&self.context, transfer.row);
+        // SAFETY: as in `copy`, for every row.
+        if let Some(enqueued) = unsafe { copy_on_host(self, transfer) } {
+            return enqueued;
         }
-        if region::crosses_mappings(&transfer) {
+        let Transfer2d { row, rows, source_pitch, destination_pitch, .. } = transfer;
+        if self.context.is_crossed_by(&transfer) {
             // SAFETY: the caller vouches for every row.
             return transfer.each_row().try_for_each(|row| unsafe { self.copy(row) });
         }
@@ -133,7 +174,7 @@ unsafe impl Stream for RocmStream {
     unsafe fn copy_from_peer(&self, peer: &dyn Device, transfer: Transfer) -> Result<()> {
         let (here, there) = (self.context.ordinal, downcast::<RocmDevice>(peer)?.context.ordinal);
         let Self { context, raw, .. } = self;
-        region::split_copy(transfer).try_for_each(|piece| {
+        context.split_copy(transfer).try_for_each(|piece| {
             let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
             // SAFETY: the caller vouches for both ranges.
             unsafe {
@@ -142,13 +183,15 @@ unsafe impl Stream for RocmStream {
         })
     }
 
-    unsafe fn fill(&self, fill: Fill) -> Result<()> {
-        if let Some(start) = region::pinned(fill.destination) {
+    unsafe fn fill(&self, mut fill: Fill) -> Result<()> {
+        fill.kind = transfer::kind_at(&self.context, fill.destination, fill.kind);
+        let is_pinned = matches!(fill.kind, MemoryKind::Pinned { .. });
+        if let Some(start) = fill.kind.host_address(fill.destination).filter(|_| is_pinned) {
             // SAFETY: the caller vouches for the range.
             return unsafe { host_function::fill(self, start, fill) };
         }
         let Self { context, raw, .. } = self;
-        region::split_fill(fill).try_for_each(|Fill { destination, pattern, count, .. }| {
+        context.split_fill(fill).try_for_each(|Fill { destination, pattern, count, .. }| {
             let to = destination.as_ptr();
             // SAFETY: the caller vouches for the range.
             unsafe {
@@ -189,7 +232,17 @@ unsafe impl Stream for RocmStream {
     }
 
     fn raw(&self) -> RawHandle {
-        RawHandle::from_ptr(self.raw.0)
+        self.handle
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let mut status = hipStreamCaptureStatusNone;
+        // SAFETY: the stream is alive, and the pointer is to a local.
+        match unsafe { call_in!(&self.context, hipStreamIsCapturing(self.raw, &mut status)) } {
+            // This is the null stream, and a stream that it waits for is being captured.
+            Err(error) if is_status(&error, hipErrorStreamCaptureImplicit) => Ok(true),
+            outcome => outcome.map(|()| status != hipStreamCaptureStatusNone),
+        }
     }
 
     unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
@@ -199,28 +252,25 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
-        *self.phase.write() = Phase::Capturing;
+        self.set_phase(Phase::Capturing);
         // SAFETY: the caller has the stream to itself.
         let recording = unsafe { RocmRecording::capture(self, enqueue) };
-        *self.phase.write() = Phase::Running;
+        self.set_phase(Phase::Running);
         Ok(Box::new(recording?))
     }
 }
 
 impl Drop for RocmStream {
     fn drop(&mut self) {
-        let has_events = Arc::strong_count(&self.phase) > 1;
-        if self.ownership == Ownership::Borrowed && !has_events {
+        if self.phase.is_none() {
             return;
         }
         // After a failed wait the work may still be running, so its events must go on asking HIP.
         if let Err(error) = self.synchronize() {
             return report("finish a stream", Err(error));
         }
-        *self.phase.write() = Phase::Finished;
-        if self.ownership == Ownership::Owned {
-            // SAFETY: the stream is ours, and its events no longer lead HIP to it.
-            unsafe { self.context.retire_stream(self.raw) };
-        }
+        self.set_phase(Phase::Finished);
+        // SAFETY: the stream is ours, and its events no longer lead HIP to it.
+        unsafe { self.context.retire_stream(self.raw) };
     }
 }

@@ -74,6 +74,12 @@ gpu_core::function_table! {
             fn hipHostGetDevicePointer(
                 device: *mut *mut c_void, host: *mut c_void, flags: c_uint,
             ) -> hipError_t;
+            fn hipPointerGetAttributes(
+                attributes: *mut hipPointerAttribute_t, address: *const c_void,
+            ) -> hipError_t;
+            fn hipMemGetAddressRange(
+                start: *mut *mut c_void, bytes: *mut usize, address: *mut c_void,
+            ) -> hipError_t;
             fn hipIpcGetMemHandle(
                 handle: *mut hipIpcMemHandle_t, address: *mut c_void,
             ) -> hipError_t;
@@ -237,6 +243,10 @@ gpu_core::function_table! {
             fn hipGraphLaunch(executable: hipGraphExec_t, stream: hipStream_t) -> hipError_t;
             fn hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) -> hipError_t;
             fn hipStreamEndCapture(stream: hipStream_t, graph: *mut hipGraph_t) -> hipError_t;
+            fn hipStreamIsCapturing(
+                stream: hipStream_t, status: *mut hipStreamCaptureStatus,
+            ) -> hipError_t;
+            fn hipThreadExchangeStreamCaptureMode(mode: *mut hipStreamCaptureMode) -> hipError_t;
         }
         optional {
             // HIP 6.0 has it only under a C++ name.

@@ -10,6 +10,7 @@ hsa_sys::declare! {
             hipErrorDeinitialized = 4,
             hipErrorInvalidConfiguration = 9,
             hipErrorInsufficientDriver = 35,
+            hipErrorPriorLaunchFailure = 53,
             hipErrorNoDevice = 100,
             hipErrorInvalidDevice = 101,
             hipErrorInvalidImage = 200,
@@ -29,6 +30,8 @@ hsa_sys::declare! {
             hipErrorCooperativeLaunchTooLarge = 720,
             hipErrorNotSupported = 801,
             hipErrorStreamCaptureUnsupported = 900,
+            hipErrorStreamCaptureIsolation = 905,
+            hipErrorStreamCaptureImplicit = 906,
             hipErrorStreamCaptureWrongThread = 908,
         }
         hipDeviceAttribute_t: u32 {
@@ -82,7 +85,16 @@ hsa_sys::declare! {
         hipMemLocationType: u32 { hipMemLocationTypeDevice = 1, }
         hipMemAccessFlags: u32 { hipMemAccessFlagsProtReadWrite = 3, }
         hipMemAllocationGranularity_flags: u32 { hipMemAllocationGranularityRecommended = 1, }
-        hipStreamCaptureMode: u32 { hipStreamCaptureModeThreadLocal = 1, }
+        hipStreamCaptureMode: u32 {
+            hipStreamCaptureModeGlobal = 0,
+            hipStreamCaptureModeThreadLocal = 1,
+            hipStreamCaptureModeRelaxed = 2,
+        }
+        hipStreamCaptureStatus: u32 { hipStreamCaptureStatusNone = 0, }
+        hipMemoryType: u32 {
+            hipMemoryTypeHost = 1,
+            hipMemoryTypeManaged = 3,
+        }
     }
     handles {
         hipStream_t,
@@ -106,6 +118,14 @@ hsa_sys::declare! {
             _limits: [u8; 864],
             gcnArchName: [c_char; 256],
             _amd: [u8; 56],
+        }
+        hipPointerAttribute_t {
+            r#type: hipMemoryType,
+            device: c_int,
+            devicePointer: *mut c_void,
+            hostPointer: *mut c_void,
+            isManaged: c_int,
+            allocationFlags: c_uint,
         }
         hipIpcMemHandle_t { reserved: [c_char; 64], }
         hipIpcEventHandle_t { reserved: [c_char; 64], }

@@ -109,3 +109,36 @@ impl OfStream {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::RwLock;
+
+    use gpu_core::{Backend, Priority};
+
+    use super::*;
+    use crate::stream::queue_of;
+
+    #[test]
+    fn an_allocation_looks_at_only_a_few_streams_and_in_time_at_all() {
+        static GATE: RwLock<()> = RwLock::new(());
+        let (device, closed) = (crate::CpuBackend::new().open(0).unwrap(), GATE.write());
+        let streams = [(); 3 * STREAMS_PER_ALLOCATION]
+            .map(|()| device.create_stream(Priority::Normal).unwrap());
+        let (mut pending, mut free) = (PendingFrees::default(), Extents::default());
+        for (at, stream) in streams.iter().enumerate() {
+            stream.host_function(Box::new(|| drop(GATE.read()))).unwrap();
+            pending.add(queue_of(&**stream).unwrap(), at..at + 1, &mut free);
+        }
+        pending.collect_all(&mut free);
+        assert_eq!(free.allocate(1), None);
+
+        drop(closed);
+        streams.iter().for_each(|stream| stream.synchronize().unwrap());
+        for rounds_left in [2, 1, 0] {
+            pending.collect_some(queue_of(&*streams[0]).unwrap(), &mut free);
+            assert_eq!(pending.by_stream.len(), rounds_left * STREAMS_PER_ALLOCATION);
+        }
+        assert_eq!(free.allocate(streams.len()), Some(0..streams.len()));
+    }
+}

@@ -34,3 +34,27 @@ impl Surplus {
         pools.values().filter_map(Weak::upgrade).for_each(|pool| pool.apply_threshold());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gpu_core::{Backend, Priority, Sharing};
+
+    use crate::stream::queue_of;
+
+    #[test]
+    fn a_synchronisation_visits_only_pools_that_are_over_their_threshold() {
+        let device = crate::CpuBackend::new().open(0).unwrap();
+        let stream = device.create_stream(Priority::Normal).unwrap();
+        let listed = || queue_of(&*stream).unwrap().context().surplus.pools.lock().len();
+        let pools = [(); 3].map(|()| device.create_pool(Sharing::Private).unwrap());
+        for pool in &pools {
+            // SAFETY: nothing uses the block.
+            unsafe { pool.free(&*stream, pool.allocate(&*stream, 256).unwrap()) }.unwrap();
+        }
+        assert_eq!(listed(), 0);
+        pools[0].set_release_threshold(0).unwrap();
+        assert_eq!(listed(), 1);
+        stream.synchronize().unwrap();
+        assert_eq!((listed(), pools[0].usage().unwrap().reserved), (0, 0));
+    }
+}

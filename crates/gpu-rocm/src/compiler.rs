@@ -5,7 +5,7 @@ use gpu_core::support::Rtc;
 use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, ErrorKind, Library, Result};
 use hip_runtime_sys::hiprtc::Hiprtc;
 
-use crate::{comgr, stand_in};
+use crate::{comgr, exit, stand_in};
 
 const OPTIONS: [&str; 4] = ["-std=c++17", "-O3", "-fno-strict-aliasing", "-Wno-c++11-narrowing"];
 
@@ -65,10 +65,15 @@ unsafe impl Compiler for RocmCompiler {
             _ => Some(option.clone()),
         }));
         options.extend(self.include_dir.iter().map(|dir| format!("-I{}", dir.display())));
+        let _admitted = exit::COMPILATIONS.admit()?;
         let compile = || {
             let hiprtc = hiprtc()?;
             comgr::check_architecture(&self.architecture)?;
-            hiprtc.compile(c"unit.hip", request, &options)
+            // Loading registers destructors, and so does compiling.
+            exit::COMPILATIONS.renew_handler();
+            let compiled = hiprtc.compile(c"unit.hip", request, &options);
+            exit::COMPILATIONS.renew_handler();
+            compiled
         };
         // hiprtc has thread-locals of its own, and we cannot tell when this thread's are gone.
         // SAFETY: the closure holds only shared references to plain data.

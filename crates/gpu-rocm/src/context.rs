@@ -58,6 +58,8 @@ impl Context {
             )?;
         }
         exit::add_stream(stream);
+        // For a device's first stream, HIP compiles its own copy kernels.
+        exit::CALLS.renew_handler();
         Ok(stream)
     }
 

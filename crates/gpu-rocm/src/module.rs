@@ -43,6 +43,7 @@ impl RocmModule {
                 error.reclassify(ErrorKind::InvalidImage, &what)
             },
         )?;
+        crate::exit::CALLS.renew_handler();
         let shared_memory_per_block = info.limits.shared_memory_per_block;
         Ok(Self { context: context.clone(), raw, shared_memory_per_block, _image: words })
     }

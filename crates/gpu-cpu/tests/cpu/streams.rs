@@ -3,7 +3,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use gpu_core::{ErrorKind, Priority};
+use gpu_core::{ErrorKind, Priority, RawHandle};
 
 use crate::rig::{Rig, hold};
 
@@ -55,4 +55,15 @@ fn a_stream_waiting_on_a_killed_exporter_fails_and_spares_its_device() {
     exporter.wait().unwrap();
     assert_eq!(import().err().unwrap().kind(), ErrorKind::PeerLost);
     rig.device.create_stream(Priority::Normal).unwrap().synchronize().unwrap();
+}
+
+#[test]
+fn the_vendors_names_for_default_streams_are_refused() {
+    let device = Rig::new(|_| {}).device;
+    for number in [0, 1, 2] {
+        let handle = RawHandle::from_ptr(std::ptr::without_provenance::<u8>(number));
+        // SAFETY: the backend must refuse it without using it.
+        let results = unsafe { [device.borrow_stream(handle), device.adopt_stream(handle)] };
+        assert_eq!(results.map(|it| it.err().unwrap().kind()), [ErrorKind::InvalidArgument; 2]);
+    }
 }

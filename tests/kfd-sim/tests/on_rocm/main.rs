@@ -1,6 +1,8 @@
 //! What the conformance suite cannot ask of every backend, on AMD's real libraries over the
 //! simulated driver. `cargo xtask check-rocm` runs each module on the machine that it needs.
 
+mod other_library;
+
 use std::ptr::NonNull;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -37,6 +39,9 @@ fn peek(address: DevicePtr) -> u32 {
 
 /// On 2 sockets with 2 GPUs.
 mod two_sockets {
+    mod borrowed;
+    mod neighbour;
+
     use super::*;
 
     #[test]
@@ -186,7 +191,7 @@ mod two_sockets {
 
 /// Work that HIP by itself refuses, or blocks the host for.
 mod transfers {
-    use gpu_core::{Attachment, Location, Node, Operation, Transfer2d};
+    use gpu_core::{Attachment, Location, MemoryKind, Node, Operation, Transfer2d};
 
     use super::*;
 
@@ -211,6 +216,33 @@ mod transfers {
             stream.launch_graph(&*graph).and(stream.synchronize()).unwrap();
         }
         assert_eq!(results(), [2; 3]);
+    }
+
+    #[test]
+    fn stated_kinds_cross_mappings_and_keep_host_copies_from_blocking() {
+        let (device, stream) = open(0);
+        let range = device.reserve_addresses(4 * MIB).unwrap();
+        let pinned = device.allocate_pinned(MIB).unwrap();
+        let (mapped, host) = (range.address().offset(2 * MIB - 4), pinned.address());
+        let in_place = MemoryKind::Pinned { to_host: 0 };
+        let mut fill = Fill::new(mapped, Pattern::U32(9), 2);
+        let (mut down, mut across) =
+            (Transfer::new(mapped, host, 8), Transfer::new(host, host.offset(8), 8));
+        (fill.kind, down.source_kind) = (MemoryKind::Mapped, MemoryKind::Mapped);
+        [down.destination_kind, across.source_kind, across.destination_kind] = [in_place; 3];
+        // SAFETY: the range is mapped whole, both outlive the work, and the gate holds that back
+        // during the first read.
+        let key = unsafe {
+            (0..2).for_each(|part| range.map(part * 2 * MIB, 2 * MIB).unwrap());
+            host.offset(12).as_ptr::<u32>().write(0);
+            let key = gate(&*stream);
+            stream.fill(fill).and(stream.copy(down)).and(stream.copy(across)).unwrap();
+            key
+        };
+        assert_eq!(peek(host.offset(12)), 0);
+        drop(key);
+        stream.synchronize().unwrap();
+        assert_eq!(peek(host.offset(12)), 9);
     }
 
     #[test]
@@ -416,6 +448,8 @@ mod short_of_memory {
 /// HIP frees its devices at exit, and crashes if HSA's thread is then handling its last commands.
 /// That race cannot be forced, so these check that nothing is left to race.
 mod exiting {
+    mod threads;
+
     use std::ffi::c_void;
     use std::sync::OnceLock;
     use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
 use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
-    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch, MemoryKind, Pattern,
-    Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d, downcast,
+    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch,
+    MemoryKind, Pattern, Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d,
+    downcast,
 };
 
 use crate::api::{BatchAttributes, Driver};
@@ -193,7 +194,8 @@ unsafe impl Stream for CudaStream {
     fn is_capturing(&self) -> Result<bool> {
         let mut state = 0;
         // SAFETY: the handle is live, and `state` is writable.
-        match self.context.status(|cu| unsafe { (cu.cuStreamIsCapturing)(self.raw.0, &mut state) }) {
+        match self.context.status(|cu| unsafe { (cu.cuStreamIsCapturing)(self.raw.0, &mut state) })
+        {
             // Any use of the legacy stream would break the capture of a stream that blocks with it.
             Status::STREAM_CAPTURE_IMPLICIT => Ok(true),
             status => status.check(self.context.driver).map(|()| state != 0),

@@ -65,22 +65,24 @@ impl<T> BriefMutex<T> {
     #[inline]
     #[track_caller]
     pub(crate) fn lock(&self) -> impl DerefMut<Target = T> {
-        struct Locked<G>(G, #[expect(dead_code, reason = "only dropped")] Held);
+        struct Locked<G> {
+            plain: G,
+            _held: Held,
+        }
         impl<G: Deref> Deref for Locked<G> {
             type Target = G::Target;
 
             #[inline]
             fn deref(&self) -> &G::Target {
-                &self.0
+                &self.plain
             }
         }
         impl<G: DerefMut> DerefMut for Locked<G> {
             #[inline]
             fn deref_mut(&mut self) -> &mut G::Target {
-                &mut self.0
+                &mut self.plain
             }
         }
-        let held = Held::in_order::<rank::Leaf>();
-        Locked(self.0.lock(), held)
+        Locked { _held: Held::in_order::<rank::Leaf>(), plain: self.0.lock() }
     }
 }

@@ -60,28 +60,15 @@ fn program(device: &Device) -> Result<()> {
     device.synchronize()
 }
 
-/// Runs the program twice, and tells whether the device was lost.
-fn run_twice(plan: &Arc<Plan>) -> bool {
-    let Ok(device) = Device::from_backend(Arc::new(Wrapper::new(plan.clone())), 0) else {
-        return false;
-    };
+/// Runs the program with one call failing, and again to show that the device is as good as before.
+fn run_twice(plan: &Arc<Plan>) {
+    let Ok(device) = Device::from_backend(Arc::new(Wrapper::new(plan.clone())), 0) else { return };
     if let Err(error) = program(&device) {
         assert!(error.to_string().contains("was made to fail"), "the cause is lost: {error:?}");
     }
-    if plan.failed_call().is_none() {
-        return false;
+    if plan.failed_call().is_some() {
+        program(&device).unwrap();
     }
-    match program(&device) {
-        Ok(()) => false,
-        Err(error) if error.kind() == ErrorKind::DeviceLost => true,
-        Err(error) => panic!("the device is neither usable nor lost: {error:?}"),
-    }
-}
-
-/// Whether a failure of `call` can leave the runtime with no proof that freeing is safe.
-fn justifies_a_leak(call: &str) -> bool {
-    ["MemPool::free", "Event::is_complete", "Event::synchronize", "Stream::synchronize"]
-        .contains(&call)
 }
 
 fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str]) {
@@ -93,11 +80,11 @@ fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str
             let plan = Plan::failing((method, index), kind, hidden);
             let ((sender, ended), shared) = (mpsc::channel(), plan.clone());
             std::thread::spawn(move || sender.send(run_twice(&shared)));
-            let is_lost = ended.recv_timeout(DEADLINE).unwrap_or_else(|how| {
+            ended.recv_timeout(DEADLINE).unwrap_or_else(|how| {
                 panic!("it hung or panicked after call {index} of {method}: {how}")
             });
             let was_reached = plan.failed_call().is_some();
-            runs.push((index, plan, is_lost));
+            runs.push((index, plan));
             if !was_reached {
                 break;
             }
@@ -106,25 +93,20 @@ fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str
 
     // Objects retire in the background, a little after their last handle is dropped.
     let start = Instant::now();
-    for (index, plan, is_lost) in &runs {
-        while !(*is_lost
-            || plan.alive().is_empty()
-            || plan.failed_call().is_some_and(justifies_a_leak))
-        {
+    for (index, plan) in &runs {
+        // A second free of the same block might free another's, so a refused one is not tried again.
+        while !(plan.alive().is_empty() || plan.failed_call() == Some("MemPool::free")) {
             let (call, alive) = (plan.failed_call(), plan.alive());
             assert!(start.elapsed() < DEADLINE, "call {index}, {call:?}, leaked {alive:?}");
             std::thread::sleep(Duration::from_millis(5));
         }
         assert_eq!(plan.misuses(), [""; 0], "after call {index}, {:?}", plan.failed_call());
     }
-    let failed: BTreeSet<_> = runs.iter().filter_map(|(_, plan, _)| plan.failed_call()).collect();
+    let failed: BTreeSet<_> = runs.iter().filter_map(|(_, plan)| plan.failed_call()).collect();
     assert!(
         failed.len() >= 20 && expected_calls.iter().all(|call| failed.contains(call)),
         "{failed:?}"
     );
-    let lost =
-        runs.iter().filter(|(.., is_lost)| *is_lost).filter_map(|(_, plan, _)| plan.failed_call());
-    println!("{} runs; the device was lost after {:?}", runs.len(), lost.collect::<BTreeSet<_>>());
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn a_dlpack_round_trip_stays_ordered_with_a_graph() -> Result<()> {
     let mut buffer = reader.upload(&[0u32; 4])?;
     let (graph, ()) = device.capture(|| reader.fill(&mut buffer, 1))?;
     let (buffer, _) = reader.import_dlpack::<u32>(reader.export_dlpack(buffer, &[4])?)?;
-    let _gate = hold(&replayer, DEADLINE / 200);
+    let _held = hold(&replayer, DEADLINE / 200);
     replayer.replay(&graph)?;
     assert_eq!(reader.download(&buffer)?.wait()?, [1; 4]);
     Ok(())

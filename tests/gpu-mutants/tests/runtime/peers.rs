@@ -26,10 +26,10 @@ fn unconnected_devices_copy_in_pieces_through_the_host() -> Result<()> {
 fn a_stream_waits_for_a_connected_devices_event() -> Result<()> {
     let stream = || Device::from_backend(Arc::new(CpuBackend::new()), 0)?.stream();
     let (here, there) = (stream()?, stream()?);
-    let gate = hold(&there, DEADLINE);
+    let held = hold(&there, DEADLINE);
     here.wait_event(&there.record()?)?;
     let mut after = here.completion()?;
     assert_eq!(after.wait_timeout(DEADLINE / 400).unwrap_err().kind(), ErrorKind::Timeout);
-    drop(gate);
+    drop(held);
     after.wait()
 }

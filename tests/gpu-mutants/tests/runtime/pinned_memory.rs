@@ -44,10 +44,10 @@ fn assert_bounded(plan: &Plan) {
 #[test]
 fn unclaimed_downloads_are_bounded_and_right() {
     let (plan, stream) = stream_that_stages();
-    let (mut buffer, gate) = (stream.alloc(LIMIT).unwrap(), hold(&stream, DEADLINE));
+    let (mut buffer, held) = (stream.alloc(LIMIT).unwrap(), hold(&stream, DEADLINE));
     let downloads: Vec<_> = rounds().map(|it| download_filled(&stream, &mut buffer, it)).collect();
     assert!(!downloads[0].is_complete().unwrap(), "a download waited for the stream");
-    drop(gate);
+    drop(held);
     for (download, (byte, size)) in downloads.into_iter().zip(rounds()) {
         assert!(download.wait().unwrap() == vec![byte; size], "download {byte} is wrong");
     }
@@ -57,9 +57,9 @@ fn unclaimed_downloads_are_bounded_and_right() {
 #[test]
 fn abandoned_downloads_are_bounded_and_give_their_share_back() {
     let (plan, stream) = stream_that_stages();
-    let (mut buffer, gate) = (stream.alloc(LIMIT).unwrap(), hold(&stream, DEADLINE));
+    let (mut buffer, held) = (stream.alloc(LIMIT).unwrap(), hold(&stream, DEADLINE));
     rounds().for_each(|round| drop(download_filled(&stream, &mut buffer, round)));
-    drop(gate);
+    drop(held);
     stream.device().synchronize().unwrap();
     assert_bounded(&plan);
 
@@ -100,7 +100,7 @@ fn uploads_of_mixed_sizes_wait_for_their_stream() {
     let (plan, stream) = stream_that_stages();
     let mut buffers: Vec<_> = rounds().map(|(_, size)| stream.alloc(size).unwrap()).collect();
     std::thread::scope(|scope| {
-        let _gate = hold(&stream, DEADLINE);
+        let _held = hold(&stream, DEADLINE);
         let writer = scope.spawn(|| {
             for (buffer, (byte, size)) in buffers.iter_mut().zip(rounds()) {
                 stream.write(&vec![byte; size], buffer).unwrap();

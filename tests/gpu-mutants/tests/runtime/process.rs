@@ -49,14 +49,14 @@ fn a_thread_locals_destructor_can_await() {
     struct Flush(Stream);
     impl Drop for Flush {
         fn drop(&mut self) {
-            let gate = hold(&self.0, DEADLINE);
+            let held = hold(&self.0, DEADLINE);
             let flushed = self.0.host_function(|| 7).unwrap();
             let mut task = std::task::Context::from_waker(std::task::Waker::noop());
             let mut flushed = std::pin::pin!(flushed);
             assert!(flushed.as_mut().poll(&mut task).is_pending());
             std::thread::spawn(|| {
                 std::thread::sleep(A_WHILE);
-                drop(gate);
+                drop(held);
             });
             assert_eq!(pollster::block_on(flushed).unwrap(), 7);
         }

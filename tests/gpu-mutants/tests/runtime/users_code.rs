@@ -1,11 +1,12 @@
 //! Destructors, deleters and subscribers run where they cannot harm the runtime.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_core::support::poll;
 use gpu_mutants::Plan;
-use gpu_runtime::{DevicePtr, DlpackTensor, ErrorKind};
+use gpu_runtime::{DevicePtr, DlpackTensor, ErrorKind, Stream};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -78,12 +79,12 @@ fn another_librarys_tensor_is_imported_in_place_and_deleted_after_its_last_use()
     assert_eq!((buffer.address(), shape), (address, vec![2, 2]));
 
     let is_deleted = || theirs.primary_pool().unwrap().stats().unwrap().live == 0;
-    let gate = hold(&stream, DEADLINE);
+    let held = hold(&stream, DEADLINE);
     let download = stream.download(&buffer).unwrap();
     drop(buffer);
     std::thread::sleep(DEADLINE / 400);
     assert!(!is_deleted());
-    drop(gate);
+    drop(held);
     assert_eq!(download.wait().unwrap(), [1, 2, 3, 4]);
     assert!(poll::within(DEADLINE, || Ok(is_deleted())).unwrap());
 }
@@ -104,13 +105,59 @@ fn work_stays_ordered_when_a_subscriber_panics() {
         let device = open(&Plan::lacking(&[]));
         let [writer, reader] = [(); 2].map(|()| device.stream().unwrap());
         let mut scratch = reader.alloc::<u8>(1).unwrap();
-        // With the gate, one short of the backlog at which enqueueing reports.
+        // With the hold, one short of the backlog at which enqueueing reports.
         (0..1022).for_each(|_| reader.fill(&mut scratch, 0).unwrap());
         reader.completion().unwrap().wait().unwrap();
         let mut pinned = device.alloc_pinned::<u8>(1).unwrap();
         pinned.write().unwrap()[0] = 0;
-        let _gate = hold(&writer, DEADLINE / 100);
+        let _held = hold(&writer, DEADLINE / 100);
         assert!(catch_unwind(AssertUnwindSafe(|| writer.fill(&mut pinned, 7))).is_err());
         assert_eq!(pinned.read().unwrap(), [7]);
+    });
+}
+
+/// A panic whose payload panics again when it is dropped, and so does that one's.
+struct Bomb(u32);
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            resume_unwind(Box::new(Self(self.0 - 1)));
+        }
+    }
+}
+
+#[test]
+fn a_panic_in_a_payload_or_in_an_unclaimed_result_harms_nothing() {
+    in_own_process(|| {
+        let stream = open(&Plan::lacking(&[]).strict()).stream().unwrap();
+        let panicked = stream.host_function::<()>(|| resume_unwind(Box::new(Bomb(3)))).unwrap();
+        assert_eq!(panicked.wait().unwrap_err().kind(), ErrorKind::HostFunctionPanicked);
+        let held = hold(&stream, DEADLINE);
+        drop((stream.host_function(|| Bomb(3)).unwrap(), held));
+        assert_eq!(stream.host_function(|| 7).unwrap().wait().unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_thread_locals_destructor_can_capture_and_replay() {
+    struct Flush(Stream, mpsc::Sender<Vec<u8>>);
+    impl Drop for Flush {
+        fn drop(&mut self) {
+            let Self(stream, result) = self;
+            let (graph, ones) = stream.device().capture(|| stream.alloc_filled(2, 1)).unwrap();
+            stream.replay(&graph).unwrap();
+            result.send(stream.download(&ones).unwrap().wait().unwrap()).unwrap();
+        }
+    }
+    thread_local!(static FLUSH: Cell<Option<Flush>> = const { Cell::new(None) });
+    in_own_process(|| {
+        let (device, (sender, result)) = (open(&Plan::lacking(&[])), mpsc::channel());
+        std::thread::spawn(move || {
+            // Thread-locals are destroyed newest first, so any that a capture has will be gone.
+            FLUSH.set(Some(Flush(device.stream().unwrap(), sender)));
+            device.capture(|| Ok::<_, gpu_runtime::Error>(())).unwrap();
+        });
+        assert_eq!(result.recv().unwrap(), [1, 1]);
     });
 }

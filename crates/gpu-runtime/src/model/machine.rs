@@ -1,23 +1,23 @@
-//! The ordering and cache logic under shuttle's random schedules. `cargo xtask model-check` runs it.
+//! A device that runs nothing, and checks the order of what it is given.
 //!
-//! The device here runs nothing. It keeps a vector clock for each stream, and fails on two uses of
-//! the same memory, one a write, that nothing orders. Its work finishes only when waited for.
+//! It keeps a vector clock for each stream. It fails on two uses of the same memory, one a write,
+//! that nothing orders, and on anything that is destroyed before its uses are known to have finished.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex as PlainMutex;
 use std::sync::{Arc, LazyLock};
 
-use gpu_core::{self as raw, DevicePtr, RawHandle, Result, downcast};
+use gpu_core::{
+    self as raw, Capability, DeviceInfo, DevicePtr, Error, RawHandle, Result, downcast,
+};
 use shuttle::rand::Rng;
-use shuttle::sync::{Mutex, RwLock};
 
-use crate::order::unique_id;
-use crate::{Buffer, Capability, Device, DeviceInfo, Error, Stream};
+use crate::progress::unique_id;
 
 type Clock = BTreeMap<u64, u64>;
 
 #[derive(Default)]
-struct Machine {
+pub(super) struct Machine {
     /// What the host knows to have finished, which all later work is after.
     finished: Clock,
     /// Each stream's and each event's.
@@ -25,7 +25,18 @@ struct Machine {
     /// For each address, its uses: stream, time and whether a write.
     uses: HashMap<DevicePtr, Vec<(u64, u64, bool)>>,
     freed: Vec<(u64, DevicePtr)>,
-    live: usize,
+    /// Blocks that a pool has given out.
+    pub(super) blocks: usize,
+    /// Modules, and allocations outside pools.
+    pub(super) objects: usize,
+}
+
+impl Machine {
+    /// Whether the host has been told that every use of `address` has finished.
+    pub(super) fn has_finished_with(&self, address: DevicePtr) -> bool {
+        let mut uses = self.uses.get(&address).into_iter().flatten();
+        uses.all(|(stream, time, _)| self.finished.get(stream) >= Some(time))
+    }
 }
 
 fn join(into: &mut Clock, other: &Clock) {
@@ -34,18 +45,28 @@ fn join(into: &mut Clock, other: &Clock) {
     });
 }
 
-#[derive(Clone)]
-struct Object(u64, Arc<PlainMutex<Machine>>);
+/// A backend, or any of its objects.
+#[derive(Clone, Default)]
+pub(super) struct Object(u64, Arc<PlainMutex<Machine>>);
 
 impl Object {
     fn another(&self) -> Box<Self> {
         Box::new(Self(unique_id(), self.1.clone()))
     }
 
-    fn with<T>(&self, body: impl FnOnce(&mut Machine) -> T) -> Result<T> {
+    pub(super) fn with<T>(&self, body: impl FnOnce(&mut Machine) -> T) -> Result<T> {
         // Another thread may run between any two driver calls.
         shuttle::thread::sleep(std::time::Duration::ZERO);
         Ok(body(&mut self.1.lock().unwrap()))
+    }
+
+    /// Where the object lies, if it is memory or code.
+    fn address(&self) -> DevicePtr {
+        DevicePtr(self.0 << 12)
+    }
+
+    fn resource(&self) -> Result<Box<Resource>> {
+        self.with(|it| it.objects += 1).map(|()| Box::new(Resource(*self.another())))
     }
 
     fn touch(&self, accesses: &[(DevicePtr, bool)]) -> Result<()> {
@@ -94,6 +115,7 @@ unsafe impl raw::Device for Object {
             let mut info = DeviceInfo::new("model", 0);
             info.total_memory = u64::MAX;
             info.capabilities.set(Capability::MemoryPools, true);
+            info.capabilities.set(Capability::IpcMemory, true);
             info
         });
         &INFO
@@ -116,7 +138,7 @@ unsafe impl raw::Device for Object {
     }
 
     fn allocate(&self, _: usize, _: raw::Sharing) -> Result<Box<dyn raw::Memory>> {
-        absent()
+        Ok(self.resource()?)
     }
 
     fn allocate_pinned(&self, _: usize) -> Result<Box<dyn raw::Memory>> {
@@ -124,14 +146,21 @@ unsafe impl raw::Device for Object {
     }
 
     unsafe fn load_module(&self, _: &[u8]) -> Result<Box<dyn raw::Module>> {
-        absent()
+        Ok(self.resource()?)
     }
 }
 
 // SAFETY: as for the device.
 unsafe impl raw::Stream for Object {
-    unsafe fn launch(&self, _: &raw::Launch<'_>) -> Result<()> {
-        absent()
+    /// Every kernel reads its own code and its first argument, and writes its second.
+    unsafe fn launch(&self, launch: &raw::Launch<'_>) -> Result<()> {
+        let [from, to] =
+            [0, 1].map(|at| DevicePtr(bytemuck::pod_read_unaligned(launch.arguments[at])));
+        self.touch(&[
+            (downcast::<Self>(launch.kernel)?.address(), false),
+            (from, false),
+            (to, true),
+        ])
     }
 
     unsafe fn copy(&self, copy: raw::Transfer) -> Result<()> {
@@ -173,6 +202,9 @@ unsafe impl raw::Stream for Object {
 // SAFETY: as for the device.
 unsafe impl raw::Event for Object {
     fn is_complete(&self) -> Result<bool> {
+        if shuttle::rand::thread_rng().gen_bool(0.2) {
+            self.finish()?;
+        }
         self.with(|it| {
             it.clocks[&self.0].iter().all(|(stream, time)| it.finished.get(stream) >= Some(time))
         })
@@ -196,7 +228,7 @@ unsafe impl raw::MemPool for Object {
     fn allocate(&self, stream: &dyn raw::Stream, _: usize) -> Result<DevicePtr> {
         let stream = downcast::<Self>(stream)?;
         let address = self.with(|it| {
-            it.live += 1;
+            it.blocks += 1;
             let reused = it.freed.iter().position(|freed| freed.0 == stream.0);
             reused.map_or_else(|| DevicePtr(unique_id() << 12), |at| it.freed.remove(at).1)
         })?;
@@ -208,7 +240,7 @@ unsafe impl raw::MemPool for Object {
         stream.touch(&[(address, true)])?;
         self.with(|it| {
             assert!(it.freed.iter().all(|freed| freed.1 != address), "a double free");
-            it.live -= 1;
+            it.blocks -= 1;
             it.freed.push((stream.0, address));
         })
     }
@@ -234,86 +266,38 @@ unsafe impl raw::MemPool for Object {
     }
 }
 
-struct Shared {
-    streams: [Stream; 3],
-    mailbox: Mutex<Buffer<u32>>,
-    common: RwLock<Buffer<u32>>,
-    /// It writes `common` without borrowing it.
-    graph: crate::Graph,
-}
-
-fn program(shared: &Shared) -> Result<()> {
-    let pick = |count| shuttle::rand::thread_rng().gen_range(0..count);
-    let mut own = shared.streams[pick(3)].alloc::<u32>(1)?;
-    for _ in 0..10 {
-        let stream = &shared.streams[pick(3)];
-        match pick(10) {
-            0 => stream.fill(&mut own, 0)?,
-            1 | 2 => stream.copy(&*shared.common.read().unwrap(), &mut own)?,
-            3 => stream.copy(&own, &mut *shared.common.write().unwrap())?,
-            4 => std::mem::swap(&mut own, &mut shared.mailbox.lock().unwrap()),
-            5 => own = stream.alloc_filled(1, 0)?,
-            6 => stream.replay(&shared.graph)?,
-            7 => stream.completion()?.wait()?,
-            // Empties every cache, from whichever thread this is.
-            8 => stream.cache().pool().shrink_caches(0),
-            _ => stream.device().stream()?.copy(&own, &mut stream.alloc(1)?)?,
-        }
+// SAFETY: as for the device.
+unsafe impl raw::Kernel for Object {
+    fn limits(&self) -> raw::KernelLimits {
+        raw::KernelLimits::new(1, 0)
     }
-    Ok(())
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(self)
+    }
 }
 
-fn one_schedule() -> Result<()> {
-    let machine = Object(0, Arc::default());
-    let device = Device::from_backend(Arc::new(machine.clone()), 0)?;
-    let streams = [device.stream()?, device.stream()?, device.stream()?];
-    let mut common = streams[0].alloc(1)?;
-    let (graph, ()) = device.capture(|| streams[0].fill(&mut common, 0))?;
-    let shared = Arc::new(Shared {
-        mailbox: Mutex::new(streams[1].alloc(1)?),
-        common: RwLock::new(common),
-        graph,
-        streams,
-    });
-    let threads = [(); 3]
-        .map(|()| shared.clone())
-        .map(|shared| shuttle::thread::spawn(move || program(&shared)));
-    drop(shared);
-    threads.into_iter().try_for_each(|thread| thread.join().unwrap())?;
-    device.synchronize()?;
-    device.synchronize()?;
-    assert_eq!(machine.with(|it| it.live)?, 0, "blocks leaked");
-    Ok(())
+/// A module or an allocation, which must outlive its uses.
+struct Resource(Object);
+
+// SAFETY: as for the device.
+unsafe impl raw::Memory for Resource {
+    fn address(&self) -> DevicePtr {
+        self.0.address()
+    }
 }
 
-fn explore(scheduler: impl shuttle::scheduler::Scheduler + 'static, program: fn() -> Result<()>) {
-    let mut config = shuttle::Config::new();
-    config.stack_size = 1 << 20;
-    shuttle::Runner::new(scheduler, config).run(move || program().unwrap());
+// SAFETY: as for the device.
+unsafe impl raw::Module for Resource {
+    fn kernel(&self, _: &str) -> Result<Box<dyn raw::Kernel>> {
+        Ok(Box::new(self.0.clone()))
+    }
 }
 
-#[test]
-fn no_schedule_races_deadlocks_or_leaks() {
-    explore(shuttle::scheduler::RandomScheduler::new_from_seed(1, 3000), one_schedule);
-}
-
-/// Two threads write the halves of a buffer, which a third stream is still writing.
-fn halves() -> Result<()> {
-    let device = Device::from_backend(Arc::new(Object(0, Arc::default())), 0)?;
-    let [home, slow, other] = [device.stream()?, device.stream()?, device.stream()?];
-    let mut buffer = home.alloc::<u32>(2)?;
-    slow.fill(buffer.slice_mut(1..)?, 0)?;
-    let (front, back) = buffer.view_mut().split_at(1)?;
-    shuttle::thread::scope(|scope| {
-        let thread = scope.spawn(|| home.fill(front, 0));
-        other.fill(back, 0).and(thread.join().unwrap())
-    })?;
-    drop((buffer, home, slow, other));
-    device.synchronize().and(device.synchronize())
-}
-
-#[test]
-fn split_views_keep_their_order() {
-    // The window is a few steps wide, which random schedules seldom hit.
-    explore(shuttle::scheduler::PctScheduler::new_from_seed(1, 2, 2000), halves);
+impl Drop for Resource {
+    fn drop(&mut self) {
+        let Self(object) = self;
+        // The janitor contains panics, so one that goes too early stays counted and fails the run.
+        let _ = object.with(|it| it.objects -= usize::from(it.has_finished_with(object.address())));
+    }
 }

@@ -102,3 +102,26 @@ pub(crate) fn in_background<T>(work: impl FnOnce() -> T) -> Option<T> {
     }
     Some(result)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_main_thread_that_never_called_us_stops_our_threads_before_a_drivers_late_handler() {
+        const QUIET: i32 = 42;
+        extern "C" fn drivers_handler() {
+            // SAFETY: it takes any status.
+            unsafe { libc::_exit(if in_background(|| ()).is_none() { QUIET } else { 1 }) }
+        }
+        if std::env::var_os("IS_EXITING").is_some() {
+            std::thread::spawn(|| watch_for_exit("driver")).join().unwrap();
+            // SAFETY: the handler only ends the process.
+            unsafe { libc::atexit(drivers_handler) };
+            return;
+        }
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args([std::thread::current().name().unwrap(), "--exact"]).env("IS_EXITING", "1");
+        assert_eq!(again.output().unwrap().status.code(), Some(QUIET));
+    }
+}

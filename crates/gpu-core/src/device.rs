@@ -53,6 +53,12 @@ pub unsafe trait Device: Any + Send + Sync {
     /// every use of its kernels and variables.
     unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>>;
 
+    /// Whether [`load_module`](Self::load_module) waits for the work in flight, and keeps other
+    /// threads from enqueueing meanwhile. The runtime then lets that work finish first.
+    fn loading_stalls(&self) -> bool {
+        false
+    }
+
     /// Makes a new pool, distinct from every other, whose release threshold is the maximum.
     ///
     /// Needs [`Capability::MemoryPools`], and [`Capability::PoolExport`] for

@@ -57,6 +57,10 @@ unsafe impl Device for CudaDevice {
         Ok(Box::new(unsafe { CudaModule::load(&self.context, image)? }))
     }
 
+    fn loading_stalls(&self) -> bool {
+        true
+    }
+
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
         Ok(Box::new(CudaPool::new(&self.context, sharing)?))
     }

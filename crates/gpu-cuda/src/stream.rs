@@ -3,7 +3,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUstream, CUstream_flags};
+use cudarc::driver::sys::{CUDA_MEMCPY2D, CUfunction, CUmemorytype, CUstream, CUstream_flags};
 use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
     Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch,
@@ -68,6 +68,64 @@ impl CudaStream {
         self.raw.0.addr() < PER_THREAD
     }
 
+    /// # Safety
+    ///
+    /// As for [`Stream::launch`], and `arguments` point to the launch's.
+    #[inline(always)]
+    unsafe fn start(
+        &self,
+        cu: &Driver,
+        function: CUfunction,
+        launch: &Launch<'_>,
+        arguments: *mut *mut c_void,
+    ) -> Status {
+        let (Dim3 { x, y, z }, Dim3 { x: bx, y: by, z: bz }) = (launch.grid, launch.block);
+        let (shared, stream) = (launch.shared_memory, self.raw.0);
+        // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
+        unsafe {
+            match launch.cooperative {
+                true => (cu.cuLaunchCooperativeKernel)(
+                    function, x, y, z, bx, by, bz, shared, stream, arguments,
+                ),
+                false => (cu.cuLaunchKernel)(
+                    function,
+                    x,
+                    y,
+                    z,
+                    bx,
+                    by,
+                    bz,
+                    shared,
+                    stream,
+                    arguments,
+                    null_mut(),
+                ),
+            }
+        }
+    }
+
+    /// Launches with the context current, unless an earlier try's `refusal` had another cause.
+    ///
+    /// # Safety
+    ///
+    /// As for [`start`](Self::start).
+    #[cold]
+    unsafe fn launch_in_context(
+        &self,
+        refusal: Option<Status>,
+        function: CUfunction,
+        launch: &Launch<'_>,
+        arguments: *mut *mut c_void,
+    ) -> Result<()> {
+        match refusal {
+            None | Some(Status::INVALID_CONTEXT | Status::INVALID_HANDLE) => {
+                // SAFETY: the caller says so.
+                self.context.call(|cu| unsafe { self.start(cu, function, launch, arguments) })
+            }
+            Some(status) => status.check(self.context.driver),
+        }
+    }
+
     /// Makes `copies` in one call, unless the driver is too old or this is the legacy stream.
     ///
     /// # Safety
@@ -106,30 +164,21 @@ unsafe extern "C" fn run_host_function(data: *mut c_void) {
 unsafe impl Stream for CudaStream {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
         let function = downcast::<CudaKernel>(launch.kernel)?.raw.0;
-        let (Dim3 { x, y, z }, block) = (launch.grid, launch.block);
-        let (shared, stream) = (launch.shared_memory, self.raw.0);
-        with_argument_pointers(launch, |arguments| {
-            if launch.cooperative {
-                // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
-                return self.context.call(|cu| unsafe {
-                    (cu.cuLaunchCooperativeKernel)(
-                        function, x, y, z, block.x, block.y, block.z, shared, stream, arguments,
-                    )
-                });
-            }
-            let (Dim3 { x: bx, y: by, z: bz }, extra) = (block, null_mut());
-            // SAFETY: as above.
-            let start = |cu: &Driver| unsafe {
-                (cu.cuLaunchKernel)(function, x, y, z, bx, by, bz, shared, stream, arguments, extra)
-            };
-            // Recent drivers take the context from the stream, which saves making it current.
-            match (!self.is_legacy()).then(|| start(self.context.driver)) {
-                None | Some(Status::INVALID_CONTEXT | Status::INVALID_HANDLE) => {
-                    self.context.enqueue(start)
+        // SAFETY: the caller vouches for the launch.
+        with_argument_pointers(
+            launch,
+            #[inline(always)]
+            |arguments| unsafe {
+                // Recent drivers take the context from the stream, which saves making it current.
+                let is_simple = !(launch.cooperative || self.is_legacy());
+                match is_simple
+                    .then(|| self.start(self.context.driver, function, launch, arguments))
+                {
+                    Some(Status::SUCCESS) => Ok(()),
+                    refusal => self.launch_in_context(refusal, function, launch, arguments),
                 }
-                Some(status) => status.check(self.context.driver),
-            }
-        })
+            },
+        )
     }
 
     unsafe fn copy(&self, copy: Transfer) -> Result<()> {

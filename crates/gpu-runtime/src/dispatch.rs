@@ -1,8 +1,8 @@
 use gpu_core::Result;
 
 use crate::checked;
-use crate::gate::{Command, Operation};
 use crate::launch::{Arguments, Bound, Grid, Kernel};
+use crate::memory::{Access, Region};
 use crate::stream::Stream;
 use crate::transfer::read_bytes;
 
@@ -44,27 +44,36 @@ impl Stream {
         arguments: impl Arguments<'a>,
     ) -> Result<()> {
         // SAFETY: the caller says so.
-        arguments.with_bound(|bound| unsafe { self.launch_bound(kernel, &grid, &bound) })
+        arguments.with_bound(
+            #[inline(always)]
+            |bound| unsafe { self.launch_bound(kernel, grid, &bound) },
+        )
     }
 
-    /// One copy of this serves every list of arguments, so that it stays in the processor's cache.
-    #[inline(never)]
-    unsafe fn launch_bound(&self, kernel: &Kernel, grid: &Grid, bound: &Bound<'_>) -> Result<()> {
+    /// Inlined, so that a tuple's types are constants and its values are written only once.
+    #[inline(always)]
+    unsafe fn launch_bound(&self, kernel: &Kernel, grid: Grid, bound: &Bound<'_>) -> Result<()> {
         let (device, gate) = (self.device(), self.gate());
-        let has_run = device.context().run("launch", || {
-            let Some(launch) = kernel.prepare(device, *grid, bound)? else {
-                return gate.check_owns(bound.accesses).map(|()| false);
-            };
-            let command = Command::Launch(launch, kernel);
-            // SAFETY: the caller vouches for the kernel, and the rest is checked.
-            let count = unsafe { gate.submit(Operation::new(command, bound.accesses))? };
-            Ok(count != Operation::NOT_RUN)
-        })?;
+        let has_run = device.context().run(
+            "launch",
+            #[inline(always)]
+            || {
+                let Some(launch) = kernel.prepare(device, grid, bound)? else {
+                    return gate.check_owns(bound.accesses).map(|()| false);
+                };
+                // SAFETY: the caller vouches for the kernel, and the rest is checked.
+                unsafe { gate.launch(&launch, kernel, bound.accesses) }
+            },
+        )?;
         if device.0.checked && has_run {
-            let read =
-                |zone: crate::memory::Region<'_>, into: &mut [u8]| read_bytes(self, zone, into);
-            checked::inspect(gate, kernel.name(), bound.accesses, &read)?;
+            return self.inspect_guards(kernel, bound.accesses);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn inspect_guards(&self, kernel: &Kernel, accesses: &[Access<'_>]) -> Result<()> {
+        let read = |zone: Region<'_>, into: &mut [u8]| read_bytes(self, zone, into);
+        checked::inspect(self.gate(), kernel.name(), accesses, &read)
     }
 }

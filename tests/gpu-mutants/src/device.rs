@@ -184,6 +184,10 @@ unsafe impl Device for WrappedDevice {
         Ok(Box::new(WrappedModule { inner, plan: self.plan.child("module") }))
     }
 
+    fn loading_stalls(&self) -> bool {
+        self.plan.is_discrete
+    }
+
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
         let needs: &[_] = match sharing {
             Sharing::Exportable => &[Capability::MemoryPools, Capability::PoolExport],

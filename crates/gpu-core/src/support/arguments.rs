@@ -5,18 +5,25 @@ use crate::Launch;
 
 /// Gives `body` a launch's arguments as the array of pointers that CUDA and HIP take. They only read
 /// through it. Up to 32 arguments need no heap.
-#[inline]
+#[inline(always)]
 pub fn with_argument_pointers<T>(
     launch: &Launch<'_>,
     body: impl FnOnce(*mut *mut c_void) -> T,
 ) -> T {
-    let pointers = launch.arguments.iter().map(|bytes| bytes.as_ptr().cast_mut().cast());
-    let (mut few, mut many) = ([MaybeUninit::uninit(); 32], Vec::new());
-    body(if pointers.len() <= few.len() {
-        few.iter_mut().zip(pointers).for_each(|(slot, pointer)| _ = slot.write(pointer));
-        few.as_mut_ptr().cast()
-    } else {
-        many.extend(pointers);
-        many.as_mut_ptr()
-    })
+    let mut few = [MaybeUninit::uninit(); 32];
+    if launch.arguments.len() > few.len() {
+        return with_many(launch, body);
+    }
+    for (slot, bytes) in few.iter_mut().zip(launch.arguments) {
+        // Otherwise the loop is vectorised, and fetching that much code takes longer than it saves.
+        slot.write(std::hint::black_box(bytes.as_ptr()));
+    }
+    body(few.as_mut_ptr().cast())
+}
+
+#[cold]
+#[inline(never)]
+fn with_many<T>(launch: &Launch<'_>, body: impl FnOnce(*mut *mut c_void) -> T) -> T {
+    let mut pointers: Vec<_> = launch.arguments.iter().map(|bytes| bytes.as_ptr()).collect();
+    body(pointers.as_mut_ptr().cast())
 }

@@ -10,7 +10,7 @@ use super::recorder::CapturedPoint;
 use crate::launch::Kernel;
 use crate::memory::{Access, Attachable};
 use crate::process::Mode;
-use crate::progress::{Context, Liveness, SharedEvent, Stamp};
+use crate::progress::{Context, Liveness, SharedEvent, Stamp, Timeline};
 
 /// Something for a stream to do, and the memory that it touches.
 pub(crate) struct Operation<'a> {
@@ -23,7 +23,7 @@ pub(crate) struct Operation<'a> {
 /// What an [`Operation`] does. Most are the backend's calls of the same names. A `&mut` is where the
 /// command puts its result.
 pub(crate) enum Command<'a> {
-    Launch(Launch<'a>, &'a Kernel),
+    Launch(&'a Launch<'a>, &'a Kernel),
     Copy(Transfer),
     Copy2d(Transfer2d),
     CopyBatch(&'a [Transfer]),
@@ -112,13 +112,17 @@ fn crosses_bus(copy: &Transfer) -> bool {
 
 impl Command<'_> {
     /// Whether the backend's call is all that it needs, once its accesses are ordered.
-    #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
         match self {
             Self::Launch(..) | Self::Fill(_) | Self::Write(..) | Self::Allocate(..) => true,
             Self::Copy(copy) => !crosses_bus(copy),
             _ => false,
         }
+    }
+
+    /// Whether it may keep the device busy.
+    pub(super) fn is_work(&self) -> bool {
+        !matches!(self, Self::Allocate(..) | Self::Free(..))
     }
 
     pub(super) fn is_mark(&self) -> bool {
@@ -169,24 +173,23 @@ impl Command<'_> {
         }
     }
 
-    /// Gives it to `stream`, whose timeline is `id`.
+    /// Gives it to `stream`, whose work `timeline` counts.
     ///
     /// # Safety
     ///
     /// As for [`Gate::submit`](super::Gate::submit), and its accesses are ordered and stamped.
-    #[inline(always)]
-    pub(super) unsafe fn issue(&mut self, stream: &dyn raw::Stream, id: u64) -> Result<()> {
+    pub(super) unsafe fn issue(self, stream: &dyn raw::Stream, timeline: &Timeline) -> Result<()> {
         // SAFETY: the caller says so.
         unsafe {
             match self {
                 Self::Launch(launch, _) => stream.launch(launch),
-                Self::Copy(copy) => stream.copy(*copy),
-                Self::Copy2d(rows) => stream.copy_2d(*rows),
+                Self::Copy(copy) => stream.copy(copy),
+                Self::Copy2d(rows) => stream.copy_2d(rows),
                 Self::CopyBatch(copies) => stream.copy_batch(copies),
-                Self::CopyFromPeer(peer, copy) => stream.copy_from_peer(&**peer.raw, *copy),
-                Self::Fill(fill) | Self::Paint(fill) => stream.fill(*fill),
-                Self::Write(destination, source) => stream.write(*destination, source),
-                Self::Replay(_, Some(graph)) => stream.launch_graph(*graph),
+                Self::CopyFromPeer(peer, copy) => stream.copy_from_peer(&**peer.raw, copy),
+                Self::Fill(fill) | Self::Paint(fill) => stream.fill(fill),
+                Self::Write(destination, source) => stream.write(destination, source),
+                Self::Replay(_, Some(graph)) => stream.launch_graph(graph),
                 // The order of capture respects every edge.
                 Self::Replay(steps, None) => steps.iter().try_for_each(|it| replay(stream, it)),
                 // A backend that refuses the function drops it, while the gate is locked.
@@ -197,18 +200,18 @@ impl Command<'_> {
                     Ok(())
                 }
                 Self::Allocate(pool, bytes, address) => {
-                    pool.allocate(stream, *bytes).map(|it| **address = it)
+                    pool.allocate(stream, bytes).map(|it| *address = it)
                 }
-                Self::Free(pool, address) => pool.free(stream, *address),
-                Self::Attach(memory, Holder::Host) => memory.attach(stream, id, Attachment::Host),
+                Self::Free(pool, address) => pool.free(stream, address),
+                Self::Attach(memory, Holder::Host) => {
+                    memory.attach(stream, timeline.id, Attachment::Host)
+                }
                 Self::Attach(memory, Holder::ThisStream) => {
-                    memory.attach(stream, id, Attachment::Stream(stream))
+                    memory.attach(stream, timeline.id, Attachment::Stream(stream))
                 }
-                Self::Prefetch(memory, bytes, to) => {
-                    memory.raw.prefetch(stream, bytes.clone(), *to)
-                }
-                Self::Record(event) => stream.record(*event),
-                Self::WaitForProcess(event, _) => stream.wait(*event),
+                Self::Prefetch(memory, bytes, to) => memory.raw.prefetch(stream, bytes, to),
+                Self::Record(event) => stream.record(event),
+                Self::WaitForProcess(event, _) => stream.wait(event),
                 // The gate's own waits and marks are all that these consist of.
                 Self::Order | Self::Mark | Self::Point(_) | Self::WaitFor(_) => Ok(()),
             }

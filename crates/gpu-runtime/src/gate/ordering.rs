@@ -25,8 +25,7 @@ impl Gate {
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
-    #[inline(never)]
-    pub(super) unsafe fn order_and_run(&self, mut operation: Operation<'_>) -> Result<u64> {
+    pub(super) unsafe fn order_and_run(&self, operation: Operation<'_>) -> Result<u64> {
         self.check_devices(&operation)?;
         let _borrows = borrow_aliases(operation.accesses);
         let (conflicts, seen) = self.conflicts(&operation)?;
@@ -44,15 +43,16 @@ impl Gate {
         if operation.command.may_hold_the_stream() {
             self.mark_unless_captured(&mut inner)?;
         }
-        let count = self.advance(&mut inner, &operation);
+        if !operation.command.is_mark() {
+            let overwrites = operation.accesses.iter().any(|it| self.overwrites_last_result(it));
+            self.mark_last_result(&mut inner, overwrites);
+        }
+        let count = self.advance(&mut inner, operation.command.is_work());
         for (access, seen) in operation.accesses.iter().zip(seen) {
             self.stamp_in_full(&mut inner, access, seen, count, &conflicts);
         }
-        // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
-        let result = unsafe { self.run(&inner, &mut operation) };
         self.note_peer_dependency(&operation.command, &conflicts, count);
         if operation.command.is_mark() {
-            result?;
             let Mark { event, .. } = self.add_mark(&mut inner)?;
             if let Command::Point(point) = operation.command {
                 *point = Some(Point::Recorded(self.timeline.at(count), event));
@@ -60,7 +60,10 @@ impl Gate {
             return Ok(count);
         }
         // Memory that has just changed streams is likely to change again.
-        if waited || operation.command.is_awaited() || self.origin == Origin::Borrowed {
+        let is_marked = waited || operation.command.is_awaited() || self.origin == Origin::Borrowed;
+        // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
+        let result = unsafe { self.run(&inner, operation) };
+        if is_marked {
             self.mark_ahead_of_need(&mut inner);
         }
         result.map(|()| count)
@@ -166,7 +169,7 @@ impl Gate {
     }
 
     /// Stamps a read that gives the stream no right to read again.
-    #[inline(never)]
+    #[cold]
     pub(super) fn stamp_lone_read(&self, usage: &Usage, count: u64) {
         match usage.is_home(&self.timeline) {
             true => usage.note_at_home(count, false),
@@ -177,7 +180,7 @@ impl Gate {
     /// # Safety
     ///
     /// As for [`Command::issue`].
-    unsafe fn run(&self, inner: &Inner, operation: &mut Operation<'_>) -> Result<()> {
+    unsafe fn run(&self, inner: &Inner, operation: Operation<'_>) -> Result<()> {
         let (stream, id, context) = (inner.stream()?, self.timeline.id, self.context());
         let name = operation.name().filter(|_| Profiler::is_on());
         let Operation { command, accesses, .. } = operation;
@@ -189,7 +192,7 @@ impl Gate {
             }
         }
         // SAFETY: the caller says so.
-        let mut issue = || unsafe { command.issue(stream, id) };
+        let issue = || unsafe { command.issue(stream, &self.timeline) };
         match name {
             Some(name) => context.profiler.measure(context, (self.id(), stream), name, issue),
             None => issue(),
@@ -208,7 +211,7 @@ impl Gate {
         operation: Operation<'_>,
         conflicts: &Stamps,
     ) -> Result<u64> {
-        let Operation { mut command, .. } = operation;
+        let Operation { command, .. } = operation;
         if !(command.is_device_work() && !command.is_awaited()
             || matches!(command, Command::Foreign(_)))
         {
@@ -217,7 +220,7 @@ impl Gate {
         // A captured stream cannot wait for an event from outside its capture.
         conflicts.block()?;
         // SAFETY: the caller vouches for the command.
-        unsafe { command.issue(self.inner.lock().stream()?, self.timeline.id)? };
+        unsafe { command.issue(self.inner.lock().stream()?, &self.timeline)? };
         Ok(Operation::NOT_RUN)
     }
 

@@ -21,7 +21,7 @@ struct Read {
 
 impl Reads {
     /// The stream's reader of `usage`, if nothing has written it since the stream last read it.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn find(&self, usage: &Usage) -> Option<&Arc<Reader>> {
         let now = usage.steady_contents()?;
         self.0.get(&now.version).filter(|it| it.contents == now && it.is_local).map(|it| &it.reader)

@@ -2,16 +2,17 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use gpu_core::{Error, ErrorKind, Priority, RawHandle, Result, Stream};
+use gpu_core::{Error, ErrorKind, Launch, Priority, RawHandle, Result, Stream};
 
 use super::budget::MarkBudget;
 use super::reads::Reads;
 use super::{Command, Operation, Point, recorder};
+use crate::launch::Kernel;
 use crate::memory::Access;
 use crate::process::{Mode, Raw};
 use crate::progress::{Context, Mark, Profiler, Source, Stamp, Timeline, unique_id};
 use crate::sync::rank::{self, Held};
-use crate::sync::{Mutex, RwLock};
+use crate::sync::{Guard, Mutex, RwLock};
 
 /// Every driver takes this many operations, with their events and waits, without blocking.
 const SURE_QUEUE_DEPTH: u64 = 200;
@@ -133,25 +134,88 @@ impl Gate {
     /// # Safety
     ///
     /// The command meets what the backend's method asks, and touches only what it declares.
-    #[inline(always)]
-    pub(crate) unsafe fn submit(&self, mut operation: Operation<'_>) -> Result<u64> {
-        let mode = Mode::current();
-        if operation.command.is_plain()
-            && mode == Mode::Normal
-            && self.origin != Origin::Borrowed
-            && !self.context().peer_waits.may_be_any()
-            && !Profiler::is_on()
-        {
-            let mut inner = self.inner.lock();
-            if operation.accesses.iter().all(|access| self.is_ordered(&inner, access)) {
-                let count = self.advance(&mut inner, &operation);
-                operation.accesses.iter().for_each(|access| self.stamp(&inner, access, count));
+    pub(crate) unsafe fn submit(&self, operation: Operation<'_>) -> Result<u64> {
+        let Operation { command, accesses, .. } = &operation;
+        match command.is_plain().then(|| self.admit(accesses, command.is_work())).flatten() {
+            Some(inner) => {
                 // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
-                unsafe { operation.command.issue(inner.stream()?, self.timeline.id)? };
-                return Ok(count);
+                unsafe { operation.command.issue(inner.stream()?, &self.timeline)? };
+                Ok(self.timeline.enqueued())
+            }
+            // SAFETY: the caller says so.
+            None => unsafe { self.record_or_run(operation) },
+        }
+    }
+
+    /// [`submit`](Self::submit) for a launch, which on the first branch need not become a [`Command`].
+    /// Says whether it runs, as it does not in a capture.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[inline(always)]
+    pub(crate) unsafe fn launch(
+        &self,
+        launch: &Launch<'_>,
+        kernel: &Kernel,
+        accesses: &[Access<'_>],
+    ) -> Result<bool> {
+        // SAFETY: the caller vouches for the launch, and the gate has ordered and stamped its memory.
+        unsafe {
+            match self.admit(accesses, true) {
+                Some(inner) => inner.stream()?.launch(launch).map(|()| true),
+                None => self
+                    .record_or_run(Operation::new(Command::Launch(launch, kernel), accesses))
+                    .map(|count| count != Operation::NOT_RUN),
             }
         }
-        match mode {
+    }
+
+    /// Counts and stamps an operation that has nothing to wait for, and gives the lock to issue it under.
+    ///
+    /// The driver evicts our code from the processor's cache between launches, so what a launch costs
+    /// is mostly the length of the code that it runs. Everything rare here is kept out of line.
+    #[inline(never)]
+    fn admit(&self, accesses: &[Access<'_>], is_work: bool) -> Option<Guard<'_, Inner>> {
+        if Mode::current() != Mode::Normal
+            || self.origin == Origin::Borrowed
+            || self.context().peer_waits.may_be_any()
+            || Profiler::may_be_on()
+        {
+            return None;
+        }
+        let (mut inner, mut overwrites) = (self.inner.lock(), false);
+        for access in accesses {
+            let usage = access.usage();
+            if usage.is_free_at_home(&self.timeline, access.write) {
+                overwrites |= self.overwrites_last_result(access);
+            } else if access.write || inner.reads.find(usage).is_none() {
+                return None;
+            }
+        }
+        self.mark_last_result(&mut inner, overwrites);
+        let count = self.advance(&mut inner, is_work);
+        for access in accesses {
+            let usage = access.usage();
+            if access.write || usage.is_free_at_home(&self.timeline, false) {
+                usage.note_at_home(count, access.write);
+            } else if let Some(reader) = inner.reads.find(usage) {
+                usage.note_read(reader, count);
+            } else {
+                // Another thread has just used the other half of a split view.
+                self.stamp_lone_read(usage, count);
+            }
+        }
+        Some(inner)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[cold]
+    #[inline(never)]
+    unsafe fn record_or_run(&self, operation: Operation<'_>) -> Result<u64> {
+        match Mode::current() {
             Mode::Capturing if operation.command.goes_into_graphs() => {
                 recorder::record(self, operation).map(|()| Operation::NOT_RUN)
             }
@@ -160,48 +224,38 @@ impl Gate {
         }
     }
 
-    /// Whether the stream can make `access` with no wait and no other lock.
     #[inline(always)]
-    fn is_ordered(&self, inner: &Inner, access: &Access<'_>) -> bool {
-        access.usage().is_free_at_home(&self.timeline, access.write)
-            || !access.write && inner.reads.find(access.usage()).is_some()
+    pub(super) fn overwrites_last_result(&self, access: &Access<'_>) -> bool {
+        access.write && access.usage().was_written_at_home(&self.timeline, self.timeline.enqueued())
     }
 
-    /// Stamps an access that [is ordered](Self::is_ordered).
+    /// Marks the work so far if that is useful and affordable. It is of no use when the next operation
+    /// `overwrites` the last one's result, since whoever needs that must wait for both.
     #[inline(always)]
-    fn stamp(&self, inner: &Inner, access: &Access<'_>, count: u64) {
-        let usage = access.usage();
-        if access.write || usage.is_free_at_home(&self.timeline, false) {
-            return usage.note_at_home(count, access.write);
-        }
-        match inner.reads.find(usage) {
-            Some(reader) => usage.note_read(reader, count),
-            // Another thread has just used the other half of a split view.
-            None => self.stamp_lone_read(usage, count),
-        }
-    }
-
-    /// Counts `operation`, after marking the work before it if that is useful and affordable.
-    #[inline(always)]
-    pub(super) fn advance(&self, inner: &mut Inner, operation: &Operation<'_>) -> u64 {
-        let previous = self.timeline.enqueued();
-        // Whoever needs what the previous operation wrote will have to wait for this one anyway.
-        let overwrites = |access: &Access<'_>| {
-            access.write && access.usage().was_written_at_home(&self.timeline, previous)
-        };
-        inner.has_unmarked_result |= !operation.accesses.iter().any(overwrites);
+    pub(super) fn mark_last_result(&self, inner: &mut Inner, overwrites: bool) {
+        inner.has_unmarked_result |= !overwrites;
         if inner.has_unmarked_result {
-            if !self.needs_mark(inner) {
-                inner.has_unmarked_result = false;
-            } else if !operation.command.is_mark() && inner.budget.try_spend() {
-                self.mark_ahead_of_need(inner);
-            }
+            self.mark_if_affordable(inner);
         }
+    }
+
+    /// Counts the next operation.
+    #[inline(always)]
+    pub(super) fn advance(&self, inner: &mut Inner, is_work: bool) -> u64 {
         let count = self.timeline.advance();
-        if !matches!(operation.command, Command::Allocate(..) | Command::Free(..)) {
+        if is_work {
             inner.last_work = count;
         }
         count
+    }
+
+    #[inline(never)]
+    fn mark_if_affordable(&self, inner: &mut Inner) {
+        if !self.needs_mark(inner) {
+            inner.has_unmarked_result = false;
+        } else if inner.budget.try_spend() {
+            self.mark_ahead_of_need(inner);
+        }
     }
 
     /// Enqueues a free only if that needs no waiting for the gate. Gives its count.
@@ -209,14 +263,14 @@ impl Gate {
     /// # Safety
     ///
     /// As for [`submit`](Self::submit).
-    pub(crate) unsafe fn try_free(&self, mut free: Command<'_>) -> Option<u64> {
+    pub(crate) unsafe fn try_free(&self, free: Command<'_>) -> Option<u64> {
         let mut inner = self.inner.try_lock().filter(|_| self.origin != Origin::Borrowed)?;
         let stream = inner.stream().ok()?;
         if self.is_captured_by_others(stream).unwrap_or(true) {
             return None;
         }
         // SAFETY: the caller says so.
-        unsafe { free.issue(stream, self.timeline.id).ok()? };
+        unsafe { free.issue(stream, &self.timeline).ok()? };
         inner.has_unmarked_result = true;
         Some(self.timeline.advance())
     }

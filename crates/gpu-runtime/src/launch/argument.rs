@@ -3,6 +3,7 @@ use bytemuck::{NoUninit, Pod};
 use gpu_core::DevicePtr;
 
 use super::ArgumentType;
+use super::argument_type::Fingerprint;
 use crate::memory::{Access, Buffer, View, ViewMut};
 
 /// One argument of a kernel.
@@ -72,6 +73,7 @@ pub trait BindBuffer<'a>: Bind<'a, Value = u64> {}
 pub struct Bound<'b> {
     /// The type of each of `values`. An [`Indirect`] buffer has neither, only an access.
     pub(crate) types: &'b [ArgumentType],
+    pub(crate) fingerprint: Fingerprint,
     pub(crate) values: &'b [&'b [u8]],
     pub(crate) accesses: &'b [Access<'b>],
 }
@@ -204,18 +206,20 @@ macro_rules! tuples {
                 let ($($it,)*) = self;
                 $(let $it = $it.bind();)*
                 let mut types = ArrayVec::<ArgumentType, COUNT>::new();
+                let mut fingerprint = Fingerprint::default();
                 let mut values = ArrayVec::<&[u8], COUNT>::new();
                 let mut accesses = ArrayVec::<Access<'_>, COUNT>::new();
                 $(
                     if $type::argument_type().is_passed() {
                         types.push($type::argument_type());
+                        fingerprint.push($type::argument_type());
                         values.push(bytemuck::bytes_of(&$it.0));
                     }
                     if let Some(access) = $it.1.0 {
                         accesses.push(access);
                     }
                 )*
-                body(Bound { types: &types, values: &values, accesses: &accesses })
+                body(Bound { types: &types, fingerprint, values: &values, accesses: &accesses })
             }
         }
     };

@@ -3,8 +3,11 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::argument::{BindAll, Bound};
+use super::argument_type::Fingerprint;
 use super::{Argument, ArgumentType};
 use crate::memory::Access;
+
+const WORD: usize = size_of::<u64>();
 
 /// A launch's arguments, put together at run time.
 ///
@@ -23,9 +26,9 @@ use crate::memory::Access;
 #[derive(Default)]
 pub struct ArgumentList<'a> {
     types: SmallVec<[ArgumentType; 12]>,
-    bytes: SmallVec<[u8; 128]>,
-    /// Where each passed value ends in `bytes`.
-    ends: SmallVec<[usize; 12]>,
+    fingerprint: Fingerprint,
+    /// The passed values, each padded to whole words, which are quicker to push than bytes.
+    words: SmallVec<[u64; 16]>,
     accesses: SmallVec<[Access<'a>; 8]>,
 }
 
@@ -37,7 +40,7 @@ impl<'a> ArgumentList<'a> {
     }
 
     /// Adds the next argument.
-    #[inline]
+    #[inline(always)]
     pub fn push<A: Argument<'a>>(&mut self, argument: A) -> &mut Self {
         let (value, access) = argument.bind();
         if let Some(access) = access.0 {
@@ -45,15 +48,19 @@ impl<'a> ArgumentList<'a> {
         }
         if A::argument_type().is_passed() {
             self.types.push(A::argument_type());
-            self.bytes.extend_from_slice(bytemuck::bytes_of(&value));
-            self.ends.push(self.bytes.len());
+            self.fingerprint.push(A::argument_type());
+            for bytes in bytemuck::bytes_of(&value).chunks(WORD) {
+                let mut word = [0; WORD];
+                word[..bytes.len()].copy_from_slice(bytes);
+                self.words.push(u64::from_ne_bytes(word));
+            }
         }
         self
     }
 }
 
 impl<'a> BindAll<'a> for ArgumentList<'a> {
-    #[inline]
+    #[inline(always)]
     fn with_bound<R>(mut self, body: impl FnOnce(Bound<'_>) -> R) -> R {
         (&mut self).with_bound(body)
     }
@@ -61,13 +68,15 @@ impl<'a> BindAll<'a> for ArgumentList<'a> {
 
 /// For launching one list many times.
 impl<'a> BindAll<'a> for &mut ArgumentList<'a> {
-    #[inline]
+    #[inline(always)]
     fn with_bound<R>(self, body: impl FnOnce(Bound<'_>) -> R) -> R {
-        let mut start = 0;
-        let values =
-            self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]);
-        let values: SmallVec<[_; 16]> = values.collect();
-        body(Bound { types: &self.types, values: &values, accesses: &self.accesses })
+        let ArgumentList { types, fingerprint, words, accesses } = &*self;
+        let (mut values, mut rest) = (SmallVec::<[&[u8]; 16]>::new(), bytemuck::cast_slice(words));
+        for size in types.iter().map(|it| it.size()) {
+            values.push(&rest[..size]);
+            rest = &rest[size.next_multiple_of(WORD)..];
+        }
+        body(Bound { types, fingerprint: *fingerprint, values: &values, accesses })
     }
 }
 

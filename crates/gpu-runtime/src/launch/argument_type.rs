@@ -3,7 +3,7 @@ use std::fmt;
 
 use gpu_core::{Error, ErrorKind, Parameter, ParameterKind, Result, ScalarType};
 
-/// What a Rust value passes as. It is small and plain, because every launch checks its arguments.
+/// What a Rust value passes as.
 #[derive(Clone, Copy)]
 pub enum ArgumentType {
     Value {
@@ -56,7 +56,16 @@ impl ArgumentType {
         !matches!(self, Self::Indirect)
     }
 
+    /// How many bytes the kernel is given for it.
     #[inline(always)]
+    pub(super) fn size(self) -> usize {
+        match self {
+            Self::Value { size, .. } => size as usize,
+            Self::Buffer { .. } | Self::Address => size_of::<u64>(),
+            Self::Indirect => 0,
+        }
+    }
+
     fn fits(self, parameter: Parameter) -> bool {
         match (self, parameter.kind) {
             (Self::Value { scalar, .. }, ParameterKind::Scalar(expected)) => {
@@ -107,12 +116,36 @@ impl ArgumentType {
     }
 }
 
-#[inline(always)]
-pub(super) fn all_fit(parameters: &[Parameter], types: &[ArgumentType]) -> bool {
-    types.len() == parameters.len() && types.iter().zip(parameters).all(|(it, &to)| it.fits(to))
+/// A hash of a list of types, by which a kernel knows a list that it has checked before. For a tuple
+/// it is a constant once optimised.
+#[derive(Clone, Copy)]
+pub(crate) struct Fingerprint(pub(super) u64);
+
+impl Default for Fingerprint {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(Self::ODD)
+    }
 }
 
-/// [`all_fit`], with the reason why not.
+impl Fingerprint {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+    /// Each step can be undone, so lists that differ in one place never have the same.
+    #[inline(always)]
+    pub(super) fn push(&mut self, next: ArgumentType) {
+        let number = |scalar: Option<ScalarType>| scalar.map_or(0, |it| it as u64 + 1) << 8;
+        let code = match next {
+            ArgumentType::Value { scalar, size } => u64::from(size) << 32 | number(scalar) | 1,
+            ArgumentType::Buffer { element, writable } => number(element) | 2 | u64::from(writable),
+            ArgumentType::Address => 4,
+            ArgumentType::Indirect => 5,
+        };
+        self.0 = (self.0 ^ code).wrapping_mul(Self::ODD).rotate_left(29);
+    }
+}
+
+/// Fails, with the reason, unless each of `types` fits its parameter.
 pub(super) fn check_all(
     kernel: &str,
     parameters: &[Parameter],
@@ -152,6 +185,35 @@ impl fmt::Display for ArgumentType {
             }
             Self::Address => f.write_str("an address"),
             Self::Indirect => f.write_str("nothing"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_lists_all_have_fingerprints_of_their_own() {
+        let buffers = [false, true].map(|it| {
+            use ArgumentType as T;
+            [T::buffer::<f32>(it), T::buffer::<i32>(it), T::buffer::<[u8; 4]>(it)]
+        });
+        let values = [
+            ArgumentType::value::<bool>(),
+            ArgumentType::value::<f32>(),
+            ArgumentType::value::<[u8; 4]>(),
+            ArgumentType::value::<[u8; 8]>(),
+            ArgumentType::Address,
+        ];
+        let types = [buffers.as_flattened(), &values].concat();
+        let (mut lists, mut seen) =
+            (vec![Fingerprint::default()], std::collections::HashSet::new());
+        for _ in 0..=4 {
+            assert!(lists.iter().all(|list| list.0 != 0 && seen.insert(list.0)));
+            let longer = |mut list: Fingerprint, next| (list.push(next), list).1;
+            lists =
+                lists.iter().flat_map(|&it| types.iter().map(move |&t| longer(it, t))).collect();
         }
     }
 }

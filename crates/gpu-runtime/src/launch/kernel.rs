@@ -1,12 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpu_core::{Capability, Error, ErrorKind, KernelLimits, Launch, Parameter, RawHandle, Result};
 
-use super::argument_type::{all_fit, check_all};
+use super::argument_type::{Fingerprint, check_all};
 use super::grid::past_limit;
 use super::module::Code;
-use super::{Bound, Grid};
+use super::{ArgumentType, Bound, Grid};
 use crate::device::Device;
 use crate::process::Raw;
 
@@ -20,6 +21,8 @@ struct Entry {
     raw: Raw<Arc<dyn gpu_core::Kernel>>,
     name: String,
     parameters: Option<Vec<Parameter>>,
+    /// The fingerprints of the last two lists of types that fitted `parameters`.
+    accepted: [AtomicU64; 2],
     limits: KernelLimits,
     code: Arc<Code>,
 }
@@ -32,7 +35,8 @@ impl Kernel {
         parameters: Option<Vec<Parameter>>,
     ) -> Self {
         let (name, limits) = (name.to_owned(), raw.limits());
-        Self(Arc::new(Entry { raw: Raw::new(raw), name, parameters, limits, code }))
+        let (raw, accepted) = (Raw::new(raw), Default::default());
+        Self(Arc::new(Entry { raw, name, parameters, accepted, limits, code }))
     }
 
     /// Its name.
@@ -91,10 +95,10 @@ impl Kernel {
     ) -> Result<Option<Launch<'a>>> {
         // The common case is told at a glance, since the driver evicts our code between launches.
         let is_plainly_right = self.device() == device
-            && self.parameters().is_none_or(|parameters| all_fit(parameters, bound.types))
+            && self.has_accepted(bound.fingerprint)
             && grid.is_simple(&device.info().limits, &self.0.limits);
         if !is_plainly_right {
-            self.check(device, &grid, bound)?;
+            self.check(device, grid, bound.types, bound.fingerprint)?;
             if grid.blocks.volume() == 0 {
                 return Ok(None);
             }
@@ -104,14 +108,27 @@ impl Kernel {
         Ok(Some(launch))
     }
 
+    #[inline(always)]
+    fn has_accepted(&self, types: Fingerprint) -> bool {
+        self.0.accepted.iter().any(|it| it.load(Relaxed) == types.0)
+    }
+
+    #[cold]
     #[inline(never)]
-    fn check(&self, device: &Device, grid: &Grid, bound: &Bound<'_>) -> Result<()> {
+    fn check(
+        &self,
+        device: &Device,
+        grid: Grid,
+        types: &[ArgumentType],
+        fingerprint: Fingerprint,
+    ) -> Result<()> {
         device.check_owns("kernel", self.device())?;
-        if let Some(parameters) = self.parameters() {
-            check_all(self.name(), parameters, bound.types)?;
+        if !self.has_accepted(fingerprint) {
+            self.parameters().map_or(Ok(()), |it| check_all(self.name(), it, types))?;
+            self.0.accepted.iter().fold(fingerprint.0, |new, slot| slot.swap(new, Relaxed));
         }
         grid.check(&device.info().limits, &self.0.limits)
-            .and_then(|()| if grid.cooperative { self.check_cooperative(grid) } else { Ok(()) })
+            .and_then(|()| if grid.cooperative { self.check_cooperative(&grid) } else { Ok(()) })
             .map_err(|error| match error.kind() {
                 ErrorKind::LaunchLimit => {
                     Error::new(error.kind(), format!("`{}`: {error}", self.name()))

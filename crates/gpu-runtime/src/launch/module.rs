@@ -3,6 +3,7 @@ use std::collections::hash_map::Entry;
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytemuck::Pod;
 use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source};
@@ -12,8 +13,11 @@ use super::Kernel;
 use crate::device::Device;
 use crate::memory::{Allocation, Buffer, Owner, Region, View};
 use crate::process;
-use crate::progress::{Cost, get_or_try_init};
+use crate::progress::{Cost, get_or_try_init, poll_until};
 use crate::sync::{Mutex, rank};
+
+/// How long a load lets the work in flight drain. That work may be waiting for the caller.
+const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 
 /// Kernels and variables, loaded on a device. It stays loaded while any of them is held or running.
 ///
@@ -183,6 +187,11 @@ impl Device {
     unsafe fn load(&self, code: &[u8], image: Option<Image>) -> Result<Module> {
         let context = self.context();
         context.peer_waits.outlast(context)?;
+        if context.raw.loading_stalls() {
+            // Waiting here holds up nobody else. After a time-out, the driver does the waiting.
+            let work = context.all_work();
+            let _ = poll_until(Some(LONGEST_DRAIN), || context.check().map(|()| work.poll()));
+        }
         // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
         let raw = unsafe { context.raw.load_module(code)? };
         let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });

@@ -42,7 +42,12 @@ fn epoch(context: &Context) -> Result<Timer> {
 }
 
 impl Profiler {
-    #[inline]
+    /// One load, which says yes whenever anything is traced at the profiler's level.
+    #[inline(always)]
+    pub(crate) fn may_be_on() -> bool {
+        tracing::level_enabled!(Level::TRACE)
+    }
+
     pub(crate) fn is_on() -> bool {
         tracing::event_enabled!(target: TARGET, Level::TRACE)
     }

@@ -8,7 +8,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use super::helper::{Helper, Round, Urgency};
 use super::janitor::Release;
@@ -37,8 +36,12 @@ struct Pile {
 }
 
 impl Pile {
-    fn is_worth_a_stall_of(&self, stall: Duration) -> bool {
-        self.bytes >= URGENT_BYTES || self.since.is_some_and(|it| it.elapsed() >= stall * PATIENCE)
+    /// Whether to go now that the work which was in flight at `start` has drained.
+    fn is_due(&self, start: Instant) -> bool {
+        // A drain that began before the pile did says nothing of the work that came with the pile.
+        self.since.filter(|&since| since <= start).is_some_and(|since| {
+            self.bytes >= URGENT_BYTES || since.elapsed() >= start.elapsed() * PATIENCE
+        })
     }
 }
 
@@ -84,8 +87,8 @@ impl Context {
             let (work, start) = draining.get_or_insert_with(|| (self.all_work(), Instant::now()));
             let has_drained = work.poll();
             if has_drained {
-                let is_worth_it = pile.lock().is_worth_a_stall_of(start.elapsed());
-                if is_worth_it {
+                let is_due = pile.lock().is_due(*start);
+                if is_due {
                     self.reclaim();
                 } else {
                     self.reclaim_if_idle();

@@ -10,7 +10,7 @@ mod lock;
 mod model;
 pub(crate) mod rank;
 
-pub(crate) use lock::{BriefMutex, Mutex};
+pub(crate) use lock::{BriefMutex, Guard, Mutex};
 #[cfg(all(test, shuttle))]
 pub(crate) use model::*;
 #[cfg(not(all(test, shuttle)))]

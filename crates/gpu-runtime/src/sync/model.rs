@@ -24,7 +24,7 @@ impl Condvar {
 }
 
 /// Between two instants lies either no time at all or a long one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Instant;
 
 impl Instant {

@@ -7,6 +7,6 @@ mod heap;
 mod peers;
 mod pinned_memory;
 mod process;
-mod releases;
 mod rig;
+mod stalls;
 mod users_code;

@@ -1,4 +1,4 @@
-//! When things go back to a driver that would stall the device for it.
+//! When the runtime makes the calls for which a driver stalls the whole device.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use gpu_core::support::poll;
 use gpu_mutants::Plan;
 use gpu_runtime::Result;
 
-use crate::rig::{DEADLINE, hold, open};
+use crate::rig::{DEADLINE, hold, mix_kernel, open};
 
 const MOMENT: Duration = Duration::from_millis(100);
 
@@ -26,6 +26,40 @@ fn a_stalling_release_never_goes_behind_long_work() -> Result<()> {
     assert_eq!(objects(&plan), 1);
     drop(held);
     assert!(poll::within(DEADLINE, || Ok(objects(&plan) == 0))?);
+    Ok(())
+}
+
+#[test]
+fn a_drain_that_began_before_a_release_does_not_let_it_go() -> Result<()> {
+    let plan = Plan::discrete();
+    let device = open(&plan);
+    let stream = device.stream()?;
+    let [first, second] = [(); 2].map(|()| device.alloc_exportable::<u8>(300 << 20));
+    let earlier = hold(&stream, DEADLINE);
+    drop(first);
+    std::thread::sleep(MOMENT);
+    // The reclaimer is now asleep, and has yet to see that the earlier work has finished.
+    drop(earlier);
+    device.synchronize()?;
+    let _later = hold(&stream, DEADLINE);
+    drop(second);
+    std::thread::sleep(MOMENT);
+    assert_eq!(objects(&plan), 1);
+    Ok(())
+}
+
+#[test]
+fn a_module_is_loaded_after_the_work_that_it_would_stall_behind() -> Result<()> {
+    let plan = Plan::discrete();
+    let device = open(&plan);
+    let (stream, _compiled) = (device.stream()?, mix_kernel(&device)?);
+    let watcher = plan.clone();
+    let loads_meanwhile = stream.host_function(move || {
+        std::thread::sleep(MOMENT);
+        watcher.calls_of("Device::load_module")
+    })?;
+    mix_kernel(&device)?;
+    assert_eq!(loads_meanwhile.wait()?, 1);
     Ok(())
 }
 

@@ -1,13 +1,16 @@
 //! Long runs keep memory, threads and descriptors level.
 
+use gpu_runtime::PoolOptions;
+
 use crate::case::{Case, Outcome, case};
 use crate::census::Census;
-use crate::latch::assert_eventually;
+use crate::latch::{Latch, assert_eventually};
 use crate::subject::{Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
     case!(allocate_launch_drop_stays_level),
     case!(streams_come_and_go),
+    case!(pools_come_and_go_on_a_busy_device).alone(),
     case!(buffers_do_not_keep_their_dropped_streams).alone(),
 ];
 
@@ -52,6 +55,20 @@ fn streams_come_and_go(t: &Subject) -> Outcome {
     run(streams)?;
     before.assert_no_growth()?;
     assert_eq!(t.device.primary_pool()?.stats()?.live, 256);
+    Ok(())
+}
+
+/// CUDA has addresses for only about 800 pools, so a dropped one must not wait for an idle device.
+fn pools_come_and_go_on_a_busy_device(t: &Subject) -> Outcome {
+    let (busy, home) = (t.device.stream()?, t.device.stream()?);
+    let mut total = home.alloc_filled(64, 0)?;
+    let latch = Latch::shut(&busy)?;
+    for number in 1..=1000 {
+        let stream = home.with_pool(&t.device.create_pool(PoolOptions::new())?)?;
+        stream.copy(&stream.alloc_filled(64, number)?, &mut total)?;
+    }
+    assert_eq!(contents(&home, &total)?, [1000; 64]);
+    latch.open();
     Ok(())
 }
 

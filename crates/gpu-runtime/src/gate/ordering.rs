@@ -43,11 +43,11 @@ impl Gate {
         if operation.command.may_hold_the_stream() {
             self.mark_unless_captured(&mut inner)?;
         }
-        if !operation.command.is_mark() {
-            let overwrites = operation.accesses.iter().any(|it| self.overwrites_last_result(it));
-            self.mark_last_result(&mut inner, overwrites);
-        }
-        let count = self.advance(&mut inner, operation.command.is_work());
+        // A mark covers every result itself.
+        inner.has_unmarked_result &= !operation.command.is_mark();
+        let overwrites = operation.command.is_mark()
+            || operation.accesses.iter().any(|it| self.overwrites_last_result(it));
+        let count = self.advance(&mut inner, operation.command.is_work(), overwrites);
         for (access, seen) in operation.accesses.iter().zip(seen) {
             self.stamp_in_full(&mut inner, access, seen, count, &conflicts);
         }

@@ -54,7 +54,7 @@ pub(super) struct Inner {
     /// The latest operation that keeps the device busy. Allocations and frees do not.
     pub(super) last_work: u64,
     /// Whether some operation since the newest mark made a result that the next did not overwrite.
-    has_unmarked_result: bool,
+    pub(super) has_unmarked_result: bool,
     budget: MarkBudget,
     /// For some other timelines' ids, the count that this stream is already ordered after.
     pub(super) waited: VecDeque<(u64, u64)>,
@@ -193,8 +193,7 @@ impl Gate {
                 return None;
             }
         }
-        self.mark_last_result(&mut inner, overwrites);
-        let count = self.advance(&mut inner, is_work);
+        let count = self.advance(&mut inner, is_work, overwrites);
         for access in accesses {
             let usage = access.usage();
             if access.write || usage.is_free_at_home(&self.timeline, false) {
@@ -229,24 +228,20 @@ impl Gate {
         access.write && access.usage().was_written_at_home(&self.timeline, self.timeline.enqueued())
     }
 
-    /// Marks the work so far if that is useful and affordable. It is of no use when the next operation
-    /// `overwrites` the last one's result, since whoever needs that must wait for both.
+    /// Counts the next operation, after marking those before it if that is useful and affordable.
+    ///
+    /// A mark is of use only before work. It is of none if that work `overwrites` the last operation's
+    /// result, since whoever needs that result must then wait for both.
     #[inline(always)]
-    pub(super) fn mark_last_result(&self, inner: &mut Inner, overwrites: bool) {
+    pub(super) fn advance(&self, inner: &mut Inner, is_work: bool, overwrites: bool) -> u64 {
         inner.has_unmarked_result |= !overwrites;
-        if inner.has_unmarked_result {
-            self.mark_if_affordable(inner);
-        }
-    }
-
-    /// Counts the next operation.
-    #[inline(always)]
-    pub(super) fn advance(&self, inner: &mut Inner, is_work: bool) -> u64 {
-        let count = self.timeline.advance();
         if is_work {
-            inner.last_work = count;
+            if inner.has_unmarked_result {
+                self.mark_if_affordable(inner);
+            }
+            inner.last_work = self.timeline.enqueued() + 1;
         }
-        count
+        self.timeline.advance()
     }
 
     #[inline(never)]

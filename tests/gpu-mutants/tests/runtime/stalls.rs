@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpu_core::support::poll;
 use gpu_mutants::Plan;
-use gpu_runtime::Result;
+use gpu_runtime::{PoolOptions, Result};
 
 use crate::rig::{DEADLINE, hold, mix_kernel, open};
 
@@ -76,6 +76,18 @@ fn a_stalling_release_goes_though_the_device_is_never_idle() -> Result<()> {
         Ok(objects(&plan) == 0)
     });
     assert!(is_released?);
+    Ok(())
+}
+
+#[test]
+fn a_pool_is_destroyed_while_other_work_goes_on() -> Result<()> {
+    let plan = Plan::discrete();
+    let device = open(&plan);
+    let (busy, stream) = (device.stream()?, device.stream()?);
+    let (pools, _held) = (|| plan.alive()["pool"], hold(&busy, DEADLINE));
+    let before = pools();
+    stream.with_pool(&device.create_pool(PoolOptions::new())?)?.alloc_filled(1, 0)?;
+    assert!(poll::within(DEADLINE / 2, || Ok(pools() == before))?);
     Ok(())
 }
 

@@ -22,15 +22,18 @@ use crate::stream::Stream;
 /// # Ok::<(), gpu_runtime::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Event {
+pub struct Event(Inner);
+
+#[derive(Clone)]
+struct Inner {
     point: Point,
     kind: EventKind,
 }
 
 impl Event {
     fn recorded(&self) -> Result<(&Stamp, &SharedEvent, EventKind)> {
-        match &self.point {
-            Point::Recorded(stamp, raw) => Ok((stamp, raw, self.kind)),
+        match &self.0.point {
+            Point::Recorded(stamp, raw) => Ok((stamp, raw, self.0.kind)),
             Point::Captured(_) => Err(Point::only_in_its_capture()),
         }
     }
@@ -84,7 +87,7 @@ impl Stream {
     /// Marks all work enqueued so far.
     pub fn record(&self) -> Result<Event> {
         let point = self.context().run("record", || self.gate().point())?;
-        Ok(Event { point, kind: EventKind::Ordering })
+        Ok(Event(Inner { point, kind: EventKind::Ordering }))
     }
 
     /// [`record`](Self::record), keeping the device's time for [`Event::elapsed_since`].
@@ -94,7 +97,7 @@ impl Stream {
             let raw = Arc::new(Raw::new(self.context().raw.create_event(kind)?));
             // SAFETY: recording touches no memory.
             let count = unsafe { gate.submit(Operation::new(Command::Record(&***raw), &[]))? };
-            Ok(Event { point: Point::Recorded(gate.timeline().at(count), raw), kind })
+            Ok(Event(Inner { point: Point::Recorded(gate.timeline().at(count), raw), kind }))
         })
     }
 
@@ -102,7 +105,7 @@ impl Stream {
     /// of this device, or of a peer on the same backend.
     pub fn wait_event(&self, event: &Event) -> Result<()> {
         // SAFETY: waiting touches no memory.
-        let wait = || unsafe { self.submit(Command::WaitFor(&event.point), &[]) };
+        let wait = || unsafe { self.submit(Command::WaitFor(&event.0.point), &[]) };
         self.context().run("wait for an event", wait)
     }
 }

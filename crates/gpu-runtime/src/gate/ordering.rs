@@ -92,10 +92,10 @@ impl Gate {
     ) -> Result<(Stamps, PerAccess<Option<Contents>>)> {
         let (mut conflicts, mut seen) = (Stamps::default(), PerAccess::new());
         match &operation.command {
-            Command::WaitFor(Point::Recorded(Stamp { timeline, count }, _)) => {
-                if !Arc::ptr_eq(timeline, &self.timeline) {
-                    conflicts.add(timeline, *count);
-                }
+            Command::WaitFor(Point::Recorded(Stamp { timeline, count }, _))
+                if !Arc::ptr_eq(timeline, &self.timeline) =>
+            {
+                conflicts.add(timeline, *count)
             }
             Command::WaitFor(Point::Captured(_)) => return Err(Point::only_in_its_capture()),
             _ => {}

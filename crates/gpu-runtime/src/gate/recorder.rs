@@ -115,7 +115,7 @@ pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
     gate.check_owns(accesses)?;
     let add = |action| with_recorder(gate, |recorder| recorder.add(stream, accesses, action));
     match command {
-        Command::Launch(launch, kernel) => add(Action::launch(&launch, kernel)),
+        Command::Launch(launch, kernel) => add(Action::launch(launch, kernel)),
         Command::Copy(copy) => add(Action::Copy(copy)),
         Command::Copy2d(rows) => add(Action::Copy2d(rows)),
         Command::CopyBatch(copies) => copies.iter().try_for_each(|&copy| add(Action::Copy(copy))),

@@ -110,7 +110,7 @@ impl<T: Pod, K> Buffer<T, K> {
     }
 
     /// Where the device finds it. Work that uses the address is ordered only if it also declares
-    /// the buffer, through [`Indirect`](crate::Indirect) or [`Stream::foreign`].
+    /// the buffer, through [`Indirect`](crate::Indirect) or [`Stream::foreign`](crate::Stream::foreign).
     pub fn address(&self) -> DevicePtr {
         self.address
     }

@@ -79,7 +79,10 @@ fn fail_each_call(kind: ErrorKind, hidden: &[Capability], expected_calls: &[&str
         for index in 0.. {
             let plan = Plan::failing((method, index), kind, hidden);
             let ((sender, ended), shared) = (mpsc::channel(), plan.clone());
-            std::thread::spawn(move || sender.send(run_twice(&shared)));
+            std::thread::spawn(move || {
+                run_twice(&shared);
+                sender.send(())
+            });
             ended.recv_timeout(DEADLINE).unwrap_or_else(|how| {
                 panic!("it hung or panicked after call {index} of {method}: {how}")
             });

@@ -180,7 +180,7 @@ impl Checks {
         &(module, size, variables): &(&str, u32, Variables),
     ) -> Result<()> {
         let mut command = self.simulated(&machine(size, size, "gfx942"), variables, tests)?;
-        // One at a time, because a gate in one test holds up every host function in the process.
+        // One at a time, because a latch in one test holds up every host function in the process.
         let output = command.args([module, "--test-threads=1"]).output()?;
         let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         ensure!(output.status.success() && !log.contains("running 0 tests"), "{module}:\n{log}");

@@ -72,14 +72,14 @@ impl Simulator {
             // runtime keeps from old streams' argument buffers would look like a leak.
             .env("HIP_FORCE_DEV_KERNARG", "0")
             // Up to this many KiB, on the stream's own queue. The runtime's stand-in for an engine
-            // is one queue, where a copy that is held at a gate stalls those of other streams.
+            // is one queue, where a copy that is held at a latch stalls those of other streams.
             .env("GPU_FORCE_BLIT_COPY_SIZE", "4000000");
         allow_many_queues(&mut command);
         Ok(command)
     }
 }
 
-/// HIP spreads all streams over 4 hardware queues, where one that is held at a gate stalls others.
+/// HIP spreads all streams over 4 hardware queues, where one that is held at a latch stalls others.
 pub(crate) fn allow_many_queues(command: &mut Command) {
     if std::env::var_os("GPU_MAX_HW_QUEUES").is_none() {
         command.env("GPU_MAX_HW_QUEUES", "16");

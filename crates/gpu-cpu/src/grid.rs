@@ -114,14 +114,14 @@ impl Grid {
 
     /// Blocks may wait for each other, so each has a thread.
     unsafe fn run_all_at_once(self) -> Result<()> {
-        let (progress, gate) = (Progress::default(), RwLock::new(()));
+        let (progress, latch) = (Progress::default(), RwLock::new(()));
         let run = |block| {
-            drop(gate.read());
+            drop(latch.read());
             // SAFETY: the caller's rule.
             unsafe { self.run_blocks(&progress, std::iter::once(block..block + 1)) };
         };
         std::thread::scope(|scope| {
-            let closed = gate.write();
+            let closed = latch.write();
             for block in 1..self.blocks.volume() {
                 let thread = std::thread::Builder::new().name("gpu-cpu-block".into());
                 if let Err(cause) = thread.spawn_scoped(scope, move || run(block)) {

@@ -27,7 +27,7 @@ macro_rules! flaws {
     };
 }
 
-// The first few are caught only when a gate's deadline passes, so they start first.
+// The first few are caught only when a latch's deadline passes, so they start first.
 flaws! {
     SharedQueue "all streams share one queue" => "raw::streams_are_independent",
     InlineHostFunction "a host function runs on the caller's thread" => "raw::synchronize_blocks_until_done",

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 /// The exit code for a case that ran and failed, as distinct from any trouble in running it.
 const CASE_FAILED: u8 = 3;
-/// Most of a trial's time is spent waiting at gates.
+/// Most of a trial's time is spent waiting at latches.
 const TRIALS_AT_ONCE: usize = 8;
 
 fn main() -> Result<ExitCode> {

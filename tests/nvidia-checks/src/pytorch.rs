@@ -1,7 +1,7 @@
 //! An IPC event in each direction with a PyTorch process.
 //!
 //! PyTorch's stream waits for our event and then records its own. So while our stream is held at a
-//! gate, both events must be pending in both processes.
+//! latch, both events must be pending in both processes.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -39,7 +39,7 @@ pub fn exchange_events(stream: &Stream) -> Result<()> {
     let theirs =
         unsafe { device.import_event(&EventHandle::from_vendor(device, python.id(), &bytes)?)? };
 
-    let (gate, opened) = std::sync::mpsc::channel::<()>();
+    let (latch, opened) = std::sync::mpsc::channel::<()>();
     stream.host_function(move || opened.recv_timeout(DEADLINE))?;
     stream.record_ipc(&ours)?;
     ensure!(ask("recorded")? == "False", "PyTorch saw our event complete early");
@@ -48,7 +48,7 @@ pub fn exchange_events(stream: &Stream) -> Result<()> {
         early.is_err_and(|it| it.kind() == ErrorKind::Timeout),
         "we saw PyTorch's event complete early"
     );
-    drop(gate);
+    drop(latch);
     ensure!(ask("opened")? == "True", "PyTorch never saw our event complete");
     theirs.completion()?.wait_timeout(DEADLINE)?;
     drop(theirs);

@@ -10,7 +10,7 @@ fn a_pool_reuses_pending_frees_only_on_their_own_stream() {
     let rig = Rig::new(|config| config.memory_limit = Some(8 << 20));
     let (pool, stream) = (rig.device.create_pool(Sharing::Private).unwrap(), &*rig.stream);
     let other = rig.device.create_stream(Priority::Normal).unwrap();
-    let gate = hold(stream);
+    let latch = hold(stream);
     let first = pool.allocate(stream, 6 << 20).unwrap();
     // SAFETY: nothing uses the memory.
     let free = |address| unsafe { pool.free(stream, address) }.unwrap();
@@ -20,7 +20,7 @@ fn a_pool_reuses_pending_frees_only_on_their_own_stream() {
     free(first);
     pool.trim(0).unwrap();
     assert_eq!(pool.usage().unwrap().reserved, 6 << 20);
-    drop(gate);
+    drop(latch);
     stream.synchronize().unwrap();
     pool.trim(1 << 20).unwrap();
     assert_eq!(rig.device.memory_info().unwrap().free, 7 << 20);
@@ -81,10 +81,10 @@ fn exclusive_managed_memory_is_closed_to_the_host_while_its_holder_is_busy() {
         stream.synchronize().unwrap();
     }
     let readable = || buffers.each_ref().map(|buffer| host_can_read(&**buffer));
-    let (gate, end): (_, DevicePtr) = (hold(&*rig.stream), buffers[2].address().offset(4096));
+    let (latch, end): (_, DevicePtr) = (hold(&*rig.stream), buffers[2].address().offset(4096));
     rig.launch(&*module, "add", [1.into(); 2], end).unwrap();
     assert_eq!(readable(), [false, true, false, true]);
-    drop(gate);
+    drop(latch);
     rig.stream.synchronize().unwrap();
     assert_eq!(readable(), [true; 4]);
     // SAFETY: the device is idle.

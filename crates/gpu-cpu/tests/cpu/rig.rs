@@ -62,8 +62,8 @@ impl Rig {
 
 /// Holds `stream` until the result is dropped, or for 20 seconds.
 pub(crate) fn hold(stream: &dyn Stream) -> mpsc::Sender<()> {
-    let (gate, opened) = mpsc::channel();
+    let (latch, opened) = mpsc::channel();
     let wait = move || _ = opened.recv_timeout(Duration::from_secs(20));
     stream.host_function(Box::new(wait)).unwrap();
-    gate
+    latch
 }

@@ -10,7 +10,7 @@ use crate::rig::{Rig, hold};
 #[test]
 fn enqueueing_waits_once_the_queue_is_full() {
     let (rig, enqueued) = (Rig::new(|_| {}), AtomicUsize::new(0));
-    let gate = hold(&*rig.stream);
+    let latch = hold(&*rig.stream);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             for _ in 0..100_000 {
@@ -24,7 +24,7 @@ fn enqueueing_waits_once_the_queue_is_full() {
         }
         std::thread::sleep(Duration::from_millis(20));
         assert_eq!(enqueued.load(SeqCst), 65_535);
-        drop(gate);
+        drop(latch);
     });
     rig.stream.synchronize().unwrap();
 }
@@ -34,7 +34,7 @@ fn a_stream_waiting_on_a_killed_exporter_fails_and_spares_its_device() {
     const NAME: &str = "streams::a_stream_waiting_on_a_killed_exporter_fails_and_spares_its_device";
     let rig = Rig::new(|_| {});
     if std::env::var_os("IS_EXPORTER").is_some() {
-        let (event, _gate) = (rig.device.create_ipc_event().unwrap(), hold(&*rig.stream));
+        let (event, _latch) = (rig.device.create_ipc_event().unwrap(), hold(&*rig.stream));
         rig.stream.record(&*event).unwrap();
         let bytes: Vec<_> = event.export().unwrap().iter().map(u8::to_string).collect();
         eprintln!("{}", bytes.join(" "));

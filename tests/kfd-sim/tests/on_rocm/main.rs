@@ -24,7 +24,7 @@ fn open(index: usize) -> (Arc<dyn Device>, Box<dyn Stream>) {
 }
 
 /// Holds `stream` until the result is dropped, or for 20 seconds.
-fn gate(stream: &dyn Stream) -> mpsc::Sender<()> {
+fn latch(stream: &dyn Stream) -> mpsc::Sender<()> {
     let (key, closed) = mpsc::channel();
     let hold = move || _ = closed.recv_timeout(Duration::from_secs(20));
     stream.host_function(Box::new(hold)).unwrap();
@@ -118,7 +118,7 @@ mod two_sockets {
         let second = device.create_stream(Priority::Normal).unwrap();
         let pool = device.create_pool(Sharing::Private).unwrap();
         let block = pool.allocate(&*first, MIB).unwrap();
-        let key = gate(&*second);
+        let key = latch(&*second);
         // SAFETY: nothing uses the blocks.
         unsafe {
             pool.free(&*second, block).unwrap();
@@ -158,7 +158,7 @@ mod two_sockets {
     #[test]
     fn an_event_can_be_queried_while_another_thread_waits_for_it() {
         let (device, stream) = open(1);
-        let (event, key) = (device.create_event(EventKind::Ordering).unwrap(), gate(&*stream));
+        let (event, key) = (device.create_event(EventKind::Ordering).unwrap(), latch(&*stream));
         stream.record(&*event).unwrap();
         std::thread::scope(|scope| {
             scope.spawn(|| event.synchronize().unwrap());
@@ -230,12 +230,12 @@ mod transfers {
             (Transfer::new(mapped, host, 8), Transfer::new(host, host.offset(8), 8));
         (fill.kind, down.source_kind) = (MemoryKind::Mapped, MemoryKind::Mapped);
         [down.destination_kind, across.source_kind, across.destination_kind] = [in_place; 3];
-        // SAFETY: the range is mapped whole, both outlive the work, and the gate holds that back
+        // SAFETY: the range is mapped whole, both outlive the work, and the latch holds that back
         // during the first read.
         let key = unsafe {
             (0..2).for_each(|part| range.map(part * 2 * MIB, 2 * MIB).unwrap());
             host.offset(12).as_ptr::<u32>().write(0);
-            let key = gate(&*stream);
+            let key = latch(&*stream);
             stream.fill(fill).and(stream.copy(down)).and(stream.copy(across)).unwrap();
             key
         };
@@ -246,12 +246,12 @@ mod transfers {
     }
 
     #[test]
-    fn work_on_host_memory_alone_is_enqueued_behind_a_gate() {
+    fn work_on_host_memory_alone_is_enqueued_behind_a_latch() {
         let (device, stream) = open(0);
         let pinned = device.allocate_pinned(MIB).unwrap();
         let managed = device.allocate_managed(MIB, Attachment::Global).unwrap();
-        let (from, to, key) = (pinned.address(), managed.address(), gate(&*stream));
-        // SAFETY: both outlive the work, and the gate keeps it from running during the first read.
+        let (from, to, key) = (pinned.address(), managed.address(), latch(&*stream));
+        // SAFETY: both outlive the work, and the latch keeps it from running during the first read.
         unsafe {
             to.as_ptr::<u32>().write(0);
             stream.fill(Fill::new(from, Pattern::U16(3), 8)).unwrap();
@@ -294,7 +294,7 @@ mod ranges {
         let next = filled(2);
         // Once later host functions have run, HIP has let both commands go.
         for _ in 0..2 {
-            drop(gate(&*stream));
+            drop(latch(&*stream));
             stream.synchronize().unwrap();
         }
         drop((done, next));
@@ -373,7 +373,7 @@ mod hip_events {
             answers.next().unwrap().unwrap()
         };
         for round in 0..70 {
-            let key = gate(&*stream);
+            let key = latch(&*stream);
             stream.record(&*event).unwrap();
             assert_eq!(ask("query"), "false", "round {round}");
             drop(key);
@@ -522,7 +522,7 @@ mod exiting {
     fn a_stream_that_is_held_does_not_hold_the_process() {
         assert!(!answer_at_exit(|device, stream| {
             let event = device.create_event(EventKind::Ordering).unwrap();
-            std::mem::forget(gate(stream));
+            std::mem::forget(latch(stream));
             stream.record(&*event).unwrap();
             Box::new(move || event.is_complete().unwrap())
         }));

@@ -20,7 +20,7 @@ fn dropping_the_stream_its_device_and_its_events_waits_for_nothing() {
     let (ours, observer) = (borrow(&*device, &theirs), open(0).0);
     let (dropped, kept) =
         (device.create_event(EventKind::Ordering), observer.create_event(EventKind::Ordering));
-    let (dropped, kept, key) = (dropped.unwrap(), kept.unwrap(), gate(&*ours));
+    let (dropped, kept, key) = (dropped.unwrap(), kept.unwrap(), latch(&*ours));
     ours.record(&*dropped).and(ours.record(&*kept)).unwrap();
     drop((device, ours, dropped));
     assert!(!kept.is_complete().unwrap());
@@ -34,7 +34,7 @@ fn events_stay_usable_after_the_owner_has_destroyed_the_stream() {
     let ours = borrow(&*device, &theirs);
     let [start, end] = [(); 2].map(|()| device.create_event(EventKind::Timing).unwrap());
     ours.record(&*start).unwrap();
-    let key = gate(&*ours);
+    let key = latch(&*ours);
     ours.record(&*end).unwrap();
     drop(ours);
     drop((key, theirs));
@@ -53,7 +53,7 @@ fn a_pending_event_can_be_queried_and_awaited_while_the_owner_captures() {
     let ((device, other), theirs) = (open(0), TheirStream::new());
     let (ours, event) =
         (borrow(&*device, &theirs), device.create_event(EventKind::Ordering).unwrap());
-    let key = gate(&*ours);
+    let key = latch(&*ours);
     ours.record(&*event).unwrap();
     assert!(!ours.is_capturing().unwrap());
     assert!(theirs.capture(|| {
@@ -72,12 +72,12 @@ fn an_abandoned_recording_does_not_complete_a_later_one() {
     let [first, second] = streams.each_ref().map(|theirs| borrow(&*device, theirs));
     let [abandoned, later, done] =
         [(); 3].map(|()| device.create_event(EventKind::Ordering).unwrap());
-    let first_key = gate(&*first);
+    let first_key = latch(&*first);
     first.record(&*abandoned).and(first.record(&*done)).unwrap();
     drop(abandoned);
     // HIP runs one host function at a time, so this one must start after the first.
     second.wait(&*done).unwrap();
-    let _second_key = gate(&*second);
+    let _second_key = latch(&*second);
     second.record(&*later).unwrap();
     drop(first_key);
     done.synchronize().unwrap();

@@ -34,6 +34,6 @@ pub(crate) fn run() -> Result<()> {
     let tests = messages.lines().rev().find_map(executable).unwrap_or_default();
     let report = process::output(Command::new(tests).args(["model::", "--nocapture"]))?;
     print!("{report}");
-    ensure!(report.contains("5 passed"), "the model did not run");
+    ensure!(report.contains("6 passed"), "the model did not run");
     Ok(())
 }

@@ -67,6 +67,8 @@ impl Stream {
         let result = buffers.with_bound(|bound| {
             // A panic waits until the gate has finished with the work that came before it.
             let mut enqueue = |stream| {
+                // The library may keep the handle, or change the stream's attributes.
+                self.gate().expose();
                 let scope = Foreign { stream, addresses: addresses(&bound) };
                 outcome = enqueue.take().map(|it| {
                     catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(|| it(&scope))))

@@ -38,6 +38,7 @@ impl Gates {
         let (origin, mut idle) = (Origin::Created(priority), self.idle.lock());
         if let Some(at) = idle.iter().rposition(|gate| gate.origin == origin) {
             idle[at].id.store(unique_id(), Relaxed);
+            idle[at].is_closed.store(false, Relaxed);
             return Ok(idle.remove(at));
         }
         drop(idle);
@@ -56,14 +57,24 @@ impl Gates {
         get_or_try_init(&self.service, || create().map(Service)).map(|service| &service.0)
     }
 
+    /// [`service`](Self::service), unless it would have to be made, which may wait for the device.
+    pub(crate) fn existing_service(&self) -> Option<&Arc<Gate>> {
+        self.service.get().map(|service| &service.0)
+    }
+
     /// Has the janitor do what is due, and waits for the frees that this puts on the service stream.
     pub(crate) fn sweep(&self) -> Result<()> {
         self.context.sweep();
-        self.service.get().map_or(Ok(()), |service| service.0.timeline().synchronize())
+        let Some(service) = self.existing_service() else { return Ok(()) };
+        service.timeline().synchronize()?;
+        // Those frees made the device look busy.
+        self.context.sweep();
+        Ok(())
     }
 
     /// Takes back a gate whose last stream handle is gone, without waiting for its work.
     pub(crate) fn close(self: &Arc<Self>, gate: Arc<Gate>) {
+        gate.is_closed.store(true, Relaxed);
         if gate.origin == Origin::Borrowed {
             gate.return_to_owner();
         }

@@ -41,6 +41,8 @@ pub(crate) struct Gate {
     pub(super) load_behind_peer: AtomicU64,
     /// Whether the user has had the vendor's handle, and so others may use the stream unseen.
     is_exposed: AtomicBool,
+    /// Whether its last stream handle is gone.
+    pub(super) is_closed: AtomicBool,
     /// Written while the driver records foreign work, which a synchronisation would break.
     foreign_capture: RwLock<()>,
 }
@@ -83,6 +85,7 @@ impl Gate {
             handle: stream.raw(),
             load_behind_peer: 0.into(),
             is_exposed: (origin == Origin::Borrowed).into(),
+            is_closed: false.into(),
             foreign_capture: RwLock::new(()),
             inner: Mutex::new(Inner {
                 stream: Some(Arc::new(Raw::new(stream))),
@@ -372,6 +375,13 @@ pub(super) fn captured_by_others() -> Error {
 impl Source for Gate {
     fn is_exposed(&self) -> bool {
         self.is_exposed.load(Relaxed)
+    }
+
+    fn give_up(&self) {
+        if self.is_closed.load(Relaxed) {
+            let mut inner = self.inner.lock();
+            let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        }
     }
 
     fn mark(&self) -> Result<()> {

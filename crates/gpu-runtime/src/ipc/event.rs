@@ -194,6 +194,7 @@ impl Stream {
             if event.0.poll(0)? {
                 return Ok(());
             }
+            context.make_way_for_releases();
             let command = Command::WaitForProcess(&**event.0.raw, event.0.exporter.as_ref());
             // SAFETY: waiting touches no memory.
             unsafe { self.submit(command, &[]) }

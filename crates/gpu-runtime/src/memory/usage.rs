@@ -283,9 +283,12 @@ impl Usage {
             visits.keep_reads(is_apart);
             if !at_home {
                 visits.add_write(Arc::downgrade(timeline), count);
-                self.version.store(0, Release);
             }
         });
+        // After the flag is set, or a reader of the other half could name contents that it has not seen.
+        if !at_home {
+            self.version.store(0, Release);
+        }
     }
 
     /// Treats all of `work` as writes, for memory with no home whose real history is lost.

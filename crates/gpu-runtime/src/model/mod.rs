@@ -134,6 +134,21 @@ fn split_views_keep_their_order() {
     });
 }
 
+/// One thread writes half of a buffer while another reads the rest, and then reads all of it.
+#[test]
+fn a_read_of_one_half_gives_no_right_to_the_other() {
+    explore(RandomScheduler::new_from_seed(5, 1000), |_, device| {
+        let [home, writer, reader] = [device.stream()?, device.stream()?, device.stream()?];
+        let (mut buffer, mut copy) = (home.alloc::<u32>(2)?, reader.alloc::<u32>(1)?);
+        let (front, back) = buffer.view_mut().split_at(1)?;
+        shuttle::thread::scope(|scope| {
+            let thread = scope.spawn(|| writer.fill(front, 0));
+            reader.copy(&back, &mut copy).and(thread.join().unwrap())
+        })?;
+        reader.copy(buffer.slice(..1)?, &mut copy)
+    });
+}
+
 /// Nobody synchronises, so only the helper threads can release anything.
 #[test]
 fn the_janitor_releases_everything_and_nothing_early() {

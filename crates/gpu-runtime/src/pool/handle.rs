@@ -147,8 +147,8 @@ impl Pool {
                         &[],
                     ))?
                 };
-                // The free goes on the same stream, after the allocation.
-                self.state.free_after(Default::default(), address);
+                // SAFETY: its only use is its allocation, on the same stream.
+                unsafe { self.state.free_on_service_stream(address)? };
                 gate.timeline().synchronize()
             })
         })

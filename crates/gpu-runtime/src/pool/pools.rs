@@ -50,11 +50,14 @@ impl Pools {
     pub(super) fn release_all(&self, asker: &PoolState) -> Result<()> {
         let (ours, of_driver) = (self.ours(), self.of_driver.lock().clone());
         ours.iter().chain(&of_driver).for_each(|pool| pool.shrink_caches(0));
+        let has_drained = settle(&asker.context, &asker.gates)?;
+        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))?;
         // Behind work that does not end, a release that stalls the device would not end either.
-        if settle(&asker.context, &asker.gates)? {
+        if has_drained {
+            asker.context.sweep();
             asker.context.reclaim();
         }
-        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))
+        Ok(())
     }
 }
 

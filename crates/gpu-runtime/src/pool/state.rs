@@ -82,23 +82,33 @@ impl PoolState {
 
     /// Frees a block on the service stream once `uses` have finished.
     pub(super) fn free_after(self: &Arc<Self>, uses: Stamps, address: DevicePtr) {
-        let free = move |pool: &Self| {
-            let gate = pool.gates.service()?;
+        let free = Command::Free(&**self.raw, address);
+        if uses.are_known_finished()
+            && self.context.check().is_ok()
+            && let Some(gate) = self.gates.existing_service()
             // SAFETY: every use has finished.
-            let count =
-                unsafe { gate.submit(Operation::new(Command::Free(&**pool.raw, address), &[]))? };
-            pool.outlast(gate.timeline().at(count));
-            Ok::<_, Error>(())
-        };
-        if uses.are_known_finished() && self.context.check().and_then(|()| free(self)).is_ok() {
-            return;
+            && let Some(count) = unsafe { gate.try_free(free) }
+        {
+            return self.outlast(gate.timeline().at(count));
         }
         let pool = self.clone();
         self.context.defer(uses, Cost::Free, move || {
-            if let Err(error) = free(&pool) {
+            // SAFETY: every use has finished.
+            if let Err(error) = unsafe { pool.free_on_service_stream(address) } {
                 tracing::warn!(%error, ?address, "cannot free a block");
             }
         });
+    }
+
+    /// # Safety
+    ///
+    /// `address` is a block of the backend's pool, whose uses have finished or are on that stream.
+    pub(super) unsafe fn free_on_service_stream(&self, address: DevicePtr) -> Result<()> {
+        let (gate, free) = (self.gates.service()?, Command::Free(&**self.raw, address));
+        // SAFETY: the caller says so.
+        let count = unsafe { gate.submit(Operation::new(free, &[]))? };
+        self.outlast(gate.timeline().at(count));
+        Ok(())
     }
 
     pub(super) fn held(&self) -> u64 {

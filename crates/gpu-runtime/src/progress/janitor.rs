@@ -122,6 +122,7 @@ impl Context {
             Ok(has_finished) => has_finished.then_some(true),
             // Nothing can prove any more that the work has stopped, so its memory leaks.
             Err(error) if matches!(error.kind(), ErrorKind::DeviceLost | ErrorKind::PeerLost) => {
+                source.give_up();
                 Some(false)
             }
             Err(_) => None,

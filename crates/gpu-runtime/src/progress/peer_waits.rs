@@ -53,6 +53,14 @@ impl PeerWaits {
         self.may_be_any() && !self.pending().is_empty()
     }
 
+    /// The opposite of [`any`](Self::any), asking the driver where that is not known.
+    pub(super) fn have_ended(&self) -> bool {
+        let has_ended = |wait: &Arc<Wait>| {
+            wait.timeline.upgrade().is_none_or(|it| it.query(wait.count).unwrap_or(true))
+        };
+        self.pending().iter().all(has_ended)
+    }
+
     fn pending(&self) -> Vec<Arc<Wait>> {
         let mut waits = self.waits.lock();
         waits.retain(|wait| {

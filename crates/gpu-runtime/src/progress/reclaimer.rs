@@ -8,22 +8,27 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::helper::{Helper, Round, Urgency};
 use super::janitor::Release;
-use super::{Context, Stamps};
-use crate::sync::{AtomicU64, Instant, Mutex, rank};
+use super::{Context, Stamps, poll_until};
+use crate::sync::{AtomicBool, AtomicU64, Instant, Mutex, rank};
 
 /// Releases wait this many times as long as the stall that they are expected to cause.
 const PATIENCE: u32 = 10;
 /// With this much memory waiting, they go as soon as the work in flight has drained once.
 const URGENT_BYTES: usize = 256 << 20;
+/// How long a new wait for another process is held back for the sake of releases.
+const LONGEST_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(super) struct Reclaimer {
     pile: Mutex<rank::Leaf, Pile>,
     /// How many releases are in the pile or running.
     outstanding: AtomicU64,
+    /// Whether releases were due, but a stream was waiting for another process.
+    is_held_up: AtomicBool,
     pub(super) running: Mutex<rank::Reclaiming, ()>,
     thread: Helper,
 }
@@ -63,7 +68,9 @@ impl Context {
     /// Runs the waiting releases now, whatever that stalls.
     pub(crate) fn reclaim(&self) {
         // The driver would wait for ever if the other process died.
-        if self.is_lost() || self.peer_waits.any() {
+        let is_held_up = self.peer_waits.any();
+        self.reclaimer.is_held_up.store(is_held_up, SeqCst);
+        if is_held_up || self.is_lost() {
             return;
         }
         let _running = self.reclaimer.running.lock();
@@ -71,6 +78,16 @@ impl Context {
         for release in releases {
             release.run();
             self.reclaimer.outstanding.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Call before a stream waits for another process. A consumer may always have such a wait pending,
+    /// so when releases are due, it lets the present ones end and runs the releases itself.
+    pub(crate) fn make_way_for_releases(&self) {
+        if self.reclaimer.is_held_up.swap(false, SeqCst)
+            && poll_until(Some(LONGEST_GAP), || Ok(self.peer_waits.have_ended())).is_ok()
+        {
+            self.reclaim();
         }
     }
 

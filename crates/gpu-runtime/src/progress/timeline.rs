@@ -22,6 +22,8 @@ pub(crate) trait Source: Send + Sync {
     fn try_mark(&self) -> Result<()>;
     /// Blocks until all work on the stream has finished, whoever enqueued it.
     fn synchronize(&self) -> Result<()>;
+    /// Lets go of a stream that has failed for good, unless users still have it.
+    fn give_up(&self);
     /// Whether others can enqueue work that the timeline does not count.
     fn is_exposed(&self) -> bool;
 }
@@ -237,6 +239,14 @@ impl Progress for Timeline {
 
     fn poll(&self, count: u64) -> Result<bool> {
         Ok(self.query(count)? || self.context.peer_waits.check(&self.context).map(|()| false)?)
+    }
+
+    fn give_up(&self) {
+        // Its marks stay, to give the error to whoever asks about memory that it has touched.
+        if let Some(source) = self.source.upgrade().filter(|_| self.is_abandoned()) {
+            self.context.timelines.lock().remove(&self.id);
+            source.give_up();
+        }
     }
 
     fn block(&self, count: u64) -> Result<()> {

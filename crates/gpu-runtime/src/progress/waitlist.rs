@@ -20,6 +20,8 @@ pub(crate) trait Progress: Send + Sync {
     /// Whether `count` has finished, asking the driver if that is not known. Never blocks.
     fn poll(&self, count: u64) -> Result<bool>;
     fn block(&self, count: u64) -> Result<()>;
+    /// Lets go of what it can, once it is known that some of its work will never finish.
+    fn give_up(&self) {}
 }
 
 /// One entry's place in a [`Waitlist`]. Tickets sort by source, then by when they come due.

@@ -28,8 +28,6 @@ macro_rules! ranks {
 }
 
 ranks! {
-    /// The devices that have been opened by name. It is held while one opens.
-    OpenDevices,
     /// A growable buffer's mappings. It is held while memory is found for one.
     Mappings,
     /// A device's primary pool. It is held while the pool is made.
@@ -50,6 +48,8 @@ ranks! {
     ForeignCapture,
     /// A stream's gate. Only one is ever waited for at a time.
     Gate,
+    /// The devices that have been opened by name. It is held while one opens.
+    OpenDevices,
     /// A pool's blocks, or the idle pinned blocks. It is held while the driver is asked about them.
     Blocks,
     /// An allocation's visits.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gpu_core::support::poll;
 use gpu_mutants::Plan;
 use gpu_runtime::{Device, ErrorKind, Grid, Priority, Result, Stream};
 
@@ -90,12 +91,25 @@ fn a_stream_for_each_request_reuses_one_of_the_drivers() -> Result<()> {
 fn a_new_stream_inherits_no_work_no_priority_and_no_handle() -> Result<()> {
     let plan = Plan::lacking(&[]);
     let device = open(&plan);
-    let [busy, shown] = streams(&device);
+    let [busy, shown, lent] = streams(&device);
+    // SAFETY: it enqueues nothing.
+    unsafe { lent.foreign((), |_| Device::open("cpu").map(drop))?? };
+    lent.synchronize()?;
     let (_held, _handle) = (hold(&busy, DEADLINE), shown.raw());
-    drop((busy, shown, device.stream_with_priority(Priority::Low)?));
+    drop((busy, shown, lent, device.stream_with_priority(Priority::Low)?));
     let created = plan.calls_of("Device::create_stream");
     device.stream()?.completion()?.wait_timeout(DEADLINE / 4)?;
     assert!(plan.calls_of("Device::create_stream") > created);
+    Ok(())
+}
+
+#[test]
+fn a_stream_that_has_failed_for_good_is_destroyed_when_it_is_dropped() -> Result<()> {
+    let plan = Plan::failing(("Event::is_complete", 0), ErrorKind::PeerLost, &[]);
+    let stream = open(&plan).stream()?;
+    let _held = hold(&stream, DEADLINE);
+    drop(stream);
+    assert!(poll::within(DEADLINE / 2, || Ok(!plan.alive().contains_key("stream")))?);
     Ok(())
 }
 

@@ -92,6 +92,22 @@ fn a_pool_is_destroyed_while_other_work_goes_on() -> Result<()> {
 }
 
 #[test]
+fn synchronising_the_device_makes_every_release_that_was_waiting() -> Result<()> {
+    let plan = Plan::discrete();
+    let device = open(&plan);
+    for _ in 0..20 {
+        let stream = device.stream()?;
+        let held = hold(&stream, DEADLINE);
+        let (pooled, mut memory) = (stream.alloc_filled(1, 0u8)?, device.alloc_exportable(1)?);
+        stream.copy(&pooled, &mut memory)?;
+        drop((stream, pooled, memory, held));
+        device.synchronize()?;
+        assert_eq!(objects(&plan), 0);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_failed_query_delays_a_release_and_loses_nothing() -> Result<()> {
     let plan = Plan::lacking(&[]);
     let device = open(&plan);

@@ -73,7 +73,8 @@ pub struct VendorCode {
     pub name: String,
 }
 
-/// Where memory stood when an allocation failed, in bytes.
+/// Where memory stood when an allocation failed, in bytes. All but `requested` add up to the device's
+/// size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Shortage {
@@ -85,13 +86,17 @@ pub struct Shortage {
     pub cached: u64,
     /// Free on the device.
     pub free: u64,
+    /// The rest that the pool has: holes that it cannot give back, and freed memory that work still uses.
+    pub unused: u64,
+    /// In other pools, outside pools, or with other libraries and processes.
+    pub elsewhere: u64,
 }
 
 impl Shortage {
-    /// Gathers the four figures.
+    /// Gathers the first four figures.
     #[doc(hidden)]
     pub const fn new(requested: u64, live: u64, cached: u64, free: u64) -> Self {
-        Self { requested, live, cached, free }
+        Self { requested, live, cached, free, unused: 0, elsewhere: 0 }
     }
 }
 
@@ -228,8 +233,10 @@ impl fmt::Display for Error {
         if let Some(VendorCode { code, name }) = self.vendor_code() {
             write!(f, " ({name}, code {code})")?;
         }
-        if let Some(Shortage { requested, live, cached, free }) = self.shortage() {
+        if let Some(Shortage { requested, live, cached, free, unused, elsewhere }) = self.shortage()
+        {
             write!(f, "; bytes requested {requested}, live {live}, cached {cached}, free {free}")?;
+            write!(f, ", unused in the pool {unused}, elsewhere {elsewhere}")?;
         }
         Ok(())
     }

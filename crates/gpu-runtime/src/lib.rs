@@ -112,7 +112,7 @@ pub use launch::{
     Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
 };
 pub use memory::{Buffer, View, ViewMut, kind};
-pub use pool::{Pool, PoolOptions, PoolStats};
+pub use pool::{OutOfMemoryHandler, Pool, PoolOptions, PoolStats};
 pub use progress::Completion;
 pub use registry::{backends, compiler_for, register};
 pub use rejected::Rejected;

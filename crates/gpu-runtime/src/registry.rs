@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::device::{Device, Part, Shared};
 use crate::gate::Gates;
 use crate::ipc::Imports;
-use crate::pool::Pools;
+use crate::pool::{Handlers, Pools};
 use crate::process;
 use crate::progress::Context;
 use crate::selector::{Selector, is_backend_name};
@@ -108,6 +108,7 @@ impl Device {
         let parts: Vec<Part> = vec![
             Box::new(Engine::new(&context)?),
             Box::new(Pools::default()),
+            Box::new(Handlers::default()),
             Box::new(Gates::new(&context)),
             Box::new(Imports::default()),
         ];

@@ -54,10 +54,10 @@ impl<T: Pod> View<'_, T> {
         device.context().run_outside_capture("export memory", || {
             let (pool, vendor) = match (root.backing::<Exportable>(), root.backing()) {
                 (Some(Owner(memory, _)), _) => (0, memory.export()?),
-                (_, Some(Pooled { cache, born })) if cache.pool().sharing == Sharing::Exportable => {
+                (_, Some(Pooled { cache, born, .. })) if cache.pool().sharing == Sharing::Exportable => {
                     cache.gate().timeline().block(*born)?;
                     // SAFETY: the allocation is live, and its stream has reached it.
-                    (cache.pool().id, unsafe { cache.pool().raw.export_allocation(root.address)? })
+                    (cache.pool().id, unsafe { cache.pool().expose()?.export_allocation(root.address)? })
                 }
                 _ => {
                     let message = "sharing is declared at allocation, and this buffer is private. \
@@ -97,7 +97,7 @@ impl Pool {
             }
             let envelope =
                 Envelope::new(Kind::Pool, self.device(), Process::current(), Vec::new())?;
-            Ok(PoolHandle(Envelope { pool: state.id, ..envelope }, state.raw.export()?))
+            Ok(PoolHandle(Envelope { pool: state.id, ..envelope }, state.expose()?.export()?))
         })
     }
 }

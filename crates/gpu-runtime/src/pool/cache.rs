@@ -1,20 +1,28 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use gpu_core::{DevicePtr, ErrorKind, MemoryKind, Result};
+use gpu_core::{DevicePtr, MemoryKind, Result};
+use smallvec::SmallVec;
 
+use super::extents::Extent;
 use super::free_lists::FreeLists;
+use super::recovery::{Effort, ran_out};
+use super::state::Block;
 use super::{PoolState, SizeClass};
 use crate::device::Device;
 use crate::gate::{self, Command, Gate, Operation};
-use crate::memory::{Allocation, Backing, Usage};
+use crate::memory::{Allocation, Backing, Region, Usage};
 use crate::process;
-use crate::progress::unique_id;
+use crate::progress::{Stamp, Stamps, unique_id};
 use crate::sync::{AtomicU64, BriefMutex};
 
-/// Reusing a block that another stream is still using makes this stream wait for that one. It is
-/// done only once so many such blocks of a size exist: enough to keep a pipeline full.
+/// A stream waits for other streams to finish with its freed blocks, rather than take more memory,
+/// once they have this many of them and this many times the request. That keeps a pipeline full.
 const PIPELINE_DEPTH: usize = 4;
+/// It never waits for the sake of less memory than this.
+const PIPELINE_BYTES: u64 = 32 << 20;
+/// After so many visited blocks that are still in use, the younger ones are not asked about.
+const MOST_BUSY_QUERIES: usize = 4;
 
 /// One stream's freed blocks of one pool.
 ///
@@ -30,16 +38,18 @@ pub(crate) struct Cache {
     last_free: AtomicU64,
 }
 
-/// A block of a pool, allocated as operation `born` of the cache's stream.
+/// A block of a pool, ready as of operation `born` of the cache's stream.
 pub(crate) struct Pooled {
     pub(crate) cache: Arc<Cache>,
     pub(crate) born: u64,
+    /// Its [span](Extent::span), unless it came from the backend's pool.
+    span: Option<u64>,
 }
 
 impl Backing for Pooled {
     fn release(self: Box<Self>, allocation: &Allocation) {
-        // This is a drop, which must not wait for room in the driver's queue.
-        self.cache.free(allocation, self.cache.is_open() && !self.cache.gate.may_be_full());
+        let Self { cache, span, .. } = *self;
+        cache.free(allocation, span);
     }
 }
 
@@ -74,10 +84,10 @@ impl Cache {
         self.lists.lock().bytes
     }
 
-    /// A block that is ready for `bytes`, if there is one of exactly that class.
+    /// A block that is ready for `bytes`, if it has one.
     #[inline]
     pub(crate) fn take(&self, bytes: usize) -> Option<Arc<Allocation>> {
-        self.lists.lock().take(SizeClass::of(bytes))
+        self.lists.lock().take(bytes)
     }
 
     /// Takes a buffer's reference to a block. If it was the last, the block goes back to its cache.
@@ -88,20 +98,20 @@ impl Cache {
         }
         std::sync::atomic::fence(Acquire);
         let Some(Pooled { cache, .. }) = allocation.backing() else { return };
-        let class = SizeClass::of(allocation.bytes);
         if !allocation.usage.is_private() {
             allocation.usage.forget_aliases();
             // Looking forgets the visitors that are known to have finished.
             allocation.usage.visitors();
         }
-        if class.bytes == allocation.bytes && cache.pool.wants_more_cached() {
+        let bytes = allocation.bytes;
+        if SizeClass::block_for(bytes) == bytes && cache.pool.wants_more_cached() {
             // SAFETY: this spares counting a reference to the cache. The block keeps the cache alive
             // until it is listed; after that the cache's stream does, which closes the lists under
             // this lock before it lets go.
             let mut lists = unsafe { &*std::ptr::from_ref(&cache.lists) }.lock();
-            if !lists.closed {
-                lists.put(class, allocation);
-            }
+            let unwanted = if lists.closed { Some(allocation) } else { lists.put(allocation) };
+            drop(lists);
+            drop(unwanted);
         }
     }
 
@@ -121,95 +131,201 @@ impl Cache {
         device: &Device,
         bytes: usize,
     ) -> Result<Arc<Allocation>> {
-        let class = SizeClass::of(bytes);
-        if let Some(allocation) = self.reuse(class) {
-            return Ok(allocation);
+        let (mut lists, mut unused) = (self.lists.lock(), SmallVec::<[_; 2]>::new());
+        lists.note_miss(bytes, &mut unused);
+        let (ready, (visited, _)) = (lists.take(bytes), lists.visited());
+        drop(lists);
+        drop(unused);
+        if let Some(block) = ready {
+            return Ok(block);
         }
-        self.pool.make_room(self, class.bytes as u64);
-        match self.allocate_new(device, class.bytes) {
+        if visited > 0
+            && self.collect_visited(Stamps::is_empty) > 0
+            && let Some(block) = self.take(bytes)
+        {
+            return Ok(block);
+        }
+        match self.allocate_block(device, SizeClass::block_for(bytes), Effort::Usual) {
             // Rounding up must never be why memory runs out.
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                let exact = || self.allocate_new(device, bytes.max(1));
-                self.pool.retry_when_out_of_memory(device, bytes, self.pool.limit(), exact)
+            result if ran_out(&result) => {
+                let exact = |effort| self.allocate_block(device, bytes.max(1), effort);
+                self.pool.retry_when_out_of_memory(device, bytes, Some(self), exact)
             }
             result => result,
         }
     }
 
-    fn reuse(&self, class: SizeClass) -> Option<Arc<Allocation>> {
-        let mut lists = self.lists.lock();
-        let (expired, ready) = (lists.expired(), lists.take_similar(class));
-        let visited = ready.is_none().then(|| lists.take_visited(class)).flatten();
-        drop(lists);
-        self.free_all(expired, true);
-        let Some((allocation, candidates)) = visited else { return ready };
-        let visitors = allocation.usage.visitors();
-        if visitors.poll() || candidates >= PIPELINE_DEPTH && !visitors.is_abandoned() {
-            return Some(allocation);
-        }
-        if !visitors.is_abandoned() {
-            self.lists.lock().put_back_visited(allocation);
-        }
-        None
-    }
-
-    fn allocate_new(self: &Arc<Self>, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
-        self.pool.charge(bytes as u64)?;
-        let mut address = DevicePtr::default();
-        let command = Command::Allocate(&**self.pool.raw, bytes, &mut address);
-        // SAFETY: allocating touches no memory.
-        let born = unsafe { self.gate.submit(Operation::new(command, &[])) }
-            .inspect_err(|_| self.pool.refund(bytes as u64))?;
-        let mut allocation = Allocation::new(device, MemoryKind::Device, address, bytes);
+    fn allocate_block(
+        self: &Arc<Self>,
+        device: &Device,
+        bytes: usize,
+        effort: Effort,
+    ) -> Result<Arc<Allocation>> {
+        self.pool.accounts.charge(bytes as u64)?;
+        let found = match self.pool.raw() {
+            None => self.carve(device, bytes as u64, effort).map(|(kind, extent)| {
+                (kind, DevicePtr(extent.range.start), extent.count, Some(extent.span))
+            }),
+            Some(raw) => {
+                let (mut address, _) =
+                    (DevicePtr::default(), self.make_room(device, bytes as u64, || None::<()>));
+                let command = Command::Allocate(raw, bytes, &mut address);
+                // SAFETY: allocating touches no memory.
+                let born = unsafe { self.gate.submit(Operation::new(command, &[])) };
+                born.map(|born| (MemoryKind::Device, address, born, None))
+            }
+        };
+        let (kind, address, born, span) =
+            found.inspect_err(|_| self.pool.accounts.refund(bytes as u64))?;
+        let mut allocation = Allocation::new(device, kind, address, bytes);
         allocation.usage = Usage::born(Some(self.gate.timeline().clone()), born);
         allocation.recycle = Some(Self::recycle);
-        Ok(allocation.backed_by(Pooled { cache: self.clone(), born }))
+        Ok(allocation.backed_by(Pooled { cache: self.clone(), born, span }))
     }
 
-    /// Gives a block back to the backend's pool, without making any stream wait. The free goes
-    /// `on_own_stream` if that is allowed and possible, since that stream can then reuse the memory at
-    /// once.
-    fn free(&self, block: &Allocation, on_own_stream: bool) {
-        self.pool.refund(block.bytes as u64);
-        if on_own_stream && self.pool.context.check().is_ok() && block.usage.visitors().poll() {
-            let free = Command::Free(&**self.pool.raw, block.address);
-            // SAFETY: every use has finished or is on this stream.
-            if let Some(count) = unsafe { self.gate.try_free(free) } {
-                self.last_free.fetch_max(count, Relaxed);
-                return;
+    /// Takes a block from the pool's heap, which grows only if no cache can help.
+    fn carve(&self, device: &Device, bytes: u64, effort: Effort) -> Result<(MemoryKind, Extent)> {
+        let (timeline, bytes) = (self.gate.timeline(), Block::padded(bytes));
+        let take = || {
+            let mut heap = self.pool.heap.lock();
+            Some((heap.supply.kind(), heap.take(timeline, bytes)?))
+        };
+        match take().or_else(|| self.make_room(device, bytes, take)) {
+            Some(found) => Ok(found),
+            None => self.pool.grow(timeline, bytes, effort),
+        }
+    }
+
+    /// Gives cached blocks back to the pool, those that cost least first, until `take` finds something.
+    fn make_room<T>(&self, device: &Device, bytes: u64, take: impl Fn() -> Option<T>) -> Option<T> {
+        let headroom = self.pool.headroom();
+        self.collect_visited(Stamps::poll);
+        if let Some(found) = self.evict(headroom).then(&take).flatten() {
+            return Some(found);
+        }
+        if let Some(found) = self.pool.evict_from_others(self, headroom).then(&take).flatten() {
+            return Some(found);
+        }
+        loop {
+            let mut lists = self.lists.lock();
+            let (count, busy) = lists.visited();
+            let is_far_ahead = count >= PIPELINE_DEPTH
+                && busy >= PIPELINE_BYTES.max(bytes.saturating_mul(PIPELINE_DEPTH as u64));
+            let oldest = is_far_ahead.then(|| lists.take_visited(0)).flatten()?;
+            drop(lists);
+            self.take_over(device, oldest).ok()?;
+            if let Some(found) = take() {
+                return Some(found);
             }
         }
-        self.pool.free_after(block.usage.pending(true), block.address);
     }
 
-    /// Frees blocks that were in the lists, and returns their size. Only a caller that `may_wait` for
-    /// room in the driver's queue puts frees on a stream that is far behind.
-    fn free_all(&self, blocks: Vec<Arc<Allocation>>, may_wait: bool) -> u64 {
-        let free = |mut block: Allocation| {
+    /// Makes ready, oldest first, the visited blocks whose visitors `have_finished`. Returns how many.
+    pub(super) fn collect_visited(&self, have_finished: impl Fn(&Stamps) -> bool) -> usize {
+        let (mut busy, mut collected) = (0, 0);
+        while busy < MOST_BUSY_QUERIES {
+            let Some(block) = self.lists.lock().take_visited(busy) else { break };
+            let visitors = block.usage.visitors();
+            if have_finished(&visitors) {
+                Self::recycle(block);
+                collected += 1;
+            } else if !visitors.is_abandoned() {
+                let _unwanted = self.lists.lock().put_back_visited(busy, block);
+                busy += 1;
+            }
+        }
+        collected
+    }
+
+    /// Makes this stream wait for `work`, and gives a point of its own that comes after that.
+    fn wait_for(&self, device: &Device, work: &Stamps) -> Result<Stamp> {
+        let nothing =
+            Arc::new(Allocation::new(device, MemoryKind::Device, DevicePtr::default(), 0));
+        nothing.usage.assume_written_by(work);
+        self.gate.order(&[Region::whole(&nothing).write()])
+    }
+
+    /// Frees a block of any cache of this pool so that this stream can have its memory at once.
+    fn take_over(&self, device: &Device, block: Arc<Allocation>) -> Result<()> {
+        let uses = block.usage.pending(true);
+        let after = (!uses.is_abandoned()).then(|| self.wait_for(device, &uses)).transpose()?;
+        if let (Some(after), Some(mut block)) = (after, Arc::into_inner(block))
+            && let Some(&Pooled { span, .. }) = block.backing()
+        {
             let _freed_here = block.backing.take();
-            self.free(&block, may_wait || !self.gate.may_be_full());
-            block.bytes as u64
-        };
-        blocks.into_iter().filter_map(Arc::into_inner).map(free).sum()
+            block.usage = Usage::born(Some(after.timeline), after.count);
+            self.free(&block, span);
+        }
+        Ok(())
     }
 
-    /// Frees at least `bytes` of its blocks if it has that many. Returns how many it freed.
-    pub(super) fn evict(&self, bytes: u64) -> u64 {
-        let evicted = self.lists.lock().evict(bytes);
-        self.free_all(evicted, true)
+    /// Makes this stream wait for all work on the pool's freed memory, so that it can have any of it.
+    pub(super) fn take_over_all(&self, device: &Device) -> Result<()> {
+        for cache in self.pool.caches() {
+            let next = || cache.lists.lock().take_visited(0);
+            let (count, _) = cache.lists.lock().visited();
+            std::iter::from_fn(next).take(count).try_for_each(|it| self.take_over(device, it))?;
+        }
+        let work = self.pool.heap.lock().pending();
+        let work: Stamps = work.iter().filter(|it| !it.timeline.is_abandoned()).cloned().collect();
+        if !work.is_empty() {
+            let after = self.wait_for(device, &work)?;
+            self.pool.heap.lock().hand_over(&work, &after);
+        }
+        Ok(())
     }
 
-    /// Frees the [stale](FreeLists::stale) blocks.
-    pub(super) fn evict_stale(&self, inspected: bool) {
-        let stale = self.lists.lock().stale(inspected);
-        self.free_all(stale, true);
+    /// Gives a block back to the pool without waiting. If only this stream may still be using it, this
+    /// stream can have the memory again at once.
+    fn free(&self, allocation: &Allocation, span: Option<u64>) {
+        let block = Block { address: allocation.address, bytes: allocation.bytes as u64, span };
+        let uses = allocation.usage.pending(true);
+        if uses.iter().all(|it| Arc::ptr_eq(&it.timeline, self.gate.timeline())) {
+            if let Some(extent) = block.extent() {
+                self.pool.heap.lock().put(extent, uses.iter().next());
+                return self.pool.accounts.refund(block.bytes);
+            }
+            // A drop must not wait for room in the driver's queue.
+            if let Some(raw) = self.pool.raw()
+                && self.is_open()
+                && !self.gate.may_be_full()
+                && self.pool.context.check().is_ok()
+                // SAFETY: every use has finished or is on this stream.
+                && let Some(count) = unsafe { self.gate.try_free(Command::Free(raw, block.address)) }
+            {
+                self.last_free.fetch_max(count, Relaxed);
+                return self.pool.accounts.refund(block.bytes);
+            }
+        }
+        self.pool.free_after(uses, block);
+    }
+
+    /// Frees ready blocks until it has at most `keep` bytes of them. Says whether it freed any.
+    pub(super) fn evict(&self, keep: u64) -> bool {
+        let evicted = self.lists.lock().evict(keep);
+        !evicted.is_empty()
+    }
+
+    /// Frees at least `bytes` of its blocks if it has that many, the visited ones last. Returns how
+    /// many it freed.
+    pub(super) fn shrink_by(&self, bytes: u64) -> u64 {
+        let mut lists = self.lists.lock();
+        let (before, keep) = (lists.bytes, lists.ready_bytes().saturating_sub(bytes));
+        let mut evicted = lists.evict(keep);
+        while before - lists.bytes < bytes
+            && let Some(block) = lists.take_visited(0)
+        {
+            evicted.push(block);
+        }
+        let freed = before - lists.bytes;
+        drop(lists);
+        freed
     }
 
     /// Frees every block, and from now on keeps none.
     pub(crate) fn close(&self) {
         self.pool.remove_cache(self);
-        let blocks = self.lists.lock().close();
-        self.free_all(blocks, false);
+        let _blocks = self.lists.lock().close();
     }
 }
 

@@ -1,14 +1,11 @@
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpu_core::{DevicePtr, Error, ErrorKind, RawHandle, Result};
+use gpu_core::{Error, ErrorKind, MemPool, RawHandle, Result};
 
 use super::PoolState;
-use super::plain::PlainPool;
 use crate::device::Device;
-use crate::gate::{Command, Operation};
 
 /// A reserve of device memory that streams allocate from. Clones are the same pool, and compare
 /// equal.
@@ -46,12 +43,14 @@ pub(super) enum Kind {
 }
 
 impl PoolOptions {
-    /// One of the driver's pools, or a [plain](Self::plain) one on a device that has none.
+    /// The best that the device has: a pool over virtual memory, or else one of the driver's pools,
+    /// or else a [plain](Self::plain) one.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A pool over plain allocations such as `hipMalloc`, for drivers whose own pools misbehave.
+    /// A pool over plain allocations such as `hipMalloc`, for drivers whose virtual memory or pools
+    /// misbehave.
     pub fn plain() -> Self {
         Self(Kind::Plain)
     }
@@ -71,7 +70,7 @@ pub struct PoolStats {
     pub live: u64,
     /// Freed, and kept by streams for their next allocations.
     pub cached: u64,
-    /// Taken from the device: live, cached, and what the backend's pool keeps.
+    /// Taken from the device: live, cached, and the rest that the pool keeps.
     pub reserved: u64,
     /// The most that `reserved` has been.
     pub peak_reserved: u64,
@@ -103,33 +102,36 @@ impl Pool {
     /// Our pools start at `u64::MAX`, and the driver's default pool at 0.
     pub fn set_release_threshold(&self, bytes: u64) -> Result<()> {
         self.state.context.run("set a release threshold", || {
-            self.state.raw.set_release_threshold(bytes)?;
-            self.state.release_threshold().map(drop)
+            self.state.raw().map_or(Ok(()), |raw| raw.set_release_threshold(bytes))?;
+            self.state.threshold.store(bytes, Relaxed);
+            Ok(())
         })
     }
 
-    /// The most that may be live and cached together.
+    /// The most memory that its buffers may take.
     pub fn limit(&self) -> Option<u64> {
-        self.state.limit()
+        self.state.accounts.limit()
     }
 
-    /// Sets the most that may be live and cached together. Allocations past it give
-    /// [`ErrorKind::OutOfMemory`]; buffers that exist stay. Drivers reserve in larger units, 32 MiB
-    /// on CUDA, so `reserved` can exceed it.
+    /// Sets the most memory that its buffers may take, counting dropped ones that work is still using.
+    ///
+    /// At the limit, a stream that allocates waits for such work. [`ErrorKind::OutOfMemory`] comes
+    /// only when the live buffers leave no room, and buffers that exist stay. `reserved` exceeds the
+    /// limit only by the holes in chunks that live buffers share, which have 2 to 32 MiB.
     pub fn set_limit(&self, bytes: Option<u64>) -> Result<()> {
         self.state.context.run("set a pool's limit", || {
-            let bytes = bytes.unwrap_or(u64::MAX);
-            self.state.limit.store(bytes, Relaxed);
-            self.state.shrink_caches(bytes);
-            Ok(())
+            self.state.accounts.set_limit(bytes);
+            bytes.map_or(Ok(()), |bytes| {
+                self.state.shrink_caches(bytes);
+                self.state.heap.lock().trim(&self.state.context, bytes)
+            })
         })
     }
 
     /// Takes memory from the device now, so that `bytes` can later be allocated without asking it.
     /// The release threshold must be high enough to keep them.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
-        let PoolState { context, raw, gates, .. } = &*self.state;
-        context.run_outside_capture("reserve", || {
+        self.state.context.run_outside_capture("reserve", || {
             if let Some(limit) = self.limit().filter(|&limit| bytes > limit) {
                 let message = format!("{bytes} bytes exceed the pool's limit of {limit}");
                 return Err(Error::new(ErrorKind::OutOfMemory, message));
@@ -137,20 +139,9 @@ impl Pool {
             if bytes == 0 {
                 return Ok(());
             }
-            let bytes = usize::try_from(bytes).unwrap_or(usize::MAX);
-            self.state.retry_when_out_of_memory(&self.device, bytes, self.limit(), || {
-                let (gate, mut address) = (gates.service()?, DevicePtr::default());
-                // SAFETY: allocating touches no memory.
-                unsafe {
-                    gate.submit(Operation::new(
-                        Command::Allocate(&***raw, bytes, &mut address),
-                        &[],
-                    ))?
-                };
-                // SAFETY: its only use is its allocation, on the same stream.
-                unsafe { self.state.free_on_service_stream(address)? };
-                gate.timeline().synchronize()
-            })
+            let bytes = bytes.min(isize::MAX as u64) as usize;
+            let reserve = |effort| self.state.reserve(bytes, effort);
+            self.state.retry_when_out_of_memory(&self.device, bytes, None, reserve)
         })
     }
 
@@ -163,20 +154,27 @@ impl Pool {
 
     /// The vendor's handle, good while this pool lives.
     ///
+    /// From the first call on, new buffers come from that pool of the driver's, so that whoever has the
+    /// handle shares their memory. Sizes that never repeat are slower to allocate there.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::Unsupported`] for a [plain](PoolOptions::plain) pool, which has none.
     pub fn raw(&self) -> Result<RawHandle> {
-        match (&**self.state.raw as &dyn Any).is::<PlainPool>() {
-            true => Err(Error::new(ErrorKind::Unsupported, "a plain pool has no vendor's handle")),
-            false => Ok(self.state.raw.raw()),
+        match self.state.raw() {
+            Some(raw) => Ok(raw.raw()),
+            None => self
+                .state
+                .context
+                .run("get a pool's handle", || self.state.expose().map(MemPool::raw)),
         }
     }
 }
 
 impl PartialEq for Pool {
     fn eq(&self, other: &Self) -> bool {
-        self.state.raw.raw() == other.state.raw.raw()
+        let [ours, theirs] = [self, other].map(|pool| pool.state.raw().map(MemPool::raw));
+        Arc::ptr_eq(&self.state, &other.state) || ours.is_some() && ours == theirs
     }
 }
 

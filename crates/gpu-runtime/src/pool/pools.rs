@@ -3,8 +3,8 @@ use std::sync::{Arc, Weak};
 use gpu_core::{Capability, MemPool, Result, Sharing};
 
 use super::handle::Kind;
-use super::plain::PlainPool;
 use super::recovery::{ran_out, settle};
+use super::supply::Supply;
 use super::{Pool, PoolOptions, PoolState};
 use crate::device::Device;
 use crate::gate::Gates;
@@ -46,18 +46,26 @@ impl Pools {
         })
     }
 
-    /// Gives back all that is unused in `asker` and in our pools. The driver's are others' too.
-    pub(super) fn release_all(&self, asker: &PoolState) -> Result<()> {
-        let (ours, of_driver) = (self.ours(), self.of_driver.lock().clone());
-        ours.iter().chain(&of_driver).for_each(|pool| pool.shrink_caches(0));
+    /// Ours and the driver's.
+    pub(super) fn all(&self) -> Vec<Arc<PoolState>> {
+        let mut all = self.ours();
+        all.extend(self.of_driver.lock().iter().cloned());
+        all
+    }
+
+    /// Gives back all that is unused in `asker` and in our pools. The driver's are others' too. Says
+    /// whether the work in flight finished in time.
+    pub(super) fn release_all(&self, asker: &PoolState) -> Result<bool> {
+        self.all().iter().for_each(|pool| pool.shrink_caches(0));
         let has_drained = settle(&asker.context, &asker.gates)?;
-        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.raw.trim(0))?;
+        let ours = self.ours();
+        ours.iter().map(|pool| &**pool).chain([asker]).try_for_each(|pool| pool.release_idle(0))?;
         // Behind work that does not end, a release that stalls the device would not end either.
         if has_drained {
             asker.context.sweep();
             asker.context.reclaim();
         }
-        Ok(())
+        Ok(has_drained)
     }
 }
 
@@ -96,9 +104,13 @@ impl Device {
             context.require(Capability::MemoryPools)?;
             let raw = get(&**context.raw)?;
             let mut known = self.part::<Pools>().of_driver.lock();
-            let state = match known.iter().find(|state| state.raw.raw() == raw.raw()) {
+            let state = match known
+                .iter()
+                .find(|state| state.raw().is_some_and(|it| it.raw() == raw.raw()))
+            {
                 Some(state) => state.clone(),
-                None => PoolState::new(self, raw, Sharing::Private)
+                None => PoolState::of_backend(self, raw, Sharing::Private)
+                    .map(Arc::new)
                     .inspect(|state| known.push(state.clone()))?,
             };
             Ok(Pool { state, device: self.clone() })
@@ -118,17 +130,18 @@ impl Device {
                 }
                 result => result,
             };
-            let (raw, sharing): (Box<dyn MemPool>, _) = match options.0 {
-                Kind::Exportable => {
+            let of_backend = |sharing| PoolState::of_backend(self, create(sharing)?, sharing);
+            let state = Arc::new(match (options.0, Supply::mapped(context)) {
+                (Kind::Exportable, _) => {
                     context.require(Capability::PoolExport)?;
-                    (create(Sharing::Exportable)?, Sharing::Exportable)
+                    of_backend(Sharing::Exportable)?
                 }
-                Kind::Best if context.has(Capability::MemoryPools) => {
-                    (create(Sharing::Private)?, Sharing::Private)
+                (Kind::Best, Some(supply)) => PoolState::of_heap(self, supply),
+                (Kind::Best, None) if context.has(Capability::MemoryPools) => {
+                    of_backend(Sharing::Private)?
                 }
-                Kind::Best | Kind::Plain => (Box::new(PlainPool::new(context)), Sharing::Private),
-            };
-            let state = PoolState::new(self, raw, sharing)?;
+                (Kind::Best | Kind::Plain, _) => PoolState::of_heap(self, Supply::plain()),
+            });
             self.part::<Pools>().add(&state);
             Ok(Pool { state, device: self.clone() })
         })

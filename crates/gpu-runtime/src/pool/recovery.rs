@@ -1,24 +1,37 @@
 //! Finding memory when an allocation has failed.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use gpu_core::{ErrorKind, Result, Shortage};
+use gpu_core::{Error, ErrorKind, Result, Shortage};
 
-use super::{PoolState, Pools};
+use super::handlers::Handlers;
+use super::{Cache, PoolState, Pools};
 use crate::device::Device;
 use crate::gate::Gates;
 use crate::progress::{Context, poll_until};
 
-/// How long to wait for frees to run before trimming. A stream may be waiting for the caller.
+/// How long to wait for work in flight. A stream may be waiting for the caller.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long to wait for trimmed memory to show as free.
 const LATE_FREES: Duration = Duration::from_millis(200);
+
+/// How far an allocation from a heap goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// It keeps the heap's reserved memory within the pool's limit.
+    Usual,
+    /// Everything unused has been given back, so only the blocks count against the limit.
+    Last,
+}
 
 pub(super) fn ran_out<T>(result: &Result<T>) -> bool {
     result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
 }
 
-/// Calls `allocate`, for `bytes` outside any pool. If it runs out, empties the pools and tries again.
+/// Calls `allocate`, which takes about `bytes` outside any pool. If it runs out, empties the pools and
+/// tries again.
 pub(crate) fn retry_when_out_of_memory<T>(
     device: &Device,
     bytes: usize,
@@ -26,45 +39,128 @@ pub(crate) fn retry_when_out_of_memory<T>(
 ) -> Result<T> {
     match allocate() {
         result if ran_out(&result) => {
-            device.primary_pool()?.state.retry_when_out_of_memory(device, bytes, None, allocate)
+            device
+                .primary_pool()?
+                .state
+                .retry_when_out_of_memory(device, bytes, None, |_| allocate())
         }
         result => result,
     }
 }
 
+/// Keeps the caches of some pools empty for as long as it lives, so that other threads cannot take
+/// back what a recovery frees.
+struct Drought(Vec<Arc<PoolState>>);
+
+impl Drought {
+    fn new(pools: Vec<Arc<PoolState>>) -> Self {
+        pools.iter().for_each(|pool| _ = pool.recoveries.fetch_add(1, Relaxed));
+        Self(pools)
+    }
+}
+
+impl Drop for Drought {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|pool| _ = pool.recoveries.fetch_sub(1, Relaxed));
+    }
+}
+
 impl PoolState {
-    /// Calls `allocate`, and once more after each way of finding memory, while it runs out.
-    /// `limit` is the pool's, if the memory counts against it.
+    /// Calls `allocate`, and once more after each way of finding memory, while it runs out. `cache` is
+    /// the one that asks, if it is for a stream's block.
     pub(super) fn retry_when_out_of_memory<T>(
-        &self,
+        self: &Arc<Self>,
         device: &Device,
         bytes: usize,
-        limit: Option<u64>,
-        mut allocate: impl FnMut() -> Result<T>,
+        cache: Option<&Cache>,
+        mut allocate: impl FnMut(Effort) -> Result<T>,
     ) -> Result<T> {
-        let mut result = allocate();
-        if ran_out(&result) && bytes as u64 <= self.context.info.total_memory {
-            self.shrink_caches(0);
-            if limit.is_none_or(|limit| self.held().saturating_add(bytes as u64) <= limit) {
-                result = allocate();
-                if ran_out(&result) {
-                    tracing::debug!(bytes, "out of memory: emptying every cache");
-                    device.part::<Pools>().release_all(self)?;
-                    // A driver may finish freeing on a thread of its own. If it never has enough,
-                    // the allocation says so.
-                    let enough = || Ok(self.context.raw.memory_info()?.free >= bytes as u64);
-                    let _ = poll_until(Some(LATE_FREES), enough);
-                    result = allocate();
-                }
+        let limit = cache.and(self.accounts.limit()).unwrap_or(u64::MAX);
+        let mut result = allocate(Effort::Usual);
+        if ran_out(&result) && bytes as u64 <= self.context.info.total_memory.min(limit) {
+            tracing::debug!(bytes, "out of memory: emptying the caches");
+            let _drought = Drought::new(device.part::<Pools>().all());
+            let mut recover = || self.recover(device, bytes as u64, cache, &mut allocate);
+            result = recover();
+            while ran_out(&result) && device.part::<Handlers>().free_some(bytes) {
+                result = recover();
             }
         }
-        if !ran_out(&result) {
-            return result;
+        match result {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                Err(self.explain(error, bytes)?)
+            }
+            result => result,
         }
-        let (stats, free) = (self.stats()?, self.context.raw.memory_info()?.free);
-        result.map_err(|error| {
-            error.with_shortage(Shortage::new(bytes as u64, stats.live, stats.cached, free))
-        })
+    }
+
+    /// Tries the ways of finding memory, from those that hold up nobody to those that hold up all.
+    fn recover<T>(
+        &self,
+        device: &Device,
+        bytes: u64,
+        cache: Option<&Cache>,
+        allocate: &mut impl FnMut(Effort) -> Result<T>,
+    ) -> Result<T> {
+        macro_rules! attempt {
+            ($effort:ident) => {
+                match allocate(Effort::$effort) {
+                    result if ran_out(&result) => result,
+                    result => return result,
+                }
+            };
+        }
+        let (pools, start) = (device.part::<Pools>(), Instant::now());
+        let is_over = |held: u64| {
+            cache.and(self.accounts.limit()).is_some_and(|limit| held.saturating_add(bytes) > limit)
+        };
+        loop {
+            for cache in self.caches() {
+                cache.collect_visited(|visitors| visitors.poll());
+                cache.evict(0);
+            }
+            let refusal = attempt!(Usual);
+            // No wait helps when the pool's own buffers leave no room.
+            if is_over(self.stats()?.live) {
+                return refusal;
+            }
+            self.release_idle(0)?;
+            let _ = attempt!(Usual);
+            // A borrowed stream that is being captured cannot wait.
+            if cache.is_some_and(|cache| cache.take_over_all(device).is_ok()) {
+                let _ = attempt!(Usual);
+            }
+            let has_drained = pools.release_all(self)?;
+            let _ = attempt!(Last);
+            // A driver may finish freeing on a thread of its own.
+            let enough = || Ok(self.context.raw.memory_info()?.free >= bytes);
+            let _ = poll_until(Some(LATE_FREES), enough);
+            let refusal = attempt!(Last);
+            // Other threads may have freed more meanwhile.
+            let has_more = || {
+                pools
+                    .all()
+                    .iter()
+                    .any(|pool| pool.accounts.retiring() > 0 || pool.release_is_possible())
+            };
+            if !has_drained || start.elapsed() > PATIENCE || !has_more() {
+                return refusal;
+            }
+        }
+    }
+
+    fn release_is_possible(&self) -> bool {
+        let heap = self.heap.lock();
+        self.raw().is_none() && !heap.pending().is_empty()
+    }
+
+    fn explain(&self, error: Error, bytes: usize) -> Result<Error> {
+        let (stats, memory) = (self.stats()?, self.context.raw.memory_info()?);
+        let mut shortage = Shortage::new(bytes as u64, stats.live, stats.cached, memory.free);
+        shortage.unused = stats.reserved.saturating_sub(stats.live + stats.cached);
+        shortage.elsewhere =
+            memory.total.saturating_sub(memory.free + stats.live + stats.cached + shortage.unused);
+        Ok(error.with_shortage(shortage))
     }
 }
 

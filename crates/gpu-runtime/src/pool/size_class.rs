@@ -9,8 +9,10 @@ pub(crate) struct SizeClass {
 }
 
 impl SizeClass {
-    /// The index of the first class above 1 MiB.
-    pub(crate) const FIRST_LARGE: usize = 44;
+    /// The largest block that a stream keeps by its class.
+    pub(super) const LARGEST_SMALL: usize = 1 << 20;
+    /// The index of the first class above that.
+    const FIRST_LARGE: usize = 44;
 
     /// The smallest class that holds `bytes`, at most `isize::MAX`.
     #[inline]
@@ -26,9 +28,10 @@ impl SizeClass {
         Self { index: first + step, bytes: (step + 1) << shift }
     }
 
-    /// The classes whose blocks may stand in for this one's.
-    pub(crate) fn stand_ins(self) -> std::ops::RangeInclusive<usize> {
-        self.index..=self.index + 1
+    /// The size of a block of device memory for `bytes`: its class, but at most 2 MiB more.
+    #[inline]
+    pub(super) fn block_for(bytes: usize) -> usize {
+        Self::of(bytes).bytes.min(bytes.max(1).next_multiple_of(2 << 20))
     }
 }
 
@@ -48,6 +51,7 @@ mod tests {
             let waste = if bytes > 1 << 20 { bytes / 16 } else { (bytes / 4).max(256) };
             prop_assert!((bytes..=bytes + waste).contains(&class.bytes));
             prop_assert_eq!(class.bytes % 256, 0);
+            prop_assert!((bytes..=bytes + (2 << 20)).contains(&SizeClass::block_for(bytes)));
             prop_assert_eq!(SizeClass::of(class.bytes), class);
             prop_assert_eq!(SizeClass::of(class.bytes + 1).index, class.index + 1);
             prop_assert_eq!(class.index >= SizeClass::FIRST_LARGE, bytes > 1 << 20);

@@ -1,78 +1,134 @@
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
-use gpu_core::{DevicePtr, Error, ErrorKind, MemPool, Result, Sharing};
+use gpu_core::{DevicePtr, Error, ErrorKind, MemPool, MemoryKind, Result, Sharing};
 
-use super::recovery::settle;
+use super::accounts::Accounts;
+use super::extents::Extent;
+use super::heap::Heap;
+use super::recovery::{Effort, settle};
+use super::supply::Supply;
 use super::{Cache, PoolStats};
 use crate::device::Device;
 use crate::gate::{Command, Gates, Operation};
 use crate::process;
-use crate::progress::{Context, Cost, Stamp, Stamps, unique_id};
+use crate::progress::{Context, Cost, Stamp, Stamps, Timeline, unique_id};
 use crate::sync::{AtomicU64, Mutex, rank};
 
-/// Caches may take the pool this far above the most that has been live: a share of that, or for
-/// small programs a fixed amount.
-const HEADROOM_SHARE: u64 = 32;
-const HEADROOM_BYTES: u64 = 32 << 20;
+/// A cache may keep this much while the pool takes more memory: a share of all that the pool has
+/// given out, or for small programs a fixed amount.
+const HEADROOM_SHARE: u64 = 128;
+const HEADROOM_BYTES: u64 = 8 << 20;
+/// How many other streams' caches one miss looks at. The next miss goes on from there.
+const MOST_CACHES: usize = 32;
 
-/// A backend's pool, and the accounts of the caches over it.
+/// Where a pool's blocks come from, and the caches over that.
 pub(crate) struct PoolState {
     pub(crate) id: u64,
     pub(crate) sharing: Sharing,
-    /// A copy of the backend's, for the path that makes no driver call.
-    threshold: AtomicU64,
-    pub(super) limit: AtomicU64,
-    accounts: Accounts,
-    /// By id, the caches that are open.
-    caches: Mutex<rank::Leaf, BTreeMap<u64, Weak<Cache>>>,
+    /// The backend's pool has the same, if there is one.
+    pub(super) threshold: AtomicU64,
+    /// How many threads are finding memory for an allocation that has failed.
+    pub(super) recoveries: AtomicU64,
+    pub(super) accounts: Accounts,
+    pub(super) heap: Mutex<rank::Blocks, Heap>,
+    /// The backend's pool. Once there is one, new blocks come from it and not from the heap.
+    raw: ManuallyDrop<OnceLock<Box<dyn MemPool>>>,
+    caches: Mutex<rank::Leaf, Caches>,
     /// The frees that may still be on some stream. The backend's pool is dropped after them.
     frees: Mutex<rank::Leaf, Stamps>,
-    pub(crate) raw: ManuallyDrop<Box<dyn MemPool>>,
     pub(super) gates: Arc<Gates>,
     pub(crate) context: Arc<Context>,
 }
 
-/// Written on misses only, and kept off the cache line that every free reads.
-#[repr(align(128))]
-struct Accounts {
-    /// Live and cached bytes together.
-    held: AtomicU64,
-    peak_live: AtomicU64,
+#[derive(Default)]
+struct Caches {
+    /// By id, those that are open.
+    open: BTreeMap<u64, Weak<Cache>>,
+    /// The id at which the next miss starts looking.
+    next: u64,
+}
+
+/// What a pool needs to know to take a block back.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub(super) address: DevicePtr,
+    pub(super) bytes: u64,
+    /// Absent for a block of the backend's pool.
+    pub(super) span: Option<u64>,
+}
+
+impl Block {
+    /// What `bytes` take in a heap, where every block is aligned as the backend's are.
+    pub(super) fn padded(bytes: u64) -> u64 {
+        bytes.next_multiple_of(256)
+    }
+
+    pub(super) fn extent(self) -> Option<Extent> {
+        Some(Extent::idle(self.address.0..self.address.0 + Self::padded(self.bytes), self.span?))
+    }
 }
 
 impl PoolState {
-    pub(super) fn new(
+    pub(super) fn of_heap(device: &Device, supply: Supply) -> Self {
+        Self {
+            id: unique_id(),
+            sharing: Sharing::Private,
+            threshold: AtomicU64::new(u64::MAX),
+            recoveries: AtomicU64::new(0),
+            accounts: Accounts::new(),
+            heap: Mutex::new(Heap::new(supply)),
+            raw: ManuallyDrop::default(),
+            caches: Mutex::default(),
+            frees: Mutex::default(),
+            gates: device.part::<Arc<Gates>>().clone(),
+            context: device.context().clone(),
+        }
+    }
+
+    pub(super) fn of_backend(
         device: &Device,
         raw: Box<dyn MemPool>,
         sharing: Sharing,
-    ) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            id: unique_id(),
-            sharing,
-            threshold: AtomicU64::new(raw.release_threshold()?),
-            limit: AtomicU64::new(u64::MAX),
-            accounts: Accounts { held: AtomicU64::new(0), peak_live: AtomicU64::new(0) },
-            caches: Mutex::default(),
-            frees: Mutex::default(),
-            raw: ManuallyDrop::new(raw),
-            gates: device.part::<Arc<Gates>>().clone(),
-            context: device.context().clone(),
-        }))
+    ) -> Result<Self> {
+        let mut state = Self::of_heap(device, Supply::plain());
+        (state.threshold, state.sharing) = (raw.release_threshold()?.into(), sharing);
+        state.raw.get_or_init(|| raw);
+        Ok(state)
+    }
+
+    /// The backend's pool, if it has one.
+    pub(crate) fn raw(&self) -> Option<&dyn MemPool> {
+        self.raw.get().map(|raw| &**raw)
+    }
+
+    /// The backend's pool, which is made now if need be, for a user who wants its handle.
+    pub(crate) fn expose(&self) -> Result<&dyn MemPool> {
+        if let Some(raw) = self.raw() {
+            return Ok(raw);
+        }
+        if self.heap.lock().supply.kind() != MemoryKind::Mapped
+            || !self.context.has(gpu_core::Capability::MemoryPools)
+        {
+            return Err(Error::new(ErrorKind::Unsupported, "a plain pool has no vendor's handle"));
+        }
+        let raw = self.context.raw.create_pool(Sharing::Private)?;
+        raw.set_release_threshold(self.threshold.load(Relaxed))?;
+        Ok(&**self.raw.get_or_init(|| raw))
     }
 
     pub(super) fn add_cache(&self, cache: &Arc<Cache>) {
-        self.caches.lock().insert(cache.id, Arc::downgrade(cache));
+        self.caches.lock().open.insert(cache.id, Arc::downgrade(cache));
     }
 
     pub(super) fn remove_cache(&self, cache: &Cache) {
-        self.caches.lock().remove(&cache.id);
+        self.caches.lock().open.remove(&cache.id);
     }
 
-    fn caches(&self) -> Vec<Arc<Cache>> {
-        self.caches.lock().values().filter_map(Weak::upgrade).collect()
+    pub(super) fn caches(&self) -> Vec<Arc<Cache>> {
+        self.caches.lock().open.values().filter_map(Weak::upgrade).collect()
     }
 
     /// Keeps the backend's pool until the frees up to `stamp` have run.
@@ -80,98 +136,124 @@ impl PoolState {
         self.frees.lock().add(&stamp.timeline, stamp.count);
     }
 
-    /// Frees a block on the service stream once `uses` have finished.
-    pub(super) fn free_after(self: &Arc<Self>, uses: Stamps, address: DevicePtr) {
-        let free = Command::Free(&**self.raw, address);
-        if uses.are_known_finished()
+    /// Takes a block back once `uses` have finished. Until then it counts against the limit.
+    pub(super) fn free_after(self: &Arc<Self>, uses: Stamps, block: Block) {
+        let Block { address, bytes, .. } = block;
+        if let (Some(raw), Some(gate), None) = (self.raw(), self.gates.existing_service(), block.span)
+            && uses.are_known_finished()
             && self.context.check().is_ok()
-            && let Some(gate) = self.gates.existing_service()
             // SAFETY: every use has finished.
-            && let Some(count) = unsafe { gate.try_free(free) }
+            && let Some(count) = unsafe { gate.try_free(Command::Free(raw, address)) }
         {
+            self.accounts.refund(bytes);
             return self.outlast(gate.timeline().at(count));
         }
+        self.accounts.begin_retiring(bytes);
         let pool = self.clone();
         self.context.defer(uses, Cost::Free, move || {
+            if let Some(extent) = block.extent() {
+                pool.heap.lock().put(extent, None);
             // SAFETY: every use has finished.
-            if let Err(error) = unsafe { pool.free_on_service_stream(address) } {
+            } else if let Err(error) = unsafe { pool.free_on_service_stream(address) } {
                 tracing::warn!(%error, ?address, "cannot free a block");
             }
+            pool.accounts.end_retiring(bytes);
         });
     }
 
     /// # Safety
     ///
     /// `address` is a block of the backend's pool, whose uses have finished or are on that stream.
-    pub(super) unsafe fn free_on_service_stream(&self, address: DevicePtr) -> Result<()> {
-        let (gate, free) = (self.gates.service()?, Command::Free(&**self.raw, address));
+    unsafe fn free_on_service_stream(&self, address: DevicePtr) -> Result<()> {
+        let (gate, free) = (self.gates.service()?, Command::Free(self.expose()?, address));
         // SAFETY: the caller says so.
         let count = unsafe { gate.submit(Operation::new(free, &[]))? };
         self.outlast(gate.timeline().at(count));
         Ok(())
     }
 
-    pub(super) fn held(&self) -> u64 {
-        self.accounts.held.load(Relaxed)
+    /// Has the heap take memory from the device, and gives a block of that.
+    pub(super) fn grow(
+        &self,
+        timeline: &Timeline,
+        bytes: u64,
+        effort: Effort,
+    ) -> Result<(MemoryKind, Extent)> {
+        if bytes > self.context.info.total_memory {
+            return Err(Error::new(ErrorKind::OutOfMemory, "more than the device has"));
+        }
+        let mut heap = self.heap.lock();
+        // In the end, holes that cannot be given back are no reason to refuse what is within the limit.
+        let limit = self.accounts.limit().filter(|_| effort == Effort::Usual);
+        let most = limit.and_then(|it| it.checked_next_multiple_of(heap.supply.unit()));
+        let block = heap.take_or_grow(timeline, bytes, most.unwrap_or(u64::MAX))?;
+        Ok((heap.supply.kind(), block))
     }
 
-    pub(super) fn limit(&self) -> Option<u64> {
-        Some(self.limit.load(Relaxed)).filter(|&bytes| bytes != u64::MAX)
+    /// Takes memory from the device, so that a later allocation of `bytes` need not.
+    pub(super) fn reserve(&self, bytes: usize, effort: Effort) -> Result<()> {
+        let Some(raw) = self.raw() else {
+            // That stream owns no block, so the heap gives it only memory that is idle.
+            let timeline = self.gates.service()?.timeline();
+            let (_, block) = self.grow(timeline, Block::padded(bytes as u64), effort)?;
+            self.heap.lock().put(block, None);
+            return Ok(());
+        };
+        let (gate, mut address) = (self.gates.service()?, DevicePtr::default());
+        // SAFETY: allocating touches no memory, and is the block's only use.
+        unsafe {
+            gate.submit(Operation::new(Command::Allocate(raw, bytes, &mut address), &[]))?;
+            self.free_on_service_stream(address)?;
+        }
+        gate.timeline().synchronize()
     }
 
     /// Whether a freed block should be kept. Another process may still map an exportable one.
     #[inline]
     pub(super) fn wants_more_cached(&self) -> bool {
         let threshold = self.threshold.load(Relaxed);
-        self.sharing == Sharing::Private && (threshold == u64::MAX || self.held() <= threshold)
+        self.sharing == Sharing::Private
+            && self.recoveries.load(Relaxed) == 0
+            && (threshold == u64::MAX || self.accounts.held() <= threshold)
     }
 
-    /// Counts a new block against the limit.
-    pub(super) fn charge(&self, bytes: u64) -> Result<()> {
-        let limit = self.limit.load(Relaxed);
-        let within = |held: u64| held.checked_add(bytes).filter(|&held| held <= limit);
-        self.accounts.held.fetch_update(Relaxed, Relaxed, within).map(drop).map_err(|_| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                format!("the pool's limit of {limit} bytes is reached"),
-            )
+    /// How much a cache may keep when the pool is about to take more memory.
+    pub(super) fn headroom(&self) -> u64 {
+        // The backend's pool cannot say whether it will need more, so every miss counts as growth.
+        let share = if self.raw().is_some() { 4 } else { HEADROOM_SHARE };
+        (self.accounts.held() / share).max(HEADROOM_BYTES)
+    }
+
+    /// Has some caches other than `asker` keep at most `keep` bytes. Says whether they freed any.
+    pub(super) fn evict_from_others(&self, asker: &Cache, keep: u64) -> bool {
+        let mut caches = self.caches.lock();
+        let in_turn = caches.open.range(caches.next..).chain(caches.open.range(..caches.next));
+        let others = in_turn.filter(|(id, _)| **id != asker.id).filter_map(|it| it.1.upgrade());
+        let others: Vec<_> = others.take(MOST_CACHES).collect();
+        caches.next = others.last().map_or(0, |cache| cache.id + 1);
+        drop(caches);
+        others.iter().fold(false, |any, cache| {
+            // Only the heap is about to grow, which is worth the driver's queries.
+            cache.collect_visited(|visitors| {
+                visitors.is_empty() || self.raw().is_none() && visitors.poll()
+            });
+            cache.evict(keep) || any
         })
-    }
-
-    pub(super) fn refund(&self, bytes: u64) {
-        self.accounts.held.fetch_sub(bytes, Relaxed);
-    }
-
-    /// Before `asker` takes `bytes` more, gives cached blocks back: the stale ones if the pool is
-    /// near its peak, and any that would push it past its headroom.
-    pub(super) fn make_room(&self, asker: &Cache, bytes: u64) {
-        let wanted = || self.held().saturating_add(bytes);
-        let crowded = |peak: u64| (peak / 4 * 3).max(HEADROOM_BYTES);
-        if wanted() <= crowded(self.accounts.peak_live.load(Relaxed))
-            || bytes > self.context.info.total_memory
-        {
-            return;
-        }
-        let caches = self.caches();
-        let live = wanted().saturating_sub(caches.iter().map(|cache| cache.bytes()).sum());
-        let peak = self.accounts.peak_live.fetch_max(live, Relaxed).max(live);
-        for cache in &caches {
-            cache.evict_stale(!std::ptr::eq(asker, &**cache));
-        }
-        let budget = peak.saturating_add((peak / HEADROOM_SHARE).max(HEADROOM_BYTES));
-        let others =
-            caches.iter().map(|cache| &**cache).filter(|cache| !std::ptr::eq(asker, *cache));
-        evict(others.chain([asker]), wanted().saturating_sub(budget));
     }
 
     /// Empties the caches until at most `keep` bytes are held, if they can do that much.
     pub(crate) fn shrink_caches(&self, keep: u64) {
-        evict(self.caches().iter().map(|cache| &**cache), self.held().saturating_sub(keep));
+        let excess =
+            self.accounts.held().saturating_sub(self.accounts.retiring()).saturating_sub(keep);
+        self.caches().iter().fold(excess, |left, cache| left.saturating_sub(cache.shrink_by(left)));
     }
 
     pub(super) fn release_threshold(&self) -> Result<u64> {
         // Another library may change the driver's own pools.
-        self.raw.release_threshold().inspect(|&bytes| self.threshold.store(bytes, Relaxed))
+        if let Some(raw) = self.raw() {
+            self.threshold.store(raw.release_threshold()?, Relaxed);
+        }
+        Ok(self.threshold.load(Relaxed))
     }
 
     pub(super) fn has_threshold(&self) -> bool {
@@ -190,40 +272,49 @@ impl PoolState {
         self.shrink_caches(threshold);
         synchronize()?;
         self.gates.sweep()?;
-        self.raw.trim(threshold)
+        self.release_idle(threshold)
     }
 
     /// Gives memory back to the device until about `keep` bytes are reserved.
     pub(super) fn trim(&self, keep: u64) -> Result<()> {
         self.shrink_caches(keep);
-        self.accounts.peak_live.store(0, Relaxed);
         settle(&self.context, &self.gates)?;
-        self.raw.trim(keep)
+        self.release_idle(keep)
+    }
+
+    /// [`trim`](Self::trim) for the memory that no cache has and no work uses. It never waits.
+    pub(super) fn release_idle(&self, keep: u64) -> Result<()> {
+        let mut heap = self.heap.lock();
+        let before = heap.supply.reserved;
+        // A heap that gives out no more blocks has no use for its free memory.
+        heap.trim(&self.context, if self.raw().is_some() { 0 } else { keep })?;
+        let (after, kind) = (heap.supply.reserved, heap.supply.kind());
+        drop(heap);
+        if after < before && kind == MemoryKind::Device {
+            self.context.sweep();
+        }
+        self.raw().map_or(Ok(()), |raw| raw.trim(keep.saturating_sub(after)))
     }
 
     pub(super) fn stats(&self) -> Result<PoolStats> {
-        let usage = self.raw.usage()?;
+        let usage = self.raw().map(MemPool::usage).transpose()?.unwrap_or_default();
         let cached = self.caches().iter().map(|cache| cache.bytes()).sum();
-        let live = self.held().saturating_sub(cached);
-        Ok(PoolStats { live, cached, reserved: usage.reserved, peak_reserved: usage.peak_reserved })
+        let live = self.accounts.held().saturating_sub(cached + self.accounts.retiring());
+        let Supply { reserved, peak_reserved, .. } = self.heap.lock().supply;
+        let peak_reserved = peak_reserved.max(reserved + usage.peak_reserved);
+        Ok(PoolStats { live, cached, reserved: reserved + usage.reserved, peak_reserved })
     }
 }
 
 impl Drop for PoolState {
     fn drop(&mut self) {
-        if !process::stopped() {
-            // SAFETY: taken once, here.
-            let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+        let heap = std::mem::replace(self.heap.get_mut(), Heap::new(Supply::plain()));
+        if process::stopped() {
+            return std::mem::forget(heap);
+        }
+        heap.retire(&self.context);
+        if let Some(raw) = self.raw.take() {
             self.context.retire(std::mem::take(self.frees.get_mut()), Cost::Free, raw);
         }
-    }
-}
-
-fn evict<'a>(caches: impl Iterator<Item = &'a Cache>, mut excess: u64) {
-    for cache in caches {
-        if excess == 0 {
-            break;
-        }
-        excess = excess.saturating_sub(cache.evict(excess));
     }
 }

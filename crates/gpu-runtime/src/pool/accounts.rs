@@ -1,0 +1,63 @@
+//! A pool's limit, and the count of what it has given out.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use gpu_core::{Error, ErrorKind, Result};
+
+use crate::sync::AtomicU64;
+
+/// Written on a cache's misses only, and kept off the memory that every free reads.
+#[repr(align(128))]
+pub(super) struct Accounts {
+    limit: AtomicU64,
+    /// Live, cached and retiring bytes together.
+    held: AtomicU64,
+    /// The bytes of blocks that wait with the janitor for their work to finish.
+    retiring: AtomicU64,
+}
+
+impl Accounts {
+    pub(super) fn new() -> Self {
+        Self { limit: u64::MAX.into(), held: 0.into(), retiring: 0.into() }
+    }
+
+    pub(super) fn limit(&self) -> Option<u64> {
+        Some(self.limit.load(Relaxed)).filter(|&bytes| bytes != u64::MAX)
+    }
+
+    pub(super) fn set_limit(&self, bytes: Option<u64>) {
+        self.limit.store(bytes.unwrap_or(u64::MAX), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn held(&self) -> u64 {
+        self.held.load(Relaxed)
+    }
+
+    pub(super) fn retiring(&self) -> u64 {
+        self.retiring.load(Relaxed)
+    }
+
+    /// Counts a new block against the limit.
+    pub(super) fn charge(&self, bytes: u64) -> Result<()> {
+        let limit = self.limit.load(Relaxed);
+        let within = |held: u64| held.checked_add(bytes).filter(|&held| held <= limit);
+        self.held.fetch_update(Relaxed, Relaxed, within).map(drop).map_err(|_| {
+            let message = format!("the pool's limit of {limit} bytes is reached");
+            Error::new(ErrorKind::OutOfMemory, message)
+        })
+    }
+
+    pub(super) fn refund(&self, bytes: u64) {
+        self.held.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(super) fn begin_retiring(&self, bytes: u64) {
+        self.retiring.fetch_add(bytes, Relaxed);
+    }
+
+    pub(super) fn end_retiring(&self, bytes: u64) {
+        self.refund(bytes);
+        self.retiring.fetch_sub(bytes, Relaxed);
+    }
+}

@@ -21,8 +21,8 @@ use hip_runtime_sys::{Hip, hipErrorNotReady, hipStream_t};
 use hsa_sys::{HSA_SIGNAL_CONDITION_EQ, HSA_STATUS_SUCCESS, HsaSignals};
 use parking_lot::Mutex;
 
-use crate::thread_locals;
 use crate::thread_state::ThreadState;
+use crate::{host_function, thread_locals};
 
 /// How long exit waits for other threads' calls, and then for streams. One may be waiting for good.
 const FOR_WORK: Duration = Duration::from_millis(750);
@@ -165,7 +165,7 @@ extern "C" fn at_exit() {
 
 /// Registers a handler that ends the process if another thread is still inside ROCm, as one is that
 /// waits for a long kernel. The destructors to come would free what that thread is using, and it
-/// would crash. Leaving them out keeps the exit status.
+/// would crash. If a host function is exiting, they would wait for it for ever. Leaving them out keeps the exit status.
 #[cfg(target_env = "gnu")]
 fn register_last_resort() {
     use std::ffi::c_int;
@@ -177,7 +177,8 @@ fn register_last_resort() {
         let is_ours = WATCH.get().is_some_and(|it| it.process == std::process::id());
         // A thread that is being turned away counts as inside for a moment.
         let is_empty = |door: &Door| door.empties_within(FOR_HANDLERS);
-        if is_ours && !(is_empty(&CALLS) && is_empty(&COMPILATIONS)) {
+        if is_ours && (host_function::is_inside() || !(is_empty(&CALLS) && is_empty(&COMPILATIONS)))
+        {
             // SAFETY: a null pointer means every open file, and `_exit` takes any status.
             unsafe {
                 libc::fflush(std::ptr::null_mut());

@@ -1,5 +1,6 @@
 //! Host code in stream order. HIP runs all of a process's host functions on one thread.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -15,10 +16,19 @@ pub(crate) fn any_unfinished() -> bool {
     UNFINISHED.load(Relaxed) > 0
 }
 
+thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this thread is in one of ours.
+pub(crate) fn is_inside() -> bool {
+    IS_INSIDE.get()
+}
+
 pub(crate) fn enqueue(stream: &RocmStream, function: HostFunction) -> Result<()> {
     unsafe extern "C" fn run(function: *mut c_void) {
+        IS_INSIDE.set(true);
         // SAFETY: it is the box made below, and HIP calls this once.
         unsafe { Box::from_raw(function.cast::<HostFunction>())() };
+        IS_INSIDE.set(false);
         UNFINISHED.fetch_sub(1, Relaxed);
     }
     let function = Box::into_raw(Box::new(function));

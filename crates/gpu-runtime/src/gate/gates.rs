@@ -1,15 +1,20 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use gpu_core::{Priority, Result, Stream};
 
 use super::{Gate, Origin};
 use crate::process;
-use crate::progress::{Context, Cost, Source, get_or_try_init, unique_id};
+use crate::progress::{Context, Cost, Source, get_or_try_init, poll_until, unique_id};
 use crate::sync::{Mutex, rank};
 
 /// How many idle streams a device keeps. Each takes about half a MiB on NVIDIA, and a thread on the CPU.
 const MOST_IDLE: usize = 8;
+/// With this many dropped streams still at work, making another waits for one of them to finish.
+const MOST_CLOSING: usize = 256;
+/// It waits no longer than this, since their work may be waiting for the caller.
+const LONGEST_WAIT: Duration = Duration::from_millis(10);
 
 /// Opens and closes one device's gates.
 ///
@@ -18,6 +23,8 @@ const MOST_IDLE: usize = 8;
 pub(crate) struct Gates {
     context: Arc<Context>,
     idle: Mutex<rank::Leaf, Vec<Arc<Gate>>>,
+    /// Counts the streams that have been dropped and are still at work, since each has a clone.
+    closing: Arc<()>,
     service: OnceLock<Service>,
 }
 
@@ -29,16 +36,18 @@ impl Gates {
         Arc::new(Self {
             context: context.clone(),
             idle: Mutex::default(),
+            closing: Arc::default(),
             service: OnceLock::new(),
         })
     }
 
     /// The gate of a stream that has no work.
     pub(crate) fn open(&self, priority: Priority) -> Result<Arc<Gate>> {
+        let _ =
+            poll_until(Some(LONGEST_WAIT), || Ok(Arc::strong_count(&self.closing) <= MOST_CLOSING));
         let (origin, mut idle) = (Origin::Created(priority), self.idle.lock());
         if let Some(at) = idle.iter().rposition(|gate| gate.origin == origin) {
             idle[at].id.store(unique_id(), Relaxed);
-            idle[at].is_closed.store(false, Relaxed);
             return Ok(idle.remove(at));
         }
         drop(idle);
@@ -74,7 +83,7 @@ impl Gates {
 
     /// Takes back a gate whose last stream handle is gone, without waiting for its work.
     pub(crate) fn close(self: &Arc<Self>, gate: Arc<Gate>) {
-        gate.is_closed.store(true, Relaxed);
+        *gate.closing.lock() = Some(self.closing.clone());
         if gate.origin == Origin::Borrowed {
             gate.return_to_owner();
         }
@@ -94,6 +103,7 @@ impl Gates {
     }
 
     fn keep(&self, gate: Arc<Gate>) {
+        *gate.closing.lock() = None;
         let mut idle = self.idle.lock();
         idle.push(gate);
         let oldest = (idle.len() > MOST_IDLE).then(|| idle.remove(0));

@@ -41,8 +41,8 @@ pub(crate) struct Gate {
     pub(super) load_behind_peer: AtomicU64,
     /// Whether the user has had the vendor's handle, and so others may use the stream unseen.
     is_exposed: AtomicBool,
-    /// Whether its last stream handle is gone.
-    pub(super) is_closed: AtomicBool,
+    /// Present from when its last stream handle goes until it is kept or shut.
+    pub(super) closing: Mutex<rank::Leaf, Option<Arc<()>>>,
     /// Written while the driver records foreign work, which a synchronisation would break.
     foreign_capture: RwLock<()>,
 }
@@ -85,7 +85,7 @@ impl Gate {
             handle: stream.raw(),
             load_behind_peer: 0.into(),
             is_exposed: (origin == Origin::Borrowed).into(),
-            is_closed: false.into(),
+            closing: Mutex::default(),
             foreign_capture: RwLock::new(()),
             inner: Mutex::new(Inner {
                 stream: Some(Arc::new(Raw::new(stream))),
@@ -361,6 +361,7 @@ impl Gate {
             return false;
         }
         let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        *self.closing.lock() = None;
         self.timeline.end();
         true
     }
@@ -378,7 +379,8 @@ impl Source for Gate {
     }
 
     fn give_up(&self) {
-        if self.is_closed.load(Relaxed) {
+        let closing = self.closing.lock().take();
+        if closing.is_some() {
             let mut inner = self.inner.lock();
             let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
         }

@@ -85,7 +85,8 @@ impl Device {
     }
 
     /// Pins host memory that exists already, such as a `Vec` or a writable memory map, without
-    /// copying it. `memory` is dropped on another thread, after the result and its work.
+    /// copying it. `memory` is dropped on another thread, after the result and its work. Unpinning
+    /// stalls a GPU, so that also waits for a moment when no long kernel is running.
     ///
     /// Needs [`Capability::HostRegistration`].
     ///

@@ -114,6 +114,20 @@ fn a_stream_that_has_failed_for_good_is_destroyed_when_it_is_dropped() -> Result
 }
 
 #[test]
+fn streams_that_are_dropped_at_work_do_not_pile_up() -> Result<()> {
+    let plan = Plan::lacking(&[]);
+    let device = open(&plan);
+    let (slow, mut most) = (device.stream()?, 0);
+    for _ in 0..1000 {
+        slow.host_function(|| std::thread::sleep(Duration::from_millis(1)))?;
+        device.stream()?.wait_event(&slow.record()?)?;
+        most = most.max(plan.alive()["stream"]);
+    }
+    assert!(most < 500, "{most}");
+    Ok(())
+}
+
+#[test]
 fn a_borrowed_stream_that_its_owner_captures_gets_work_but_no_event_and_no_wait() -> Result<()> {
     let plan = Plan::lacking(&[]);
     let device = open(&plan);

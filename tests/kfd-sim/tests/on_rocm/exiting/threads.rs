@@ -112,3 +112,14 @@ fn a_process_can_exit_while_a_worker_waits_behind_a_slow_host_function() {
         std::process::exit(STATUS);
     });
 }
+
+#[test]
+fn a_host_function_can_exit() {
+    assert_exits_cleanly(|| {
+        let stream = open_on_a_worker().create_stream(Priority::Normal).unwrap();
+        stream.host_function(Box::new(|| std::process::exit(STATUS))).unwrap();
+        // A hang then ends with another status.
+        sleep(Duration::from_secs(20));
+        std::process::abort();
+    });
+}

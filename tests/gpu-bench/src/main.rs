@@ -29,6 +29,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use measure::{Figures, Unit};
 use serde::Serialize;
 use target::Verdict;
+use trace::Trace;
 
 /// Benchmarks the safe API beside the raw driver, cudarc and rayon. Lower is better throughout.
 #[derive(Parser)]
@@ -67,13 +68,22 @@ const ROWS: &[Row] = &[
     ("stream_per_request", Unit::Us, Runs::Anywhere, server::stream_per_request),
     ("alloc_launch_free", Unit::Ns, Runs::Anywhere, launch::alloc_launch_free),
     ("alloc_free_8_threads", Unit::Ns, Runs::Anywhere, allocation::alloc_free_8_threads),
-    ("alloc_mixed", Unit::Ns, Runs::OnGpus, mixed::time),
-    ("alloc_mixed_reserved", Unit::Bytes, Runs::OnGpus, |bench| mixed::reserved(bench, 1)),
-    ("alloc_mixed_reserved_10x", Unit::Bytes, Runs::OnGpus, |bench| mixed::reserved(bench, 10)),
+    ("alloc_mixed", Unit::Ns, Runs::OnGpus, |bench| mixed::time(bench, Trace::server(1))),
+    ("alloc_mixed_reserved", Unit::Bytes, Runs::OnGpus, |bench| {
+        mixed::reserved(bench, Trace::server(1))
+    }),
+    ("alloc_mixed_reserved_10x", Unit::Bytes, Runs::OnGpus, |bench| {
+        mixed::reserved(bench, Trace::server(10))
+    }),
+    ("alloc_random", Unit::Ns, Runs::OnGpus, |bench| mixed::time(bench, Trace::random())),
+    ("alloc_random_reserved", Unit::Bytes, Runs::OnGpus, |bench| {
+        mixed::reserved(bench, Trace::random())
+    }),
     ("upload_256m", Unit::Ms, Runs::OnGpus, |bench| transfer::upload(bench, 256 << 20, 1)),
-    ("download_256m", Unit::Ms, Runs::OnGpus, transfer::download),
+    ("download_256m", Unit::Ms, Runs::OnGpus, |bench| transfer::download(bench, 256 << 20, 1)),
     ("upload_pinned_256m", Unit::Ms, Runs::OnGpus, transfer::upload_pinned),
     ("upload_4k", Unit::Us, Runs::Anywhere, |bench| transfer::upload(bench, 4096, 500)),
+    ("transfer_worst", Unit::Us, Runs::OnGpus, transfer::worst),
     ("sample_loop", Unit::Us, Runs::Anywhere, transfer::sample_loop),
     ("pipeline", Unit::Ms, Runs::OnGpus, pipeline::pipeline),
     ("await_latency", Unit::Us, Runs::Anywhere, waiting::latency),

@@ -1,4 +1,4 @@
-//! Time and memory on the [inference server's trace](crate::trace).
+//! Time and memory on a [trace](crate::trace) of allocations.
 
 use std::collections::BTreeMap;
 
@@ -76,8 +76,8 @@ fn play_theirs(trace: &Trace, lanes: &[Lane]) -> Result<()> {
     Ok(())
 }
 
-pub fn time(bench: &Bench) -> Result<Figures> {
-    let (trace, (_, streams)) = (Trace::new(1), our_streams(bench)?);
+pub fn time(bench: &Bench, trace: Trace) -> Result<Figures> {
+    let (_, streams) = our_streams(bench)?;
     play_ours(&trace, &streams, true)?;
     let each = |seconds: f64| seconds / trace.allocations as f64;
     let lanes = bench.driver.as_ref().map(their_lanes).transpose()?;
@@ -91,8 +91,7 @@ pub fn time(bench: &Bench) -> Result<Figures> {
     figures
 }
 
-pub fn reserved(bench: &Bench, length: usize) -> Result<Figures> {
-    let trace = Trace::new(length);
+pub fn reserved(bench: &Bench, trace: Trace) -> Result<Figures> {
     let mut contest = Contest::new(|| {
         let (pool, streams) = our_streams(bench)?;
         play_ours(&trace, &streams, false)?;

@@ -1,6 +1,6 @@
-//! A seeded trace of an inference server's allocations.
+//! Seeded traces of allocations.
 //!
-//! Two workers take steps in turn, each on its own stream. A step's batch drifts between 1 and 8,192
+//! In an inference server's, two workers take steps in turn, each on its own stream. A step's batch drifts between 1 and 8,192
 //! tokens, and differs from the last; its activations, up to 256 MiB, live for an operation or two
 //! in each of 24 layers. Each step also makes small metadata, scratch of any size that lasts a few
 //! steps, and often a request's KV cache that lasts up to 200. Inputs and logits cross from and to a
@@ -42,6 +42,21 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// On one stream, 1,024 live buffers of log-uniform sizes from 256 bytes to 64 MiB. Each step
+    /// replaces one at random, so no size repeats and lifetimes are geometric.
+    pub fn random() -> Self {
+        let (mut trace, mut random) = (Self::default(), Rng::with_seed(11));
+        let size = |random: &mut Rng| (8.0 + 18.0 * random.f64()).exp2() as usize;
+        let mut live: Vec<_> = (0..1024).map(|_| trace.allocate(0, size(&mut random))).collect();
+        for _ in 0..50_000 {
+            let at = random.usize(..live.len());
+            trace.free(live[at]);
+            live[at] = trace.allocate(0, size(&mut random));
+        }
+        live.into_iter().for_each(|slot| trace.free(slot));
+        trace
+    }
+
     fn allocate(&mut self, stream: usize, bytes: usize) -> usize {
         let slot = self.vacant.pop().unwrap_or(self.slots);
         self.slots = self.slots.max(slot + 1);
@@ -63,7 +78,7 @@ impl Trace {
     }
 
     /// The trace, at `length` times its usual length.
-    pub fn new(length: usize) -> Self {
+    pub fn server(length: usize) -> Self {
         let (mut trace, mut random) = (Self::default(), Rng::with_seed(5));
         let mut lasting = Vec::new();
         let between = |random: &mut Rng, low: f64, high: f64| {

@@ -1,6 +1,6 @@
 //! Copies between the host and the device, each to completion.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gpu_runtime::Grid;
 
 use crate::bench::{Bench, floats, sums};
@@ -27,15 +27,16 @@ pub fn upload(bench: &Bench, bytes: usize, count: usize) -> Result<Figures> {
     Ok(figures)
 }
 
-pub fn download(bench: &Bench) -> Result<Figures> {
-    let (stream, source) = (&bench.stream, floats(2, LARGE));
+/// Reads `bytes` into a `Vec` that exists, `count` times a sample.
+pub fn download(bench: &Bench, bytes: usize, count: usize) -> Result<Figures> {
+    let (stream, source) = (&bench.stream, floats(2, bytes / 4));
     let (buffer, mut ours, mut theirs) =
-        (stream.upload(&source)?, vec![1.0; LARGE], vec![1.0; LARGE]);
-    let mut contest = Contest::new(|| time(1, || Ok(stream.read(&buffer, &mut ours)?)));
+        (stream.upload(&source)?, vec![1.0; source.len()], vec![1.0; source.len()]);
+    let mut contest = Contest::new(|| time(count, || Ok(stream.read(&buffer, &mut ours)?)));
     if let Some(driver) = &bench.driver {
         let (lane, address, theirs) = (driver.lane, driver.lane.upload(&source)?, &mut theirs);
         contest.against("driver", move || {
-            time(1, || lane.read(address, theirs).and(lane.synchronize()))
+            time(count, || lane.read(address, theirs).and(lane.synchronize()))
         });
     }
     let figures = contest.run(21)?;
@@ -44,6 +45,17 @@ pub fn download(bench: &Bench) -> Result<Figures> {
         "the download is wrong"
     );
     Ok(figures)
+}
+
+/// Of the uploads and downloads at each power of two from 4 KiB to 256 MiB, the one with the worst ratio.
+pub fn worst(bench: &Bench) -> Result<Figures> {
+    let sizes = (12..=28).map(|power| 1 << power);
+    let each = sizes.flat_map(|bytes| {
+        [upload, download].map(|way| way(bench, bytes, ((8 << 20) / bytes).clamp(1, 100)))
+    });
+    let ratio = |it: &Figures| it.ours / it.baselines.get("driver").unwrap_or(&1.0);
+    let all = each.collect::<Result<Vec<_>>>()?;
+    all.into_iter().max_by(|a, b| ratio(a).total_cmp(&ratio(b))).context("no transfer ran")
 }
 
 pub fn upload_pinned(bench: &Bench) -> Result<Figures> {

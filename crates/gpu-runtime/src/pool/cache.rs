@@ -213,6 +213,10 @@ impl Cache {
                 && busy >= PIPELINE_BYTES.max(bytes.saturating_mul(PIPELINE_DEPTH as u64));
             let oldest = is_far_ahead.then(|| lists.take_visited(0)).flatten()?;
             drop(lists);
+            // A stream that waits for another process fails if that dies, and so would this one.
+            if self.pool.context.peer_waits.any() && oldest.usage.visitors().depend_on_a_peer() {
+                return None;
+            }
             self.take_over(device, oldest).ok()?;
             if let Some(found) = take() {
                 return Some(found);

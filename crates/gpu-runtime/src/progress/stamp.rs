@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
 
 use gpu_core::Result;
 use smallvec::SmallVec;
@@ -78,6 +79,12 @@ impl Stamps {
     /// Whether any of them will never finish.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.iter().any(|stamp| stamp.timeline.is_abandoned())
+    }
+
+    /// Whether any of them may be behind a wait for another process.
+    pub(crate) fn depend_on_a_peer(&self) -> bool {
+        let latest = |it: &Stamp| it.timeline.peer_dependency.load(Acquire).min(it.count);
+        self.iter().any(|stamp| !stamp.timeline.is_known_finished(latest(stamp)))
     }
 
     /// Whether all have finished, asking the driver where that is not known. A failure counts as no.

@@ -37,7 +37,17 @@ const VENDORS_OWN: [(&str, &str, &str); 3] = [
 pub(crate) fn run() -> Result<()> {
     let gpu = cargo::build_gpu()?;
     shared_files_compile(&gpu)?;
+    process::step("the CUDA backend's own kernels", built_ins_assemble)?;
     process::step("vendors' own constructs, and portable options", || single_sources(&gpu))
+}
+
+/// With the last assembler that still has the oldest targets.
+fn built_ins_assemble() -> Result<()> {
+    let tools = downloads::conda("nvcc-tools-12.9.86", &["cuda-nvcc-tools=12.9.86"])?;
+    let mut command = cargo::command();
+    command.env("PTXAS", tools.join("bin/ptxas"));
+    command.args(["test", "--package", "gpu-cuda", "--lib", "--", "--ignored", "built_in"]);
+    process::output(&mut command).map(drop)
 }
 
 fn single_sources(gpu: &Path) -> Result<()> {

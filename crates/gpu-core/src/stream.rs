@@ -1,8 +1,8 @@
 use std::any::Any;
 
 use crate::{
-    Capability, Device, DevicePtr, Error, ErrorKind, Event, Fill, Graph, Launch, RawHandle,
-    Recording, Result, Transfer, Transfer2d,
+    Capability, Device, DevicePtr, ElementFill, Error, ErrorKind, Event, Fill, Graph, Launch,
+    RawHandle, Recording, Result, Transfer, Transfer2d,
 };
 
 /// How urgently a stream's work is scheduled. A device without
@@ -115,6 +115,16 @@ pub unsafe trait Stream: Any + Send + Sync {
     unsafe fn copy_batch(&self, transfers: &[Transfer]) -> Result<()> {
         // SAFETY: the caller vouched for each.
         transfers.iter().try_for_each(|&transfer| unsafe { self.copy(transfer) })
+    }
+
+    /// Repeats an element of any size, at any alignment. After an error, part of it may be enqueued.
+    ///
+    /// # Safety
+    ///
+    /// The trait's rule.
+    unsafe fn fill_elements(&self, fill: ElementFill<'_>) -> Result<()> {
+        // SAFETY: each step is within what the caller vouched for.
+        unsafe { fill.by_doubling(|piece| self.fill(piece), |copy| self.copy(copy)) }
     }
 
     /// Copies from `peer`'s memory into this device's.

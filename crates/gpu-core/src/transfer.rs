@@ -1,4 +1,4 @@
-use crate::DevicePtr;
+use crate::{DevicePtr, Result};
 
 /// What kind of memory is at one end of a copy or a fill.
 ///
@@ -94,7 +94,7 @@ impl Transfer2d {
     }
 }
 
-/// The value that a [`Fill`] repeats. There will be no others: the runtime builds wider ones.
+/// The value that a [`Fill`] repeats. There will be no others: see [`ElementFill`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
     /// One byte.
@@ -134,5 +134,74 @@ impl Fill {
     /// A fill of `count` patterns from `destination` on, in memory of an unknown kind.
     pub const fn new(destination: DevicePtr, pattern: Pattern, count: usize) -> Self {
         Self { destination, pattern, count, kind: MemoryKind::Unknown }
+    }
+}
+
+/// One element, of any size, written many times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ElementFill<'a> {
+    /// The first byte to write.
+    pub destination: DevicePtr,
+    /// What to write.
+    pub element: &'a [u8],
+    /// How many times.
+    pub count: usize,
+    /// What kind of memory it writes.
+    pub kind: MemoryKind,
+}
+
+impl<'a> ElementFill<'a> {
+    /// A fill of `count` elements from `destination` on, in memory of an unknown kind.
+    pub const fn new(destination: DevicePtr, element: &'a [u8], count: usize) -> Self {
+        Self { destination, element, count, kind: MemoryKind::Unknown }
+    }
+
+    /// The same work as one [`Fill`], if the element repeats a pattern that is aligned there.
+    pub fn as_fill(self) -> Option<Fill> {
+        let pattern = widest_pattern(self.destination, self.element)?;
+        let count = self.element.len() / pattern.size() * self.count;
+        Some(Fill { destination: self.destination, pattern, count, kind: self.kind })
+    }
+
+    /// The same work as fills that write the first element in pieces, and then copies that each
+    /// double what is written. They must run in this order. It stops at the first error.
+    pub fn by_doubling(
+        self,
+        mut fill: impl FnMut(Fill) -> Result<()>,
+        mut copy: impl FnMut(Transfer) -> Result<()>,
+    ) -> Result<()> {
+        let Self { destination: start, element, count, kind } = self;
+        let (bytes, mut done) = (element.len() * count, 0);
+        while done < element.len().min(bytes) {
+            let destination = start.offset(done);
+            let piece = |size| {
+                widest_pattern(destination, element.get(done..done + size)?)
+                    .filter(|pattern| pattern.size() == size)
+            };
+            let pattern = piece(4).or_else(|| piece(2)).unwrap_or(Pattern::U8(element[done]));
+            fill(Fill { destination, pattern, count: 1, kind })?;
+            done += pattern.size();
+        }
+        while done < bytes {
+            let more = Transfer::new(start, start.offset(done), done.min(bytes - done));
+            copy(Transfer { source_kind: kind, destination_kind: kind, ..more })?;
+            done += more.bytes;
+        }
+        Ok(())
+    }
+}
+
+/// The widest pattern that `bytes` consist of and that `address` is aligned for.
+fn widest_pattern(address: DevicePtr, bytes: &[u8]) -> Option<Pattern> {
+    let repeats = |size: usize| {
+        address.0.is_multiple_of(size as u64)
+            && bytes.chunks(size).all(|chunk| Some(chunk) == bytes.get(..size))
+    };
+    match *bytes {
+        [a, b, c, d, ..] if repeats(4) => Some(Pattern::U32(u32::from_ne_bytes([a, b, c, d]))),
+        [a, b, ..] if repeats(2) => Some(Pattern::U16(u16::from_ne_bytes([a, b]))),
+        [a, ..] if repeats(1) => Some(Pattern::U8(a)),
+        _ => None,
     }
 }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use gpu_core::{Backend, Compiler, Device, DeviceInfo, Error, ErrorKind, Result};
 
 use crate::api::{Driver, driver, output};
+use crate::built_in::BuiltIns;
 use crate::context::Context;
 use crate::device::CudaDevice;
 use crate::info::describe;
@@ -49,7 +50,8 @@ impl Backend for CudaBackend {
             return Err(Error::new(ErrorKind::UnknownDevice, message));
         }
         let (device, info) = describe(driver, index)?;
-        Ok(Arc::new(CudaDevice { context: Context::retain(driver, device, info)? }))
+        let context = Context::retain(driver, device, info)?;
+        Ok(Arc::new(CudaDevice { built_ins: BuiltIns::of(&context), context }))
     }
 
     fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {

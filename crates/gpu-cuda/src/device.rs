@@ -9,6 +9,7 @@ use gpu_core::{
 };
 
 use crate::address_range::CudaAddressRange;
+use crate::built_in::BuiltIns;
 use crate::context::Context;
 use crate::error::Status;
 use crate::event::CudaEvent;
@@ -21,6 +22,7 @@ use crate::stream::CudaStream;
 
 pub(crate) struct CudaDevice {
     pub(crate) context: Arc<Context>,
+    pub(crate) built_ins: Arc<BuiltIns>,
 }
 
 // SAFETY: each method is the driver's call of the same meaning.
@@ -37,7 +39,7 @@ unsafe impl Device for CudaDevice {
     }
 
     fn create_stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::new(&self.context, priority)?))
+        Ok(Box::new(CudaStream::new(self, priority)?))
     }
 
     fn create_event(&self, kind: EventKind) -> Result<Box<dyn Event>> {
@@ -118,7 +120,7 @@ unsafe impl Device for CudaDevice {
     }
 
     fn connect_peer(&self, peer: &dyn Device) -> Result<bool> {
-        let Some(Self { context: peer }) = (peer as &dyn Any).downcast_ref() else {
+        let Some(Self { context: peer, .. }) = (peer as &dyn Any).downcast_ref() else {
             return Ok(false);
         };
         let context = &self.context;
@@ -140,10 +142,10 @@ unsafe impl Device for CudaDevice {
     }
 
     unsafe fn borrow_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::wrap(&self.context, stream, false)?))
+        Ok(Box::new(CudaStream::wrap(self, stream, false)?))
     }
 
     unsafe fn adopt_stream(&self, stream: RawHandle) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::wrap(&self.context, stream, true)?))
+        Ok(Box::new(CudaStream::wrap(self, stream, true)?))
     }
 }

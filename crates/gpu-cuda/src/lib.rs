@@ -9,6 +9,7 @@
 mod address_range;
 mod api;
 mod backend;
+mod built_in;
 mod compiler;
 mod context;
 mod device;

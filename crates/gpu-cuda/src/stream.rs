@@ -6,12 +6,13 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUfunction, CUmemorytype, CUstream, CUstream_flags};
 use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
-    Device, DevicePtr, Dim3, Error, ErrorKind, Event, Fill, Graph, HostFunction, Launch,
-    MemoryKind, Pattern, Priority, RawHandle, Recording, Result, Stream, Transfer, Transfer2d,
-    downcast,
+    Device, DevicePtr, Dim3, ElementFill, Error, ErrorKind, Event, Fill, Graph, HostFunction,
+    Launch, MemoryKind, Pattern, Priority, RawHandle, Recording, Result, Stream, Transfer,
+    Transfer2d, downcast,
 };
 
 use crate::api::{BatchAttributes, Driver};
+use crate::built_in::BuiltIns;
 use crate::context::{Context, Handle};
 use crate::device::CudaDevice;
 use crate::error::Status;
@@ -30,10 +31,12 @@ pub(crate) struct CudaStream {
     context: Arc<Context>,
     raw: Handle<CUstream>,
     owned: bool,
+    built_ins: Arc<BuiltIns>,
 }
 
 impl CudaStream {
-    pub(crate) fn new(context: &Arc<Context>, priority: Priority) -> Result<Self> {
+    pub(crate) fn new(device: &CudaDevice, priority: Priority) -> Result<Self> {
+        let context = &device.context;
         let (mut least, mut greatest) = (0, 0);
         // SAFETY: both are writable.
         unsafe { context.call(|cu| (cu.cuCtxGetStreamPriorityRange)(&mut least, &mut greatest))? };
@@ -47,10 +50,10 @@ impl CudaStream {
         let raw = unsafe {
             context.get(|cu, out| (cu.cuStreamCreateWithPriority)(out, flags, priority))?
         };
-        Self::wrap(context, RawHandle::from_ptr(raw), true)
+        Self::wrap(device, RawHandle::from_ptr(raw), true)
     }
 
-    pub(crate) fn wrap(context: &Arc<Context>, raw: RawHandle, owned: bool) -> Result<Self> {
+    pub(crate) fn wrap(device: &CudaDevice, raw: RawHandle, owned: bool) -> Result<Self> {
         let raw: CUstream = raw.as_ptr().cast();
         if raw.addr() == PER_THREAD {
             let message = "the per-thread stream is a different stream on each thread, so its work \
@@ -59,7 +62,8 @@ impl CudaStream {
         }
         // Nothing can destroy the legacy stream.
         let owned = owned && raw.addr() > PER_THREAD;
-        Ok(Self { context: context.clone(), raw: Handle(raw), owned })
+        let (context, built_ins) = (device.context.clone(), device.built_ins.clone());
+        Ok(Self { context, raw: Handle(raw), owned, built_ins })
     }
 
     /// Whether the handle stands for the legacy stream of whichever context is current.
@@ -303,7 +307,16 @@ unsafe impl Stream for CudaStream {
         // SAFETY: the caller vouches for each.
         unsafe {
             let one_by_one = || copies.iter().try_for_each(|&copy| self.copy(copy));
-            self.copy_together(copies).unwrap_or_else(one_by_one)
+            let gathered = self.built_ins.gather(self.raw.0, copies, |copy| self.copy(copy));
+            gathered.or_else(|| self.copy_together(copies)).unwrap_or_else(one_by_one)
+        }
+    }
+
+    unsafe fn fill_elements(&self, fill: ElementFill<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe {
+            let by_doubling = || fill.by_doubling(|it| self.fill(it), |it| self.copy(it));
+            self.built_ins.fill(self.raw.0, &fill).unwrap_or_else(by_doubling)
         }
     }
 

@@ -10,6 +10,7 @@ mod launch;
 mod measure;
 mod mixed;
 mod module;
+mod on_device;
 mod pipeline;
 mod saxpy;
 mod server;
@@ -76,6 +77,8 @@ const ROWS: &[Row] = &[
     ("upload_4k", Unit::Us, Runs::Anywhere, |bench| transfer::upload(bench, 4096, 500)),
     ("sample_loop", Unit::Us, Runs::Anywhere, transfer::sample_loop),
     ("pipeline", Unit::Ms, Runs::OnGpus, pipeline::pipeline),
+    ("copy_batch", Unit::Us, Runs::OnGpus, on_device::copy_batch),
+    ("fill_8_bytes", Unit::Us, Runs::OnGpus, on_device::fill_8_bytes),
     ("await_latency", Unit::Us, Runs::Anywhere, waiting::latency),
     ("await_cpu", Unit::Percent, Runs::OnGpus, waiting::processor_share),
     ("module_cached", Unit::Ms, Runs::Anywhere, module::cached),

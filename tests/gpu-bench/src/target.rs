@@ -38,6 +38,8 @@ pub fn targets(name: &str, cores: usize) -> Vec<Target> {
         "upload_4k" => driver(1.1),
         "sample_loop" => driver(0.55),
         "pipeline" => driver(1.05),
+        "copy_batch" => driver(1.5),
+        "fill_8_bytes" => driver(1.1),
         "await_latency" => driver(1.0),
         "await_cpu" => vec![Target { baseline: None, at_most: 5.0 }],
         "module_cached" => driver(0.05),

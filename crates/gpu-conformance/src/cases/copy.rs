@@ -18,6 +18,10 @@ pub(super) const CASES: &[Case] = &[
     case!(registered_memory_is_copied_in_place, HostRegistration),
     case!(rows_leave_their_gaps),
     case!(batch_moves_every_block),
+    case!(batch_takes_any_alignment_length_and_memory),
+    case!(batch_takes_managed_memory, ManagedMemory),
+    case!(huge_batch_moves_every_block),
+    case!(wide_fill_takes_any_alignment_and_length),
     case!(peer_copy_is_ordered_on_both_devices),
     case!(peer_source_is_overwritten_only_after_the_copy),
     case!(pinned_to_pinned_never_blocks),
@@ -241,6 +245,97 @@ fn batch_moves_every_block(t: &Subject) -> Outcome {
     assert_fails!(stream.copy_batch(&source, &mut destination, &bad), OutOfBounds, "block 1");
     assert_same(&contents(&stream, &destination)?, &expected);
     Ok(())
+}
+
+/// Copies blocks of `lens`, between places that `seed` picks, and checks every byte.
+fn check_batch<A, B>(
+    stream: &Stream,
+    (source, destination): (&mut Buffer<u8, A>, &mut Buffer<u8, B>),
+    lens: impl IntoIterator<Item = usize>,
+    seed: u64,
+) -> Outcome {
+    let (mut random, mut end) = (fastrand::Rng::with_seed(seed), 0);
+    let (mut input, mut expected) = (vec![0; source.len()], vec![0xEE; destination.len()]);
+    random.fill(&mut input);
+    let mut place = |len: usize| {
+        let to = end + random.usize(..16);
+        // The ends agree in their alignment to 16 bytes, to 4, or by chance.
+        let unit = [16, 4, 1][random.usize(..3)];
+        let from = random.usize(..input.len() - len - unit) / unit * unit + to % unit;
+        expected[to..][..len].copy_from_slice(&input[from..][..len]);
+        end = to + len;
+        BlockCopy { source: from, destination: to, len }
+    };
+    let blocks: Vec<_> = lens.into_iter().map(&mut place).collect();
+    stream.write(&input, &mut *source)?;
+    stream.fill(&mut *destination, 0xEE)?;
+    let mut copy = || stream.copy_batch(&*source, &mut *destination, &blocks);
+    // Other backends may take a place in their queue for each block.
+    match &*stream.device().info().backend {
+        "cuda" => behind_a_latch(stream, copy)?,
+        _ => copy()?,
+    }
+    assert_same(&contents(stream, destination)?, &expected);
+    Ok(())
+}
+
+const BATCH_BYTES: usize = 3 << 20;
+
+/// Lengths from a byte to many times what one block of threads would take.
+fn mixed_lens() -> impl Iterator<Item = usize> {
+    (1..=40).chain([4095, 16_384, 16_385, 70_001, 300_007]).cycle().take(45 * 7)
+}
+
+fn batch_takes_any_alignment_length_and_memory(t: &Subject) -> Outcome {
+    let (stream, device) = (t.device.stream()?, &t.device);
+    let (mut a, mut b) = (stream.alloc(BATCH_BYTES)?, stream.alloc(BATCH_BYTES)?);
+    let (mut c, mut d) = (device.alloc_pinned(BATCH_BYTES)?, device.alloc_pinned(BATCH_BYTES)?);
+    check_batch(&stream, (&mut a, &mut b), mixed_lens(), 1)?;
+    check_batch(&stream, (&mut a, &mut c), mixed_lens(), 2)?;
+    check_batch(&stream, (&mut c, &mut a), mixed_lens(), 3)?;
+    check_batch(&stream, (&mut c, &mut d), mixed_lens(), 4)?;
+    check_batch(&stream, (&mut a, &mut c), [1 << 20; 2], 5)
+}
+
+fn batch_takes_managed_memory(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let mut managed = t.device.alloc_managed(BATCH_BYTES, ManagedOptions::global())?;
+    let mut on_device = stream.alloc(BATCH_BYTES)?;
+    check_batch(&stream, (&mut managed, &mut on_device), mixed_lens(), 6)?;
+    check_batch(&stream, (&mut on_device, &mut managed), mixed_lens(), 7)
+}
+
+fn huge_batch_moves_every_block(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let (mut a, mut b) = (stream.alloc(BATCH_BYTES)?, stream.alloc(BATCH_BYTES)?);
+    check_batch(&stream, (&mut a, &mut b), (0..t.scale(4500, 100_000)).map(|it| 1 + it % 15), 8)
+}
+
+fn wide_fill_takes_any_alignment_and_length(t: &Subject) -> Outcome {
+    fn check<const N: usize, K>(stream: &Stream, buffer: &mut Buffer<u8, K>) -> Outcome
+    where
+        [u8; N]: bytemuck::Pod,
+    {
+        let element: [u8; N] = std::array::from_fn(|at| at as u8 + 1);
+        let (mut expected, mut end) = (vec![0; buffer.len()], 0usize);
+        stream.fill(&mut *buffer, 0)?;
+        for offset in [0, 1, 4, 8, 15] {
+            for count in [1, 2, 3, 2500] {
+                let start = (end + 1).next_multiple_of(16) + offset;
+                end = start + count * N;
+                stream.fill(buffer.slice_mut(start..end)?.reinterpret()?, element)?;
+                expected[start..end].copy_from_slice(&element.repeat(count));
+            }
+        }
+        assert_same(&contents(stream, buffer)?, &expected);
+        Ok(())
+    }
+    let stream = t.device.stream()?;
+    let mut buffer = stream.alloc(1 << 18)?;
+    check::<4, _>(&stream, &mut buffer)?;
+    check::<8, _>(&stream, &mut buffer)?;
+    check::<16, _>(&stream, &mut buffer)?;
+    check::<8, _>(&stream, &mut t.device.alloc_pinned(1 << 18)?)
 }
 
 fn peer_copy_is_ordered_on_both_devices(t: &Subject) -> Outcome {

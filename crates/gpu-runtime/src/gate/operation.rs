@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use gpu_core::{
-    self as raw, Attachment, Capability, DevicePtr, Error, Event, Fill, HostFunction, Launch,
-    Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
+    self as raw, Attachment, Capability, DevicePtr, ElementFill, Error, Event, Fill, HostFunction,
+    Launch, Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
 };
 
 use super::Step;
@@ -29,6 +29,7 @@ pub(crate) enum Command<'a> {
     CopyBatch(&'a [Transfer]),
     CopyFromPeer(&'a Context, Transfer),
     Fill(Fill),
+    FillElements(ElementFill<'a>),
     /// A fill that keeps our own books, and so is neither captured nor profiled.
     Paint(Fill),
     Write(DevicePtr, &'a [u8]),
@@ -88,7 +89,7 @@ impl<'a> Operation<'a> {
             Launch(_, kernel) => Some(kernel.name()),
             Copy(_) | Copy2d(_) | CopyBatch(_) => Some("copy"),
             CopyFromPeer(..) => Some("copy from a peer"),
-            Fill(_) => Some("fill"),
+            Fill(_) | FillElements(_) => Some("fill"),
             Write(..) => Some("upload"),
             Replay(..) => Some("graph"),
             HostFunction(_) => Some("host function"),
@@ -116,6 +117,7 @@ impl Command<'_> {
         match self {
             Self::Launch(..) | Self::Fill(_) | Self::Write(..) | Self::Allocate(..) => true,
             Self::Copy(copy) => !crosses_bus(copy),
+            Self::FillElements(fill) => fill.kind.host_address(fill.destination).is_none(),
             _ => false,
         }
     }
@@ -139,7 +141,7 @@ impl Command<'_> {
     /// Whether it is a launch, a fill or a copy.
     pub(super) fn is_device_work(&self) -> bool {
         use Command::*;
-        matches!(self, Launch(..) | Fill(_) | Copy(_) | Copy2d(_) | CopyBatch(_))
+        matches!(self, Launch(..) | Fill(_) | FillElements(_) | Copy(_) | Copy2d(_) | CopyBatch(_))
     }
 
     /// Whether it may hold the stream for any length of time. Earlier work is then marked first,
@@ -166,6 +168,8 @@ impl Command<'_> {
         match self {
             Allocate(..) | Free(..) | Order | Mark | Point(_) | WaitFor(_) | Record(_) => 0,
             CopyBatch(copies) => HEAVY + copies.len() as u64,
+            // A backend may write the first element in pieces, and then double it.
+            FillElements(fill) => HEAVY + fill.element.len() as u64 + u64::from(usize::BITS),
             Replay(steps, _) => HEAVY + steps.len() as u64,
             Write(..) => HEAVY,
             _ if self.is_plain() => 1,
@@ -188,6 +192,7 @@ impl Command<'_> {
                 Self::CopyBatch(copies) => stream.copy_batch(copies),
                 Self::CopyFromPeer(peer, copy) => stream.copy_from_peer(&**peer.raw, copy),
                 Self::Fill(fill) | Self::Paint(fill) => stream.fill(fill),
+                Self::FillElements(fill) => stream.fill_elements(fill),
                 Self::Write(destination, source) => stream.write(destination, source),
                 Self::Replay(_, Some(graph)) => stream.launch_graph(graph),
                 // The order of capture respects every edge.

@@ -1,5 +1,5 @@
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Result, Transfer2d};
+use gpu_core::{Error, ErrorKind, Result, Transfer, Transfer2d};
 
 use super::download::zeroes;
 use super::upload::write_bytes;
@@ -58,6 +58,35 @@ fn span<T: Pod>(
 ) -> Result<Region<'_>> {
     let len = (count - 1).saturating_mul(stride).saturating_add(width);
     Ok(view.slice(start..)?.slice(..len)?.region())
+}
+
+/// The copies of those `blocks` that are not empty, if all lie within the views.
+fn transfers<T: Pod>(
+    source: View<'_, T>,
+    destination: View<'_, T>,
+    blocks: &[BlockCopy],
+) -> Result<Vec<Transfer>> {
+    // The device waits while this runs, so the error is worked out only once there is one.
+    let fits =
+        |start: usize, len, view: View<'_, T>| start <= view.len() && len <= view.len() - start;
+    let is_outside = |it: &BlockCopy| {
+        !(fits(it.source, it.len, source) && fits(it.destination, it.len, destination))
+    };
+    if let Some((index, block)) = blocks.iter().enumerate().find(|(_, it)| is_outside(it)) {
+        span(source, block.source, 1, block.len, 0)
+            .and(span(destination, block.destination, 1, block.len, 0))
+            .map_err(|it| Error::new(it.kind(), format!("block {index}, {block:?}: {it}")))?;
+    }
+    let (whole, size) = (source.region().copy_to(destination.region()), size_of::<T>());
+    let mut transfers = Vec::with_capacity(blocks.len());
+    transfers.extend(blocks.iter().filter(|block| block.len * size > 0).map(|block| {
+        let mut copy = whole;
+        copy.source = whole.source.offset(block.source * size);
+        copy.destination = whole.destination.offset(block.destination * size);
+        copy.bytes = block.len * size;
+        copy
+    }));
+    Ok(transfers)
 }
 
 /// # Between buffers
@@ -129,25 +158,23 @@ impl Stream {
         let (source, destination) = (source.into(), destination.into());
         self.context().run("copy", || {
             let accesses = accesses(self, source.region(), destination.region())?;
-            let mut transfers = Vec::with_capacity(blocks.len());
-            for (index, block) in blocks.iter().enumerate() {
-                let locate = |view, start| {
-                    span(view, start, 1, block.len, 0).map_err(|it| {
-                        Error::new(it.kind(), format!("block {index}, {block:?}: {it}"))
-                    })
-                };
-                let (from, to) =
-                    (locate(source, block.source)?, locate(destination.view(), block.destination)?);
-                transfers.extend((from.bytes > 0).then(|| from.copy_to(to)));
-            }
-            let command = match *transfers {
-                [] => return Ok(()),
-                [only] => Command::Copy(only),
-                _ => Command::CopyBatch(&transfers),
-            };
+            let transfers = transfers(source, destination.view(), blocks)?;
             // SAFETY: every block is within its view, and the views do not overlap.
-            unsafe { self.submit(command, &accesses) }
+            unsafe { self.submit_batch(&transfers, &accesses) }
         })
+    }
+
+    /// # Safety
+    ///
+    /// The copies touch only what `accesses` declare, and no destination overlaps a source.
+    unsafe fn submit_batch(&self, transfers: &[Transfer], accesses: &[Access<'_>]) -> Result<()> {
+        let command = match *transfers {
+            [] => return Ok(()),
+            [only] => Command::Copy(only),
+            _ => Command::CopyBatch(transfers),
+        };
+        // SAFETY: the caller says so.
+        unsafe { self.submit(command, accesses) }
     }
 
     /// Copies from a buffer of any device to one of this device, ordered with the work on both.

@@ -1,7 +1,7 @@
 use bytemuck::Pod;
-use gpu_core::{DevicePtr, Fill, MemoryKind, Pattern, Result, Transfer};
+use gpu_core::{ElementFill, Result};
 
-use crate::gate::Command;
+use crate::gate::{self, Command};
 use crate::memory::{Buffer, ViewMut};
 use crate::stream::Stream;
 
@@ -15,75 +15,42 @@ impl Stream {
 
     /// Sets every element to `value`.
     pub fn fill<'a, T: Pod>(&self, destination: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
-        let region = destination.into().region();
+        let destination = destination.into();
+        let (region, len) = (destination.region(), destination.len());
         self.context().run("fill", || {
             let access = [region.write()];
             self.gate().check_owns(&access)?;
-            let (value, kind) = (bytemuck::bytes_of(&value), region.allocation.kind);
+            let mut fill = ElementFill::new(region.address, bytemuck::bytes_of(&value), len);
+            fill.kind = region.allocation.kind;
             // SAFETY: the plan stays within the region.
-            plan(region.address, region.bytes, kind, value, |command| unsafe {
+            plan(fill, gate::is_capturing(self.context()), |command| unsafe {
                 self.submit_as("fill", command, &access).map(drop)
             })
         })
     }
 }
 
-/// The widest pattern that `bytes` consist of and that `address` is aligned for.
-fn pattern(address: DevicePtr, bytes: &[u8]) -> Option<Pattern> {
-    let repeats = |size: usize| {
-        address.0.is_multiple_of(size as u64)
-            && bytes.chunks(size).all(|chunk| Some(chunk) == bytes.get(..size))
-    };
-    match *bytes {
-        [a, b, c, d, ..] if repeats(4) => Some(Pattern::U32(u32::from_ne_bytes([a, b, c, d]))),
-        [a, b, ..] if repeats(2) => Some(Pattern::U16(u16::from_ne_bytes([a, b]))),
-        [a, ..] if repeats(1) => Some(Pattern::U8(a)),
-        _ => None,
-    }
-}
-
-/// Gives `emit` the commands that fill `bytes` at `start` with copies of `value`.
+/// Gives `emit` the commands that make `fill`. A graph has no node for a fill of wide elements.
 fn plan<'a>(
-    start: DevicePtr,
-    bytes: usize,
-    kind: MemoryKind,
-    value: &[u8],
-    mut emit: impl FnMut(Command<'a>) -> Result<()>,
+    fill: ElementFill<'a>,
+    is_for_a_graph: bool,
+    emit: impl Fn(Command<'a>) -> Result<()>,
 ) -> Result<()> {
-    if bytes == 0 {
-        return Ok(());
+    match fill.as_fill() {
+        _ if fill.count == 0 || fill.element.is_empty() => Ok(()),
+        Some(fill) => emit(Command::Fill(fill)),
+        None if is_for_a_graph => {
+            fill.by_doubling(|it| emit(Command::Fill(it)), |it| emit(Command::Copy(it)))
+        }
+        None => emit(Command::FillElements(fill)),
     }
-    let fill = |start, pattern: Pattern, bytes: usize| {
-        let mut fill = Fill::new(start, pattern, bytes / pattern.size());
-        fill.kind = kind;
-        Command::Fill(fill)
-    };
-    if let Some(pattern) = pattern(start, value) {
-        return emit(fill(start, pattern, bytes));
-    }
-    // Drivers repeat at most four bytes. Write one element in pieces, then keep doubling it.
-    let mut done = 0;
-    while done < value.len() {
-        let at = start.offset(done);
-        let piece = [4, 2]
-            .into_iter()
-            .find_map(|size| Some((size, pattern(at, value.get(done..done + size)?)?)));
-        let (size, pattern) = piece.unwrap_or((1, Pattern::U8(value[done])));
-        emit(fill(at, pattern, size))?;
-        done += size;
-    }
-    while done < bytes {
-        let more = done.min(bytes - done);
-        let mut copy = Transfer::new(start, start.offset(done), more);
-        (copy.source_kind, copy.destination_kind) = (kind, kind);
-        emit(Command::Copy(copy))?;
-        done += more;
-    }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
+    use gpu_core::{DevicePtr, Pattern};
     use proptest::prelude::*;
 
     use super::*;
@@ -96,8 +63,9 @@ mod tests {
             value in prop::collection::vec(0..2u8, 1..14), count in 0..40usize, start in 0..8usize,
         ) {
             let bytes = value.len() * count;
-            let mut memory = vec![9; start + bytes + 8];
-            plan(DevicePtr(start as u64), bytes, MemoryKind::Device, &value, |command| {
+            let memory = RefCell::new(vec![9; start + bytes + 8]);
+            plan(ElementFill::new(DevicePtr(start as u64), &value, count), true, |command| {
+                let mut memory = memory.borrow_mut();
                 match command {
                     Command::Fill(fill) => {
                         let unit = match fill.pattern {
@@ -119,7 +87,7 @@ mod tests {
                 Ok(())
             })
             .unwrap();
-            prop_assert_eq!(memory, [vec![9; start], value.repeat(count), vec![9; 8]].concat());
+            prop_assert_eq!(memory.take(), [vec![9; start], value.repeat(count), vec![9; 8]].concat());
         }
     }
 }

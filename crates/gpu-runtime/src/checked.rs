@@ -6,7 +6,7 @@ use gpu_core::{Error, ErrorKind, Fill, Pattern, Result};
 
 use crate::device::Device;
 use crate::gate::{Command, Gate, Operation};
-use crate::memory::{Access, Allocation, Backing, Piece, Region};
+use crate::memory::{Access, Allocation, Backing, Region};
 use crate::pool::{Cache, Pooled};
 
 const GUARD_BYTES: usize = 4096;
@@ -95,8 +95,12 @@ fn inspect_guards(
     read: Read<'_>,
 ) -> Result<()> {
     for (position, access) in accesses.iter().enumerate() {
-        let guarded = access.allocation.backing().map_or(access.allocation, |Piece(arena)| arena);
-        let Some(Guarded(whole)) = guarded.backing() else { continue };
+        let mut wholes =
+            std::iter::successors(Some(access.allocation), |it| it.backing.as_ref()?.whole());
+        let Some((guarded, Guarded(whole))) = wholes.find_map(|it| Some((it, it.backing()?)))
+        else {
+            continue;
+        };
         let zones = guards(guarded.bytes);
         let mut contents = [[0; GUARD_BYTES]; 2];
         for ((offset, bytes, _), zone) in zones.into_iter().zip(&mut contents) {

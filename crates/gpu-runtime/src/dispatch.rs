@@ -31,7 +31,8 @@ impl Stream {
     /// # Safety
     ///
     /// - With this grid and these arguments, the kernel stays within the buffers that it is given,
-    ///   writes only those given as `&mut`, and has no data race of its own.
+    ///   writes only those given as `&mut` or [`Unordered`](crate::Unordered), and has no data
+    ///   race of its own.
     /// - Each pointer is aligned as the kernel needs: a slice of `f32` may not be, for `float4`.
     /// - Where [`Kernel::parameters`] is `None`, the arguments fit.
     /// - [In a capture](Self::is_capturing) this holds at every replay, however many there are and

@@ -23,6 +23,7 @@
 //! | choose a device | [`Device::open`], [`backends`] |
 //! | enqueue work | [`Stream`] |
 //! | hold data | [`Buffer`], [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`], [`Pool`] |
+//! | page a cache | [`Parts`], [`Unordered`], [`Stream::copy_batch`] |
 //! | run kernels | [`Device::compile`], [`Stream::launch`], [`Graph`] |
 //! | wait | [`Completion`], [`Event`], [`Wait`] |
 //! | share with other processes | [`IpcEvent`], [`Export`], [`Channel`] |
@@ -111,7 +112,7 @@ pub use kinds::{GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer};
 pub use launch::{
     Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
 };
-pub use memory::{Buffer, View, ViewMut, kind};
+pub use memory::{Buffer, Parts, SharedBuffer, Unordered, View, ViewMut, kind};
 pub use pool::{Pool, PoolOptions, PoolStats};
 pub use progress::Completion;
 pub use registry::{backends, compiler_for, register};

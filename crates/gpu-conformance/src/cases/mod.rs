@@ -14,6 +14,7 @@ mod ipc;
 mod launch;
 mod managed;
 mod order;
+mod paging;
 mod pool;
 mod random;
 mod raw;
@@ -31,6 +32,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         launch::CASES,
         dialect::CASES,
         order::CASES,
+        paging::CASES,
         future::CASES,
         managed::CASES,
         growable::CASES,

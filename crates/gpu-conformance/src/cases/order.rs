@@ -24,7 +24,7 @@ pub(super) const CASES: &[Case] = &[
 const LEN: usize = 1 << 18;
 
 /// Asserts that `stream` is held up by `latch`, which is on another, and then opens it.
-fn release(latch: Latch, stream: &Stream) -> Outcome {
+pub(super) fn release(latch: Latch, stream: &Stream) -> Outcome {
     let held = stream.completion()?;
     assert_stays_pending(|| held.is_complete());
     latch.open();

@@ -4,7 +4,7 @@ use gpu_core::DevicePtr;
 
 use super::ArgumentType;
 use super::argument_type::Fingerprint;
-use crate::memory::{Access, Buffer, View, ViewMut};
+use crate::memory::{Access, Buffer, Unordered, View, ViewMut};
 
 /// One argument of a kernel.
 ///
@@ -13,6 +13,7 @@ use crate::memory::{Access, Buffer, View, ViewMut};
 /// | a number or `bool` | the same type; `usize` is `size_t` |
 /// | `&Buffer<T>`, [`View<T>`] | `const T*` |
 /// | `&mut Buffer<T>`, [`ViewMut<T>`] | `T*` or `const T*` |
+/// | `&`[`Unordered<T>`] | `T*` or `const T*`, with no ordering |
 /// | an `Option` of those, such as `None::<View<f32>>` | the same, or null |
 /// | [`ByValue`] | a struct, enum or vector type of that size |
 /// | [`DevicePtr`] | any pointer, with no ordering |
@@ -135,6 +136,22 @@ buffers! {
     [] ViewMut<'a, T> => ViewMut, true;
     [] &'a mut ViewMut<'_, T> => ViewMut, true;
 }
+
+impl<'a, T: Pod> Bind<'a> for &'a Unordered<T> {
+    type Value = u64;
+
+    #[inline(always)]
+    fn argument_type() -> ArgumentType {
+        ArgumentType::buffer::<T>(true)
+    }
+
+    #[inline]
+    fn bind(self) -> (u64, Use<'a>) {
+        (self.address().0, Use(Some(self.region().read())))
+    }
+}
+
+impl<'a, T: Pod> BindBuffer<'a> for &'a Unordered<T> {}
 
 impl<'a, A: BindBuffer<'a>> Bind<'a> for Option<A> {
     type Value = u64;

@@ -24,6 +24,9 @@ pub mod kind {
     /// Device memory that can be resized in place: a [`GrowableBuffer`](crate::GrowableBuffer).
     #[derive(Debug)]
     pub enum Growable {}
+    /// Device memory that `&` can write: a [`SharedBuffer`](crate::SharedBuffer).
+    #[derive(Debug)]
+    pub enum Shared {}
 }
 
 /// An owned array of `T` that a device can use.
@@ -88,7 +91,8 @@ impl<T: Pod, K> Buffer<T, K> {
     /// Fails if a graph, an export or another handle also holds the memory.
     pub(crate) fn check_sole_owner(&mut self) -> Result<()> {
         Arc::get_mut(&mut self.allocation).map(drop).ok_or_else(|| {
-            let message = "the buffer is shared with a graph, a module or another process";
+            let message =
+                "the buffer is shared with a graph, a module, an `Unordered` or another process";
             Error::new(ErrorKind::InvalidOperation, message)
         })
     }

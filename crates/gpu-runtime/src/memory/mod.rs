@@ -9,12 +9,19 @@
 //! memory can go back. The stream that allocated the memory is its *home*, and a use by any other
 //! stream is a *visit*.
 //!
+//! Since an allocation is ordered as one thing, finer ordering takes more of them. [`Parts`] has one
+//! for each range, and [`Unordered`] has a second over the same bytes. Each keeps the buffer's own
+//! allocation alive, and hands it its history when it is dropped.
+//!
 //! This layer does not know where memory comes from. Whoever makes an allocation gives it a
 //! [`Backing`], which is told when the allocation is dropped.
 
 mod allocation;
 mod attachable;
 mod buffer;
+mod parts;
+mod shared;
+mod unordered;
 mod usage;
 mod view;
 
@@ -22,6 +29,9 @@ pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece};
 pub(crate) use attachable::Attachable;
 pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
+pub use parts::Parts;
+pub use shared::SharedBuffer;
+pub use unordered::Unordered;
 pub(crate) use usage::{Contents, Reader, Usage};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};

@@ -73,7 +73,7 @@ fn resolve(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
 /// Part of a [`Buffer`], borrowed for reading. It never frees anything.
 ///
 /// A buffer's views are ordered as the whole buffer is. For parts that different streams can use at
-/// once, see [`Buffer::split_off`].
+/// once, see [`Parts`](crate::Parts) and [`Buffer::split_off`].
 ///
 /// ```
 /// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
@@ -140,6 +140,29 @@ impl<'a, T: Pod> View<'a, T> {
     /// The same bytes as elements of `U`, if their number and address suit it.
     pub fn reinterpret<U: Pod>(self) -> Result<View<'a, U>> {
         View::of(self.region)
+    }
+
+    /// The same elements, to write. Work that is given the result is ordered as a write, so this
+    /// declares a write through a shared reference, and lets one launch have a buffer as both input
+    /// and output. A [`SharedBuffer`](crate::SharedBuffer) does that safely, at the cost of a lock.
+    ///
+    /// ```
+    /// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+    /// let tensor = std::rc::Rc::new(stream.upload(&[1, 2])?);
+    /// // SAFETY: an `Rc` stays on one thread.
+    /// stream.fill(unsafe { tensor.view().assume_mut() }, 0)?;
+    /// assert_eq!(stream.download(&*tensor)?.wait()?, [0, 0]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// - The memory may be written, as a read-only import may not.
+    /// - During a call that is given the result, no other thread makes a call that uses the buffer.
+    /// - No slice that the host has borrowed from the buffer before such a call is used after it.
+    #[inline]
+    pub unsafe fn assume_mut(self) -> ViewMut<'a, T> {
+        ViewMut(self)
     }
 
     /// `region` as elements, if its size and address suit them.

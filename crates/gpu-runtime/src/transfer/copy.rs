@@ -39,7 +39,7 @@ pub struct BlockCopy {
 fn accesses<'a>(stream: &Stream, from: Region<'a>, to: Region<'a>) -> Result<[Access<'a>; 2]> {
     let accesses = [from.read(), to.write()];
     stream.gate().check_owns(&accesses)?;
-    // Borrows rule this out, except between two handles to a module's variable or an import.
+    // Borrows rule this out, except for a shared buffer, a module's variable or an import.
     let end = |region: Region<'_>| region.address.offset(region.bytes);
     if from.address.max(to.address) < end(from).min(end(to)) {
         let message = "the source and the destination overlap";
@@ -61,7 +61,7 @@ fn span<T: Pod>(
 }
 
 /// The copies of those `blocks` that are not empty, if all lie within the views.
-fn transfers<T: Pod>(
+pub(super) fn transfers<T: Pod>(
     source: View<'_, T>,
     destination: View<'_, T>,
     blocks: &[BlockCopy],
@@ -167,7 +167,11 @@ impl Stream {
     /// # Safety
     ///
     /// The copies touch only what `accesses` declare, and no destination overlaps a source.
-    unsafe fn submit_batch(&self, transfers: &[Transfer], accesses: &[Access<'_>]) -> Result<()> {
+    pub(super) unsafe fn submit_batch(
+        &self,
+        transfers: &[Transfer],
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
         let command = match *transfers {
             [] => return Ok(()),
             [only] => Command::Copy(only),

@@ -9,6 +9,7 @@ mod copy;
 mod download;
 mod fill;
 mod upload;
+mod within;
 
 pub use copy::{BlockCopy, Rows};
 pub(crate) use download::read_bytes;

@@ -92,7 +92,9 @@ fn build_examples() -> Result<Vec<PathBuf>> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         cargo::build(&["--package", "gpu-runtime", "--examples"], &name)
     };
-    cargo::root().join("crates/gpu-runtime/examples").read_dir()?.map(build).collect()
+    let server = cargo::build(&["--package", "paged-server"], "paged_server");
+    let folder = cargo::root().join("crates/gpu-runtime/examples");
+    folder.read_dir()?.map(build).chain([server]).collect()
 }
 
 fn machine(sockets: u32, gpus: u32, architecture: &str) -> Machine {

@@ -97,6 +97,8 @@ fn tabulate(
     mut alone: impl FnMut(Transfer) -> Result<()>,
 ) -> Result<()> {
     let mut tables: [Table; Table::CLASSES] = Default::default();
+    // A long batch starts with a short table, so that the device starts sooner.
+    let mut full = if copies.len() > capacity { capacity.min(SHORT_TABLE) } else { capacity };
     for copy in copies {
         let Some(entry) = entry(copy) else {
             alone(*copy)?;
@@ -108,10 +110,10 @@ fn tabulate(
         }
         table.entries.push(entry);
         table.longest = table.longest.max(copy.bytes);
-        if table.entries.len() == capacity {
+        if table.entries.len() == full {
             launch(table)?;
             table.entries.clear();
-            table.longest = 0;
+            (table.longest, full) = (0, capacity);
         }
     }
     tables.iter_mut().filter(|table| !table.entries.is_empty()).try_for_each(launch)
@@ -174,7 +176,11 @@ mod tests {
             launched.push(table.entries.iter().map(read).collect());
             Ok(())
         };
-        tabulate(copies, capacity, launch, |copy| Ok(left.push(copy))).unwrap();
+        let alone = |copy| {
+            left.push(copy);
+            Ok(())
+        };
+        tabulate(copies, capacity, launch, alone).unwrap();
         (launched, left)
     }
 
@@ -191,6 +197,13 @@ mod tests {
         let mut made = [launched.concat(), left].concat();
         made.sort_by_key(|it| it.source);
         assert_eq!(made, copies);
+    }
+
+    #[test]
+    fn a_long_batch_starts_with_a_short_launch() {
+        let copies: Vec<_> = (0..4096).map(|at| copy(at, 16 << 10)).collect();
+        let sizes: Vec<_> = launches(&copies, LONG_TABLE).0.iter().map(Vec::len).collect();
+        assert_eq!(sizes, [SHORT_TABLE, LONG_TABLE, 4096 - SHORT_TABLE - LONG_TABLE]);
     }
 
     #[test]

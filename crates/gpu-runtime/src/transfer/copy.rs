@@ -66,26 +66,30 @@ pub(super) fn transfers<T: Pod>(
     destination: View<'_, T>,
     blocks: &[BlockCopy],
 ) -> Result<Vec<Transfer>> {
-    // The device waits while this runs, so the error is worked out only once there is one.
-    let fits =
-        |start: usize, len, view: View<'_, T>| start <= view.len() && len <= view.len() - start;
-    let is_outside = |it: &BlockCopy| {
-        !(fits(it.source, it.len, source) && fits(it.destination, it.len, destination))
-    };
-    if let Some((index, block)) = blocks.iter().enumerate().find(|(_, it)| is_outside(it)) {
-        span(source, block.source, 1, block.len, 0)
-            .and(span(destination, block.destination, 1, block.len, 0))
-            .map_err(|it| Error::new(it.kind(), format!("block {index}, {block:?}: {it}")))?;
-    }
     let (whole, size) = (source.region().copy_to(destination.region()), size_of::<T>());
-    let mut transfers = Vec::with_capacity(blocks.len());
-    transfers.extend(blocks.iter().filter(|block| block.len * size > 0).map(|block| {
+    let fits = |start: usize, len, room: usize| start <= room && len <= room - start;
+    // The device waits while this runs, so it is one pass that only notes what is unusual.
+    let mut is_unusual = size == 0;
+    let copy = |&BlockCopy { source: from, destination: to, len }| {
         let mut copy = whole;
-        copy.source = whole.source.offset(block.source * size);
-        copy.destination = whole.destination.offset(block.destination * size);
-        copy.bytes = block.len * size;
+        if len > 0 && fits(from, len, source.len()) && fits(to, len, destination.len()) {
+            copy.source = whole.source.offset(from * size);
+            copy.destination = whole.destination.offset(to * size);
+            copy.bytes = len * size;
+        } else {
+            (copy.bytes, is_unusual) = (0, true);
+        }
         copy
-    }));
+    };
+    let mut transfers: Vec<_> = blocks.iter().map(copy).collect();
+    if is_unusual {
+        for (index, block) in blocks.iter().enumerate() {
+            span(source, block.source, 1, block.len, 0)
+                .and(span(destination, block.destination, 1, block.len, 0))
+                .map_err(|it| Error::new(it.kind(), format!("block {index}, {block:?}: {it}")))?;
+        }
+        transfers.retain(|copy| copy.bytes > 0);
+    }
     Ok(transfers)
 }
 

@@ -110,13 +110,13 @@ fn unordered_launches_wait_for_nothing(t: &Subject) -> Outcome {
     // SAFETY: each operation has an element of its own, and all finish before the download.
     unsafe {
         let pages = cache.unordered()?;
-        let (graph, ()) = t.device.capture(|| mark(&quick, &write_at, &pages, 0))?;
+        let (graph, ()) = t.device.capture(|| mark(&slow, &write_at, &pages, 0))?;
         let latch = Latch::shut(&slow)?;
         mark(&slow, &write_at, &pages, 1)?;
+        slow.replay(&graph)?;
         quick.fill(cache.slice_mut(2..3)?, 2)?;
         slow.fill(cache.slice_mut(3..4)?, 3)?;
         mark(&quick, &write_at, &pages, 4)?;
-        quick.replay(&graph)?;
         quick.synchronize()?;
         latch.open();
     }

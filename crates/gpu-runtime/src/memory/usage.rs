@@ -302,7 +302,7 @@ impl Usage {
         part
     }
 
-    /// Takes over the history of `other`, which has the same home. Nothing is using either.
+    /// Takes over the history of `other`, which has the same home. Nothing is using `other`.
     pub(crate) fn absorb(&self, other: &Self) {
         self.home_use.fetch_max(other.home_use.load(Acquire), AcqRel);
         self.home_write.fetch_max(other.home_write.load(Acquire), AcqRel);
@@ -318,6 +318,8 @@ impl Usage {
         });
         self.assume_written_by(&writes);
         reads.iter().for_each(|read| self.note_read(&Reader::new(&read.timeline), read.count));
+        // Again, since a reader may have named the contents without seeing those writes.
+        self.version.store(0, Release);
     }
 
     fn edit_visits(&self, edit: impl FnOnce(&mut Visits)) {

@@ -41,6 +41,8 @@ pub(crate) struct Gate {
     pub(super) load_behind_peer: AtomicU64,
     /// Whether the user has had the vendor's handle, and so others may use the stream unseen.
     is_exposed: AtomicBool,
+    /// Present from when its last stream handle goes until it is kept or shut.
+    pub(super) closing: Mutex<rank::Leaf, Option<Arc<()>>>,
     /// Written while the driver records foreign work, which a synchronisation would break.
     foreign_capture: RwLock<()>,
 }
@@ -83,6 +85,7 @@ impl Gate {
             handle: stream.raw(),
             load_behind_peer: 0.into(),
             is_exposed: (origin == Origin::Borrowed).into(),
+            closing: Mutex::default(),
             foreign_capture: RwLock::new(()),
             inner: Mutex::new(Inner {
                 stream: Some(Arc::new(Raw::new(stream))),
@@ -358,6 +361,7 @@ impl Gate {
             return false;
         }
         let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        *self.closing.lock() = None;
         self.timeline.end();
         true
     }
@@ -372,6 +376,14 @@ pub(super) fn captured_by_others() -> Error {
 impl Source for Gate {
     fn is_exposed(&self) -> bool {
         self.is_exposed.load(Relaxed)
+    }
+
+    fn give_up(&self) {
+        let closing = self.closing.lock().take();
+        if closing.is_some() {
+            let mut inner = self.inner.lock();
+            let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        }
     }
 
     fn mark(&self) -> Result<()> {

@@ -2,7 +2,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use gpu_core::{Backend, Capability, DeviceInfo, MemoryInfo, Result};
+use gpu_core::{Backend, Capability, DeviceInfo, ErrorKind, MemoryInfo, Result};
 
 use crate::progress::Context;
 
@@ -20,6 +20,9 @@ pub struct Device(pub(crate) Arc<Shared>);
 /// the device cannot name those layers' types in turn.
 pub(crate) type Part = Box<dyn Any + Send + Sync>;
 
+/// Frees memory, step by step, until the call that ran out of it, for about so many bytes, succeeds.
+pub(crate) type Recover = fn(&Device, usize, &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
 pub(crate) struct Shared {
     pub(crate) context: Arc<Context>,
     /// Whether checked mode is on.
@@ -27,6 +30,8 @@ pub(crate) struct Shared {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) compiler: OnceLock<Box<dyn gpu_core::Compiler>>,
     pub(crate) parts: Vec<Part>,
+    /// The pools' way of finding memory, for the layers below them.
+    pub(crate) recover: Recover,
 }
 
 impl Device {
@@ -55,6 +60,20 @@ impl Device {
     pub(crate) fn part<P: Any>(&self) -> &P {
         let part = self.0.parts.iter().find_map(|part| part.downcast_ref());
         part.expect("`Device::from_backend` makes every part")
+    }
+
+    /// Makes `call`, which takes about `bytes` of memory outside any pool, or 0 if that is not known. If
+    /// it runs out, empties the caches and tries again.
+    pub(crate) fn retry_when_out_of_memory<T>(
+        &self,
+        bytes: usize,
+        mut call: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let mut result = call();
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) {
+            (self.0.recover)(self, bytes, &mut || call().map(|value| result = Ok(value)))?;
+        }
+        result
     }
 
     /// Fails unless a `thing` that belongs to `owner` can be used here.

@@ -1,4 +1,4 @@
-use gpu_core::Result;
+use gpu_core::{Error, Launch, Result};
 
 use crate::checked;
 use crate::launch::{Arguments, Bound, Grid, Kernel};
@@ -63,13 +63,37 @@ impl Stream {
                     return gate.check_owns(bound.accesses).map(|()| false);
                 };
                 // SAFETY: the caller vouches for the kernel, and the rest is checked.
-                unsafe { gate.launch(&launch, kernel, bound.accesses) }
+                unsafe {
+                    match gate.launch(&launch, kernel, bound.accesses) {
+                        Err(error) => self.launch_again(error, &launch, kernel, bound.accesses),
+                        has_run => has_run,
+                    }
+                }
             },
         )?;
         if device.0.checked && has_run {
             return self.inspect_guards(kernel, bound.accesses);
         }
         Ok(())
+    }
+
+    /// A driver takes memory for a kernel's local variables when it is first launched.
+    ///
+    /// # Safety
+    ///
+    /// As for the launch that failed with `error`.
+    #[cold]
+    unsafe fn launch_again(
+        &self,
+        error: Error,
+        launch: &Launch<'_>,
+        kernel: &Kernel,
+        accesses: &[Access<'_>],
+    ) -> Result<bool> {
+        let mut first = Some(error);
+        // SAFETY: the caller says so.
+        let again = || unsafe { self.gate().launch(launch, kernel, accesses) };
+        self.device().retry_when_out_of_memory(0, || first.take().map_or_else(again, Err))
     }
 
     #[cold]

@@ -94,7 +94,8 @@ impl Stream {
     pub fn record_timed(&self) -> Result<Event> {
         self.context().run_outside_capture("record", || {
             let (gate, kind) = (self.gate(), EventKind::Timing);
-            let raw = Arc::new(Raw::new(self.context().raw.create_event(kind)?));
+            let create = || self.context().raw.create_event(kind);
+            let raw = Arc::new(Raw::new(self.device().retry_when_out_of_memory(0, create)?));
             // SAFETY: recording touches no memory.
             let count = unsafe { gate.submit(Operation::new(Command::Record(&***raw), &[]))? };
             Ok(Event(Inner { point: Point::Recorded(gate.timeline().at(count), raw), kind }))

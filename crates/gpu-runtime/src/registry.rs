@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::device::{Device, Part, Shared};
 use crate::gate::Gates;
 use crate::ipc::Imports;
-use crate::pool::{Handlers, Pools};
+use crate::pool::{Handlers, Pools, recover};
 use crate::process;
 use crate::progress::Context;
 use crate::selector::{Selector, is_backend_name};
@@ -112,7 +112,14 @@ impl Device {
             Box::new(Gates::new(&context)),
             Box::new(Imports::default()),
         ];
-        Ok(Self(Arc::new(Shared { context, checked, backend, compiler: OnceLock::new(), parts })))
+        Ok(Self(Arc::new(Shared {
+            context,
+            checked,
+            backend,
+            compiler: OnceLock::new(),
+            parts,
+            recover,
+        })))
     }
 }
 

@@ -55,7 +55,9 @@ impl Device {
 
     /// Makes a stream whose work is scheduled before, or after, other streams'.
     pub fn stream_with_priority(&self, priority: Priority) -> Result<Stream> {
-        self.context().run("create a stream", || Stream::new(self, |gates| gates.open(priority)))
+        self.context().run("create a stream", || {
+            Stream::new(self, |gates| self.retry_when_out_of_memory(0, || gates.open(priority)))
+        })
     }
 
     /// Blocks until the work on all its streams has finished, and frees what was waiting for that.

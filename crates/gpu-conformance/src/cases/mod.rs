@@ -1,6 +1,7 @@
 //! The cases. A case's name is its module's and its function's, and says what it proves.
 
 mod bad_input;
+mod budget;
 mod copy;
 mod device;
 mod dialect;
@@ -28,6 +29,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         raw::MEMORY_CASES,
         raw::OBJECT_CASES,
         pool::CASES,
+        budget::CASES,
         copy::CASES,
         launch::CASES,
         dialect::CASES,

@@ -79,12 +79,14 @@ impl Module {
         code.device.context().run("find a kernel", || {
             let info = self.0.image.as_ref().map(|image| image.kernel(name)).transpose()?;
             let symbol = info.map_or(name, |info| &info.symbol);
-            let raw = match code.loaded.kernels.lock().entry(symbol.to_owned()) {
-                Entry::Occupied(entry) => entry.get().clone(),
+            // A driver may load a kernel's code only when it is first looked up.
+            let find = || match code.loaded.kernels.lock().entry(symbol.to_owned()) {
+                Entry::Occupied(entry) => Ok(entry.get().clone()),
                 Entry::Vacant(entry) => {
-                    entry.insert(code.loaded.raw.kernel(symbol)?.into()).clone()
+                    Ok(entry.insert(code.loaded.raw.kernel(symbol)?.into()).clone())
                 }
             };
+            let raw = code.device.retry_when_out_of_memory(0, find)?;
             let parameters = info.map(|info| info.parameters.clone()).or_else(|| raw.parameters());
             Ok(Kernel::new(code.clone(), raw, info.map_or(name, |info| &info.name), parameters))
         })
@@ -193,7 +195,8 @@ impl Device {
             let _ = poll_until(Some(LONGEST_DRAIN), || context.check().map(|()| work.poll()));
         }
         // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
-        let raw = unsafe { context.raw.load_module(code)? };
+        let load = || unsafe { context.raw.load_module(code) };
+        let raw = self.retry_when_out_of_memory(code.len(), load)?;
         let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });
         let code = Arc::new(Code { loaded, device: self.clone() });
         Ok(Module(Arc::new(Contents { code, image, globals: Mutex::default() })))

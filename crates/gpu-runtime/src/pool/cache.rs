@@ -198,7 +198,7 @@ impl Cache {
 
     /// Gives cached blocks back to the pool, those that cost least first, until `take` finds something.
     fn make_room<T>(&self, device: &Device, bytes: u64, take: impl Fn() -> Option<T>) -> Option<T> {
-        let headroom = self.pool.headroom();
+        let headroom = self.pool.headroom(bytes);
         self.collect_visited(Stamps::poll);
         if let Some(found) = self.evict(headroom).then(&take).flatten() {
             return Some(found);

@@ -11,6 +11,10 @@ use crate::progress::{Context, Cost, Progress, Stamp, Stamps, Timeline};
 
 /// How many of one stream's extents are searched for an idle margin.
 const MOST_PROBES: usize = 8;
+/// Rather than grow this far above the most that it has given out, a heap maps the chunks of its holes
+/// again where they are needed. It is a share of that, or for small heaps a fixed amount.
+const SPARE_SHARE: u64 = 16;
+const SPARE_BYTES: u64 = 64 << 20;
 /// Plain chunks cannot be joined, so those that fit no request go back past this size together.
 const SPARE_PLAIN_BYTES: u64 = 256 << 20;
 
@@ -25,6 +29,8 @@ pub(super) struct Heap {
     pub(super) supply: Supply,
     /// The bytes of the blocks that are given out.
     used: u64,
+    /// The most that `used` has been.
+    peak_used: u64,
 }
 
 struct Owner {
@@ -35,7 +41,13 @@ struct Owner {
 
 impl Heap {
     pub(super) fn new(supply: Supply) -> Self {
-        Self { free: Extents::default(), owners: FxHashMap::default(), supply, used: 0 }
+        Self {
+            free: Extents::default(),
+            owners: FxHashMap::default(),
+            supply,
+            used: 0,
+            peak_used: 0,
+        }
     }
 
     /// A block that `timeline` can use with no wait, if the heap has one.
@@ -44,8 +56,13 @@ impl Heap {
             self.release_finished(timeline.id);
             self.free.take(timeline.id, bytes).or_else(|| self.take_margin(bytes))
         })?;
-        self.used += bytes;
-        Some(block)
+        Some(self.give_out(block))
+    }
+
+    fn give_out(&mut self, block: Extent) -> Extent {
+        self.used += block.bytes();
+        self.peak_used = self.peak_used.max(self.used);
+        block
     }
 
     fn take_margin(&mut self, bytes: u64) -> Option<Extent> {
@@ -75,12 +92,14 @@ impl Heap {
         // New memory merges into the extent before it, which the next round finds.
         loop {
             if let Some(block) = self.free.take(timeline.id, bytes) {
-                self.used += bytes;
-                return Ok(block);
+                return Ok(self.give_out(block));
             }
-            if self.supply.kind() == MemoryKind::Device {
-                self.trim(&timeline.context, self.used + SPARE_PLAIN_BYTES)?;
-            }
+            let peak = self.peak_used.max(self.used + bytes);
+            let spare = match self.supply.kind() {
+                MemoryKind::Device => SPARE_PLAIN_BYTES,
+                _ => SPARE_BYTES.max(peak / SPARE_SHARE),
+            };
+            self.trim(&timeline.context, peak + spare - bytes)?;
             self.supply.grow(&timeline.context, &mut self.free, (timeline.id, bytes), most)?;
         }
     }
@@ -145,8 +164,8 @@ impl Heap {
         let owners = self.owners.keys().copied().chain([NOBODY]);
         let mut extents: Vec<_> =
             owners.flat_map(|it| self.free.extract(it, smallest, |_| true)).collect();
-        // From the top down, so that what stays is packed together.
-        extents.sort_unstable_by_key(|extent| std::cmp::Reverse(extent.range.start));
+        // The smallest holes first, since they fit the fewest requests.
+        extents.sort_unstable_by_key(|extent| (extent.bytes(), extent.range.start));
         let mut result = Ok(());
         for mut rest in extents {
             for margin in rest.margins().into_iter().rev() {

@@ -32,6 +32,6 @@ pub use handle::{Pool, PoolOptions, PoolStats};
 pub(crate) use handlers::Handlers;
 pub use handlers::OutOfMemoryHandler;
 pub(crate) use pools::Pools;
-pub(crate) use recovery::retry_when_out_of_memory;
+pub(crate) use recovery::{recover, retry_when_out_of_memory};
 pub(crate) use size_class::SizeClass;
 pub(crate) use state::PoolState;

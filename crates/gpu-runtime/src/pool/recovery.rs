@@ -30,22 +30,21 @@ pub(super) fn ran_out<T>(result: &Result<T>) -> bool {
     result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
 }
 
-/// Calls `allocate`, which takes about `bytes` outside any pool. If it runs out, empties the pools and
-/// tries again.
+/// A device's [`Recover`](crate::device::Recover).
+pub(crate) fn recover(
+    device: &Device,
+    bytes: usize,
+    call: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
+    device.primary_pool()?.state.retry_when_out_of_memory(device, bytes, None, |_| call())
+}
+
 pub(crate) fn retry_when_out_of_memory<T>(
     device: &Device,
     bytes: usize,
-    mut allocate: impl FnMut() -> Result<T>,
+    allocate: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    match allocate() {
-        result if ran_out(&result) => {
-            device
-                .primary_pool()?
-                .state
-                .retry_when_out_of_memory(device, bytes, None, |_| allocate())
-        }
-        result => result,
-    }
+    device.retry_when_out_of_memory(bytes, allocate)
 }
 
 /// Keeps the caches of some pools empty for as long as it lives, so that other threads cannot take
@@ -80,7 +79,7 @@ impl PoolState {
         if ran_out(&result) && bytes as u64 <= self.context.info.total_memory.min(limit) {
             tracing::debug!(bytes, "out of memory: emptying the caches");
             let _drought = Drought::new(device.part::<Pools>().all());
-            let mut recover = || self.recover(device, bytes as u64, cache, &mut allocate);
+            let mut recover = || self.try_every_way(device, bytes as u64, cache, &mut allocate);
             result = recover();
             while ran_out(&result) && device.part::<Handlers>().free_some(bytes) {
                 result = recover();
@@ -95,7 +94,7 @@ impl PoolState {
     }
 
     /// Tries the ways of finding memory, from those that hold up nobody to those that hold up all.
-    fn recover<T>(
+    fn try_every_way<T>(
         &self,
         device: &Device,
         bytes: u64,

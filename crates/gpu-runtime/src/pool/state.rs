@@ -10,16 +10,14 @@ use super::extents::Extent;
 use super::heap::Heap;
 use super::recovery::{Effort, settle};
 use super::supply::Supply;
-use super::{Cache, PoolStats};
+use super::{Cache, PoolStats, SizeClass};
 use crate::device::Device;
 use crate::gate::{Command, Gates, Operation};
 use crate::process;
 use crate::progress::{Context, Cost, Stamp, Stamps, Timeline, unique_id};
 use crate::sync::{AtomicU64, Mutex, rank};
 
-/// A cache may keep this much while the pool takes more memory: a share of all that the pool has
-/// given out, or for small programs a fixed amount.
-const HEADROOM_SHARE: u64 = 128;
+/// What a cache may keep when a small block is missing. Taking that little more memory does no harm.
 const HEADROOM_BYTES: u64 = 8 << 20;
 /// How many other streams' caches one miss looks at. The next miss goes on from there.
 const MOST_CACHES: usize = 32;
@@ -217,11 +215,14 @@ impl PoolState {
             && (threshold == u64::MAX || self.accounts.held() <= threshold)
     }
 
-    /// How much a cache may keep when the pool is about to take more memory.
-    pub(super) fn headroom(&self) -> u64 {
-        // The backend's pool cannot say whether it will need more, so every miss counts as growth.
-        let share = if self.raw().is_some() { 4 } else { HEADROOM_SHARE };
-        (self.accounts.held() / share).max(HEADROOM_BYTES)
+    /// How much a cache may keep when the pool is about to take more memory for a block of `bytes`.
+    pub(super) fn headroom(&self, bytes: u64) -> u64 {
+        match self.raw() {
+            // The backend's pool cannot say whether it needs more, so we get here on every miss.
+            Some(_) => (self.accounts.held() / 4).max(HEADROOM_BYTES),
+            None if bytes <= SizeClass::LARGEST_SMALL as u64 => HEADROOM_BYTES,
+            None => 0,
+        }
     }
 
     /// Has some caches other than `asker` keep at most `keep` bytes. Says whether they freed any.

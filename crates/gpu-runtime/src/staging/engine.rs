@@ -99,7 +99,8 @@ pub(crate) fn pinned_allocation(
     bytes: usize,
     ration: Option<&Ration>,
 ) -> Result<Arc<Allocation>> {
-    let block = device.part::<Engine>().pinned.take(bytes, ration)?;
+    let pinned = &device.part::<Engine>().pinned;
+    let block = device.retry_when_out_of_memory(bytes, || pinned.take(bytes, ration))?;
     let kind = MemoryKind::Pinned { to_host: block.host.0.wrapping_sub(block.address.0) };
     Ok(Allocation::new(device, kind, block.address, bytes).backed_by(block))
 }

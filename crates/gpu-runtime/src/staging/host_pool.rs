@@ -110,7 +110,7 @@ impl HostPool {
 
     pub(super) fn set_limit(&self, bytes: usize) {
         self.limit.store(bytes, Relaxed);
-        self.shrink(&mut self.stock.lock(), 0);
+        self.shrink_to(&mut self.stock.lock(), bytes, 0);
     }
 
     /// A loan of `bytes`, if it is at most a quarter of the limit and all loans are at most half.
@@ -155,7 +155,13 @@ impl HostPool {
 
     fn allocate(&self, bytes: usize) -> Result<HostBlock> {
         let count = (SLAB_BYTES / bytes).max(1);
-        let memory = Arc::new(Raw::new(self.context.raw.allocate_pinned(bytes * count)?));
+        let memory = self.context.raw.allocate_pinned(bytes * count).inspect_err(|error| {
+            // The caller tries again once these have gone back.
+            if error.kind() == ErrorKind::OutOfMemory {
+                self.shrink_to(&mut self.stock.lock(), 0, 0);
+            }
+        });
+        let memory = Arc::new(Raw::new(memory?));
         let unmapped = || Error::new(ErrorKind::Driver, "pinned memory came with no host address");
         let host = DevicePtr::from_ptr(memory.host_address().ok_or_else(unmapped)?.as_ptr());
         let piece = |index: usize| HostBlock {
@@ -177,12 +183,12 @@ impl HostPool {
         let mut stock = self.stock.lock();
         stock.bytes += bytes;
         stock.by_size.entry(bytes).or_default().put(block, work);
-        self.shrink(&mut stock, bytes);
+        self.shrink_to(&mut stock, self.limit(), bytes);
     }
 
-    /// Gives back blocks, the largest first and those of size `wanted` last, to meet the limit.
-    fn shrink(&self, stock: &mut Stock, wanted: usize) {
-        while stock.bytes + self.lent.load(Relaxed) > self.limit() {
+    /// Gives back blocks, the largest first and those of size `wanted` last, to meet `limit`.
+    fn shrink_to(&self, stock: &mut Stock, limit: usize, wanted: usize) {
+        while stock.bytes + self.lent.load(Relaxed) > limit {
             let sizes = stock.by_size.iter_mut().filter(|(_, blocks)| blocks.count > 0);
             let Some((&bytes, blocks)) =
                 sizes.max_by_key(|(bytes, _)| (**bytes != wanted, **bytes))

@@ -30,12 +30,12 @@ macro_rules! ranks {
 ranks! {
     /// A growable buffer's mappings. It is held while memory is found for one.
     Mappings,
-    /// A device's primary pool. It is held while the pool is made.
-    PrimaryPool,
     /// The chunk that a stream's large downloads share. It is held while one is enqueued.
     SharedChunk,
     /// How much has been pinned for a stream. It is held while the stream catches up.
     Growth,
+    /// A device's primary pool. It is held while the pool is made.
+    PrimaryPool,
     /// Held while releases that stall the device are running.
     Reclaiming,
     /// Held while other releases are running.

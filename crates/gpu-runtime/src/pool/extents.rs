@@ -128,8 +128,9 @@ impl Extents {
 
     /// Takes `bytes` from the start of the smallest extent that `owner` can use with no wait.
     pub(super) fn take(&mut self, owner: u64, bytes: u64) -> Option<Extent> {
-        let fits = [owner, NOBODY].map(|owner| self.of(owner, bytes).next());
-        let start = fits.into_iter().flatten().min_by_key(|it| it.bytes())?.range.start;
+        let fit = |owner| self.by_size.range((owner, bytes, 0)..).next().filter(|it| it.0 == owner);
+        let fits = fit(NOBODY).into_iter().chain((owner != NOBODY).then(|| fit(owner)).flatten());
+        let &(_, _, start) = fits.min_by_key(|&&(owner, bytes, _)| (bytes, owner == NOBODY))?;
         self.cut(start, start..start + bytes)
     }
 

@@ -13,7 +13,7 @@ use crate::progress::{Context, Cost, Progress, Stamp, Stamps, Timeline};
 const MOST_PROBES: usize = 8;
 /// Rather than grow this far above the most that it has given out, a heap maps the chunks of its holes
 /// again where they are needed. It is a share of that, or for small heaps a fixed amount.
-const SPARE_SHARE: u64 = 16;
+const SPARE_SHARE: u64 = 3;
 const SPARE_BYTES: u64 = 64 << 20;
 /// Plain chunks cannot be joined, so those that fit no request go back past this size together.
 const SPARE_PLAIN_BYTES: u64 = 256 << 20;
@@ -29,7 +29,7 @@ pub(super) struct Heap {
     pub(super) supply: Supply,
     /// The bytes of the blocks that are given out.
     used: u64,
-    /// The most that `used` has been.
+    /// The most that `used` has been when the heap had to grow, which is when the caches are empty.
     peak_used: u64,
 }
 
@@ -52,7 +52,9 @@ impl Heap {
 
     /// A block that `timeline` can use with no wait, if the heap has one.
     pub(super) fn take(&mut self, timeline: &Timeline, bytes: u64) -> Option<Extent> {
-        let block = self.free.take(timeline.id, bytes).or_else(|| {
+        // Most streams own nothing, since a block that has been waited for goes back idle.
+        let owner = if self.owners.contains_key(&timeline.id) { timeline.id } else { NOBODY };
+        let block = self.free.take(owner, bytes).or_else(|| {
             self.release_finished(timeline.id);
             self.free.take(timeline.id, bytes).or_else(|| self.take_margin(bytes))
         })?;
@@ -61,7 +63,6 @@ impl Heap {
 
     fn give_out(&mut self, block: Extent) -> Extent {
         self.used += block.bytes();
-        self.peak_used = self.peak_used.max(self.used);
         block
     }
 
@@ -94,7 +95,8 @@ impl Heap {
             if let Some(block) = self.free.take(timeline.id, bytes) {
                 return Ok(self.give_out(block));
             }
-            let peak = self.peak_used.max(self.used + bytes);
+            self.peak_used = self.peak_used.max(self.used + bytes);
+            let peak = self.peak_used;
             let spare = match self.supply.kind() {
                 MemoryKind::Device => SPARE_PLAIN_BYTES,
                 _ => SPARE_BYTES.max(peak / SPARE_SHARE),

@@ -10,13 +10,30 @@ use crate::process;
 
 /// The share of a copy that a thread takes at a time.
 const PIECE_BYTES: usize = 64 << 10;
-/// Below this, waking anyone costs more than it saves.
-const WORTH_SHARING: usize = 256 << 10;
-/// From this size on, a transfer bypasses the caches: its lines would be spread over many cores',
-/// from where the DMA or the next reader gets them more slowly than from memory.
-const STREAMING_BYTES: usize = 1 << 20;
 /// How long a helper stays awake for the next chunk: waking it takes as long as copying one.
 const ALERT: Duration = Duration::from_micros(300);
+
+/// How a transfer's host copies are made.
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    is_shared: bool,
+    /// Whether its stores bypass the caches.
+    is_streaming: bool,
+}
+
+impl Manner {
+    /// For `bytes` that go to pinned memory. The device reads them faster from memory than from a
+    /// core's cache.
+    pub(crate) fn of_upload(bytes: usize) -> Self {
+        Self { is_shared: bytes >= 256 << 10, is_streaming: true }
+    }
+
+    /// For `bytes` that the host goes on to use. While they fit in one core's cache, that core copies
+    /// them fastest alone, and while they fit in those of all the cores, they are best left there.
+    pub(crate) fn of_download(bytes: usize) -> Self {
+        Self { is_shared: bytes > 1 << 20, is_streaming: bytes > 8 << 20 }
+    }
+}
 
 /// Threads that share large host copies, because one core cannot fill a PCIe link.
 ///
@@ -54,6 +71,19 @@ unsafe impl Send for Job {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Job {}
 
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+unsafe fn copy_piece(source: *const u8, destination: *mut u8, bytes: usize, is_streaming: bool) {
+    // SAFETY: the caller says so.
+    unsafe {
+        match is_streaming {
+            true => streaming::copy(source, destination, bytes),
+            false => destination.copy_from_nonoverlapping(source, bytes),
+        }
+    }
+}
+
 impl Job {
     fn work(&self) {
         loop {
@@ -65,10 +95,7 @@ impl Job {
             // SAFETY: this piece is ours alone, and its poster is still waiting for it.
             unsafe {
                 let (source, destination) = (self.source.add(start), self.destination.add(start));
-                match self.streaming {
-                    true => streaming::copy(source, destination, bytes),
-                    false => destination.copy_from_nonoverlapping(source, bytes),
-                }
+                copy_piece(source, destination, bytes, self.streaming);
             }
             self.copied.fetch_add(bytes, Release);
         }
@@ -86,17 +113,24 @@ impl Crew {
         self.0.changed.notify_all();
     }
 
-    /// Copies `bytes`.
+    /// Wakes the helpers ahead of a copy that they will share.
+    pub(crate) fn alert(&self, manner: Manner) {
+        if manner.is_shared {
+            self.post(None);
+        }
+    }
+
+    /// Copies `bytes` that the host goes on to use.
     ///
     /// # Safety
     ///
     /// As for [`std::ptr::copy_nonoverlapping`].
     pub(crate) unsafe fn copy(&self, source: *const u8, destination: *mut u8, bytes: usize) {
         // SAFETY: the caller says so.
-        unsafe { self.copy_part(source, destination, bytes, bytes, || ()) }
+        unsafe { self.copy_part(source, destination, bytes, Manner::of_download(bytes), || ()) }
     }
 
-    /// Copies `bytes` of a transfer of `total`, and runs `meanwhile` as the helpers start on it.
+    /// Copies `bytes` of a transfer, and runs `meanwhile` as the helpers start on it.
     ///
     /// # Safety
     ///
@@ -106,7 +140,7 @@ impl Crew {
         source: *const u8,
         destination: *mut u8,
         bytes: usize,
-        total: usize,
+        manner: Manner,
         meanwhile: impl FnOnce() -> T,
     ) -> T {
         /// Ends the copy, even if `meanwhile` panics.
@@ -119,27 +153,29 @@ impl Crew {
                 }
             }
         }
-        if bytes < WORTH_SHARING {
+        if !manner.is_shared || bytes <= PIECE_BYTES {
             let result = meanwhile();
             // SAFETY: the caller says so.
-            unsafe { destination.copy_from_nonoverlapping(source, bytes) };
+            unsafe { copy_piece(source, destination, bytes, manner.is_streaming) };
             return result;
         }
         let job = Finish(Arc::new(Job {
             source,
             destination,
             bytes,
-            streaming: total >= STREAMING_BYTES,
+            streaming: manner.is_streaming,
             taken: 0.into(),
             copied: 0.into(),
         }));
-        self.post(&job.0);
+        self.post(Some(&job.0));
         meanwhile()
     }
 
-    fn post(&self, job: &Arc<Job>) {
+    fn post(&self, job: Option<&Arc<Job>>) {
         let mut state = self.0.state.lock();
-        state.job = Some(job.clone());
+        if let Some(job) = job {
+            state.job = Some(job.clone());
+        }
         while state.helpers + 1 < self.size() {
             let board = self.0.clone();
             if process::spawn("gpu-copy", move || board.help()).is_err() {
@@ -190,6 +226,8 @@ impl Drop for Crew {
 mod tests {
     use super::*;
 
+    const WORTH_SHARING: usize = (1 << 20) + 1;
+
     #[test]
     fn helpers_start_on_need_sleep_when_idle_and_leave_with_the_crew() {
         let crew = Crew::default();
@@ -221,7 +259,7 @@ mod tests {
                 let crew = &crew;
                 scope.spawn(move || {
                     let mut random = fastrand::Rng::with_seed(seed);
-                    let mut source = vec![0; 2 << 20];
+                    let mut source = vec![0; 3 << 20];
                     random.fill(&mut source);
                     for _ in 0..20 {
                         let bytes = random.usize(..source.len());

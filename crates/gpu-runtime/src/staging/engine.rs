@@ -11,6 +11,8 @@ use crate::memory::Allocation;
 use crate::progress::Context;
 
 pub(super) const SMALLEST_CHUNK: usize = 256 << 10;
+/// A transfer of up to this size gains nothing from being cut up.
+const USUAL_CHUNK: usize = 512 << 10;
 const LARGEST_CHUNK: usize = 8 << 20;
 const READ_CHUNK_PER_THREAD: usize = 1 << 20;
 
@@ -67,7 +69,8 @@ impl Engine {
     /// The chunk size for a transfer of `bytes`: several chunks, so that the host's copy of one
     /// overlaps the DMA of another, but few enough that their fixed costs stay small.
     pub(crate) fn chunk_bytes(&self, bytes: usize) -> usize {
-        let share = (bytes / 2).min(self.pinned.limit() / 8).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let share = (bytes / 4).max(USUAL_CHUNK).min(self.pinned.limit() / 8);
+        let share = share.clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         bytes.min(1 << share.ilog2())
     }
 

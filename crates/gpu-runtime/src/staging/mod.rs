@@ -13,6 +13,7 @@ mod host_pool;
 mod ration;
 mod streaming;
 
+pub(crate) use crew::Manner;
 pub use engine::TransferLimits;
 pub(crate) use engine::{Engine, chunk_start, pinned_allocation};
 pub(crate) use ration::{LentChunk, Ration};

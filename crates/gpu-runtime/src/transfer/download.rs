@@ -9,7 +9,7 @@ use super::check_lengths;
 use crate::gate::Command;
 use crate::memory::{Allocation, Region, View};
 use crate::progress::{Completion, Stamp};
-use crate::staging::{Engine, LentChunk, chunk_start, pinned_allocation};
+use crate::staging::{Engine, LentChunk, Manner, chunk_start, pinned_allocation};
 use crate::stream::Stream;
 
 /// Chunks that the device fills ahead of the one that the host is copying out.
@@ -122,7 +122,8 @@ pub(crate) fn read_bytes(
     }
     let chunk_bytes = engine.read_chunk_bytes(destination.len());
     let mut pieces = destination.chunks_mut(chunk_bytes).enumerate();
-    let mut in_flight = VecDeque::new();
+    let (mut in_flight, manner) = (VecDeque::new(), Manner::of_download(source.bytes));
+    engine.crew.alert(manner);
     loop {
         for (index, piece) in pieces.by_ref().take(CHUNKS_IN_FLIGHT - in_flight.len()) {
             let chunk = pinned_allocation(device, chunk_bytes, Some(stream.ration()))?;
@@ -135,7 +136,7 @@ pub(crate) fn read_bytes(
         let meanwhile = || in_flight.front().map_or(Ok(true), |(_, next, _)| next.poll());
         let (from, to) = (chunk_start(&chunk), piece.as_mut_ptr());
         // SAFETY: the chunk has arrived, and is at least as large as the piece.
-        unsafe { engine.crew.copy_part(from, to, piece.len(), source.bytes, meanwhile)? };
+        unsafe { engine.crew.copy_part(from, to, piece.len(), manner, meanwhile)? };
     }
 }
 

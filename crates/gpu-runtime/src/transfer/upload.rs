@@ -9,7 +9,7 @@ use super::download::is_host_addressable;
 use crate::gate::Command;
 use crate::memory::{Allocation, Buffer, Region, ViewMut};
 use crate::progress::poll_until;
-use crate::staging::{Engine, chunk_start, pinned_allocation};
+use crate::staging::{Engine, Manner, chunk_start, pinned_allocation};
 use crate::stream::Stream;
 
 const IDLE_STREAM_ANSWERS_IN: Duration = Duration::from_micros(140);
@@ -62,7 +62,7 @@ pub(super) fn write_bytes(stream: &Stream, source: &[u8], destination: Region<'_
             return Ok(());
         }
     }
-    let chunk_bytes = engine.chunk_bytes(source.len());
+    let (chunk_bytes, manner) = (engine.chunk_bytes(source.len()), Manner::of_upload(source.len()));
     let take_chunk = || pinned_allocation(device, chunk_bytes, Some(stream.ration()));
     // A chunk is dropped with its copy in flight, and so is reused only after that.
     let send = |(chunk, to): (Arc<Allocation>, Region<'_>)| {
@@ -81,7 +81,7 @@ pub(super) fn write_bytes(stream: &Stream, source: &[u8], destination: Region<'_
         };
         let (from, to) = (piece.as_ptr(), chunk_start(&chunk));
         // SAFETY: the chunk is idle, ours, and at least as large as the piece.
-        next = unsafe { engine.crew.copy_part(from, to, piece.len(), source.len(), meanwhile)? };
+        next = unsafe { engine.crew.copy_part(from, to, piece.len(), manner, meanwhile)? };
         filled = Some((chunk, destination.part(offset, piece.len())));
     }
     filled.map_or(Ok(()), send)

@@ -5,7 +5,7 @@ use gpu_core::{Backend, Capability, Compiler, Device, DeviceInfo, Error, ErrorKi
 
 use crate::compiler::{self, CpuCompiler};
 use crate::device::CpuDevice;
-use crate::{CpuConfig, abi, capacity, grid};
+use crate::{CpuConfig, abi, grid, host};
 
 /// The backend called `cpu`. Every [`open`](Backend::open) gives an independent device, with its
 /// own memory limit, pools and faults.
@@ -49,7 +49,7 @@ impl Backend for CpuBackend {
             let message = format!("there is no cpu:{index}; the backend has {}", config.devices);
             return Err(Error::new(ErrorKind::UnknownDevice, message));
         }
-        Ok(Arc::new(CpuDevice::new(describe(&config, index), config.jitter)))
+        Ok(Arc::new(CpuDevice::new(describe(&config, index), &config)))
     }
 
     fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {
@@ -65,7 +65,7 @@ fn describe(config: &CpuConfig, index: usize) -> DeviceInfo {
     let mut uuid = *b"gpu-cpu device \0";
     uuid[15] = index as u8;
     info.uuid = Some(Uuid(uuid));
-    info.total_memory = config.memory_limit.unwrap_or_else(capacity::host_memory);
+    info.total_memory = config.memory_limit.unwrap_or_else(host::total);
     info.multiprocessors = grid::cores() as u32;
     info.warp_size = config.warp_size;
     info.limits.shared_memory_per_block = abi::DYNAMIC_SHARED_BYTES;

@@ -1,37 +1,36 @@
 //! How much memory a device has, and how much is taken.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 
 use gpu_core::{Error, ErrorKind, MemoryInfo, Result};
 
-/// The host's memory, or its control group's limit if that is less.
-pub(crate) fn host_memory() -> u64 {
-    static BYTES: LazyLock<u64> = LazyLock::new(|| {
-        let system = rustix::system::sysinfo();
-        let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-        let limit = |path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
-        limits
-            .into_iter()
-            .filter_map(limit)
-            .fold(system.totalram * u64::from(system.mem_unit), u64::min)
-    });
-    *BYTES
-}
+use crate::{host, residency};
 
 /// Mapping succeeds for far more memory than exists, so this is what says no.
 pub(crate) struct Capacity {
     total: u64,
     taken: AtomicU64,
+    /// Whether what the host has free bounds it too.
+    follows_host: bool,
 }
 
 impl Capacity {
-    pub(crate) fn new(total: u64) -> Arc<Self> {
-        Arc::new(Self { total, taken: AtomicU64::new(0) })
+    /// `total` bytes, whatever the host has.
+    pub(crate) fn fixed(total: u64) -> Arc<Self> {
+        Arc::new(Self { total, taken: AtomicU64::new(0), follows_host: false })
+    }
+
+    /// The host's memory, which other devices and other processes use too.
+    pub(crate) fn of_host() -> Arc<Self> {
+        Arc::new(Self { total: host::total(), taken: AtomicU64::new(0), follows_host: true })
     }
 
     pub(crate) fn info(&self) -> MemoryInfo {
-        MemoryInfo::new(self.total - self.taken.load(Relaxed), self.total)
+        let own = MemoryInfo::new(self.total - self.taken.load(Relaxed), self.total);
+        let host = if self.follows_host { host::info() } else { own };
+        MemoryInfo::new(own.free.min(host.free), own.total.min(host.total))
     }
 
     pub(crate) fn take(self: &Arc<Self>, bytes: usize) -> Result<Share> {
@@ -57,26 +56,45 @@ impl Share {
     }
 
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<()> {
-        let Capacity { total, taken } = &*self.capacity;
-        let add = |taken: u64| taken.checked_add(bytes as u64).filter(|sum| sum <= total);
-        taken.fetch_update(Relaxed, Relaxed, add).map_err(|taken| {
-            let message =
-                format!("cannot allocate {bytes} bytes: {} of {total} are free", total - taken);
+        let (Capacity { total, taken, follows_host }, bytes) = (&*self.capacity, bytes as u64);
+        let refusal = |free: u64| {
+            let message = format!("cannot allocate {bytes} bytes: {free} of {total} are free");
             Error::new(ErrorKind::OutOfMemory, message)
-        })?;
-        self.bytes += bytes as u64;
+        };
+        if *follows_host {
+            host::promise(bytes).map_err(refusal)?;
+        }
+        let add = |taken: u64| taken.checked_add(bytes).filter(|sum| sum <= total);
+        if let Err(taken) = taken.fetch_update(Relaxed, Relaxed, add) {
+            if *follows_host {
+                host::release(bytes);
+            }
+            return Err(refusal(total - taken));
+        }
+        self.bytes += bytes;
         Ok(())
+    }
+
+    /// Says where the bytes that it last grew by are mapped, so that they are not counted a second
+    /// time once they are touched.
+    pub(crate) fn place(&self, addresses: Range<usize>) {
+        if self.capacity.follows_host {
+            residency::watch(addresses);
+        }
     }
 
     pub(crate) fn shrink(&mut self, bytes: usize) {
         let bytes = self.bytes.min(bytes as u64);
         self.capacity.taken.fetch_sub(bytes, Relaxed);
+        if self.capacity.follows_host {
+            host::release(bytes);
+        }
         self.bytes -= bytes;
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.capacity.taken.fetch_sub(self.bytes, Relaxed);
+        self.shrink(usize::MAX);
     }
 }

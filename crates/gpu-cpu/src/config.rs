@@ -11,7 +11,8 @@ pub struct CpuConfig {
     /// How many devices there are, from 1 (the default) to 64. They share the host's cores.
     /// `GPU_CPU_DEVICES` sets it.
     pub devices: usize,
-    /// The bytes of memory that each device has; by default, the host's. `GPU_CPU_MEMORY` sets it.
+    /// The bytes of memory that each device has, whatever the host has free. `GPU_CPU_MEMORY` sets
+    /// it. By default the devices share what the host and the process's control groups leave free.
     pub memory_limit: Option<u64>,
     /// Threads in a warp: 32 (the default) or 64. `GPU_CPU_WARP_SIZE` sets it.
     pub warp_size: u32,

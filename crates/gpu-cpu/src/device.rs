@@ -11,7 +11,7 @@ use gpu_core::{
     Result, Sharing, Stream,
 };
 
-use crate::capacity::{Capacity, host_memory};
+use crate::capacity::Capacity;
 use crate::event::CpuEvent;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
@@ -20,6 +20,7 @@ use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
 use crate::stream::CpuStream;
 use crate::surplus::Surplus;
+use crate::{CpuConfig, host};
 
 /// What a device's objects share.
 pub(crate) struct Context {
@@ -63,13 +64,13 @@ pub(crate) struct CpuDevice {
 }
 
 impl CpuDevice {
-    pub(crate) fn new(info: DeviceInfo, jitter: Option<u64>) -> Self {
-        let capacity = Capacity::new(info.total_memory);
+    pub(crate) fn new(info: DeviceInfo, config: &CpuConfig) -> Self {
+        let capacity = config.memory_limit.map_or_else(Capacity::of_host, Capacity::fixed);
         let takes_turns = !info.capabilities.has(Capability::ConcurrentManagedAccess);
         let context = Arc::new(Context {
             info,
-            jitter,
-            host_capacity: Capacity::new(host_memory()),
+            jitter: config.jitter,
+            host_capacity: Capacity::fixed(host::total()),
             turnstile: takes_turns.then(Turnstile::default),
             surplus: Arc::default(),
             streams_made: AtomicU64::new(0),

@@ -10,6 +10,8 @@ use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 pub(crate) use rustix::param::page_size;
 
+use crate::residency;
+
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const UNBACKED: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 /// From here on, huge pages save more in faults than they waste.
@@ -83,6 +85,11 @@ impl Mapping {
         self.0.clone()
     }
 
+    /// The addresses of `bytes` of it from `offset` on.
+    pub(crate) fn part(&self, offset: usize, bytes: usize) -> Range<usize> {
+        self.0.start + offset..self.0.start + offset + bytes
+    }
+
     pub(crate) fn address(&self) -> DevicePtr {
         DevicePtr(self.0.start as u64)
     }
@@ -121,6 +128,7 @@ impl Mapping {
     ///
     /// The part lies within the mapping, and nothing uses it.
     pub(crate) unsafe fn discard(&self, offset: usize, bytes: usize) -> Result<()> {
+        residency::forget(self.part(offset, bytes));
         let flags = UNBACKED | MapFlags::FIXED;
         // SAFETY: the caller's rule.
         let replaced =
@@ -131,6 +139,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        residency::forget(self.addresses());
         // SAFETY: the pages are this value's own.
         if let Err(cause) = unsafe { mm::munmap(self.at(0), self.0.len()) } {
             tracing::warn!(%cause, "cannot unmap memory");

@@ -21,14 +21,15 @@ pub(crate) struct CpuMemory {
 impl CpuMemory {
     pub(crate) fn device(capacity: &Arc<Capacity>, bytes: usize, sharing: Sharing) -> Result<Self> {
         let bytes = whole_pages(bytes);
-        let _share = Some(capacity.take(bytes)?);
+        let share = capacity.take(bytes)?;
         let create = || SharedFile::create("gpu-memory", bytes as u64);
         let file = (sharing == Sharing::Exportable).then(create).transpose()?;
         let mapping = match &file {
             Some(file) => Mapping::of_file(file.as_fd(), 0, bytes)?,
             None => Mapping::zeroed(bytes)?,
         };
-        let address = mapping.address();
+        share.place(mapping.addresses());
+        let (address, _share) = (mapping.address(), Some(share));
         Ok(Self { address, is_host_memory: false, file, _mapping: Some(mapping), _share })
     }
 
@@ -102,7 +103,9 @@ unsafe impl AddressRange for CpuAddressRange {
         mapped.grow(bytes)?;
         // SAFETY: the caller keeps the part within the range.
         unsafe { self.mapping.set_access(offset, bytes, true) }
-            .inspect_err(|_| mapped.shrink(bytes))
+            .inspect_err(|_| mapped.shrink(bytes))?;
+ mapped.place(self.mapping.part(offset, bytes));
+ Ok(())
     }
 
     unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {

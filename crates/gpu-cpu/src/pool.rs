@@ -120,7 +120,9 @@ impl Pool {
             Some(file) => Mapping::mirroring(file.as_fd(), bytes),
             None => Mapping::zeroed(bytes),
         };
-        state.free.insert(mapping.inspect_err(|_| state.reserved.shrink(bytes))?.into_addresses());
+        let addresses = mapping.inspect_err(|_| state.reserved.shrink(bytes))?.into_addresses();
+ state.reserved.place(addresses.clone());
+ state.free.insert(addresses);
         state.peak_reserved = state.peak_reserved.max(state.reserved.bytes());
         Ok(())
     }

@@ -86,8 +86,10 @@ fn buffers_do_not_keep_their_dropped_streams(t: &Subject) -> Outcome {
     t.device.synchronize()?;
     // A stream costs a thread on the CPU, and about half a MiB of an NVIDIA device's memory.
     before.assert_no_growth()?;
+    // Where the device's memory is the host's, every other program changes the figure.
+    let is_the_hosts = t.device.has(gpu_core::Capability::HostAddressable);
     assert_eventually("the streams' device memory comes back", || {
-        Ok(t.device.memory_info()?.free + (96 << 20) >= free)
+        Ok(is_the_hosts || t.device.memory_info()?.free + (96 << 20) >= free)
     });
     let reader = t.device.stream()?;
     for (result, number) in results.iter().zip(0..) {

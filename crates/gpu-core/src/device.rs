@@ -107,6 +107,18 @@ pub unsafe trait Device: Any + Send + Sync {
         Err(Error::unsupported(Capability::VirtualMemory))
     }
 
+    /// As [`reserve_addresses`](Self::reserve_addresses), for a range that can also
+    /// [export](AddressRange::export) and [import](AddressRange::import) its mappings.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) where that cannot be done, which is allowed
+    /// even with [`Capability::VirtualMemory`].
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        let _ = bytes;
+        Err(crate::memory::not_shareable())
+    }
+
     /// Makes an event that other processes can open.
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {
         Err(Error::unsupported(Capability::IpcEvents))

@@ -62,7 +62,7 @@ pub use info::{DeviceInfo, Limits, MemoryInfo, PciAddress, Uuid};
 pub use launch::{Dim3, Launch};
 pub use library::Library;
 pub use managed::{Advice, Attachment, Location, ManagedBuffer};
-pub use memory::{AddressRange, Memory, Sharing};
+pub use memory::{AddressRange, Memory, Protection, Sharing};
 pub use module::{Global, Kernel, KernelLimits, Module};
 pub use pool::{MemPool, PoolUsage};
 pub use signature::{Parameter, ParameterKind, ScalarType};

@@ -11,11 +11,12 @@ use gpu_core::{
     Result, Sharing, Stream,
 };
 
+use crate::address_range::CpuAddressRange;
 use crate::capacity::Capacity;
 use crate::event::CpuEvent;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
-use crate::memory::{CpuAddressRange, CpuMemory};
+use crate::memory::CpuMemory;
 use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
 use crate::stream::CpuStream;
@@ -151,7 +152,11 @@ unsafe impl Device for CpuDevice {
     }
 
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
-        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes))?)
+        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes, Sharing::Private))?)
+    }
+
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes, Sharing::Exportable))?)
     }
 
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {

@@ -17,7 +17,8 @@ const ALLOWANCE: u64 = 64 << 20;
 
 static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
     // Another mount's name may not be UTF-8.
-    let read = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+    let read =
+        |path| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
     Group::enclosing(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"))
 });
 

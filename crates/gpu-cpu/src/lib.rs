@@ -16,12 +16,11 @@
 //! ```
 
 mod abi;
+mod address_range;
 mod backend;
 mod block;
 mod capacity;
 mod cgroup;
-mod host;
-mod residency;
 mod command;
 mod compiler;
 mod config;
@@ -31,6 +30,7 @@ mod event;
 mod extents;
 mod fiber;
 mod grid;
+mod host;
 mod ipc_event;
 mod managed;
 mod mapping;
@@ -39,6 +39,7 @@ mod module;
 mod pending_frees;
 mod pool;
 mod queue;
+mod residency;
 mod stream;
 mod surplus;
 #[doc(hidden)]

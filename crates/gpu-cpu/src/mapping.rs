@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr;
 
-use gpu_core::{DevicePtr, Error, ErrorKind, Result};
+use gpu_core::{DevicePtr, Error, ErrorKind, Protection, Result};
 use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 pub(crate) use rustix::param::page_size;
@@ -122,6 +122,35 @@ impl Mapping {
             .map_err(|cause| refused(bytes, cause))
     }
 
+    /// # Safety
+    ///
+    /// Nothing writes it while it is read-only.
+    pub(crate) unsafe fn protect(&self, protection: Protection) -> Result<()> {
+        let flags = MprotectFlags::from_bits_retain(allowed(protection).bits());
+        // SAFETY: the caller's rule.
+        unsafe { mm::mprotect(self.at(0), self.0.len(), flags) }
+            .map_err(|cause| refused(self.0.len(), cause))
+    }
+
+    /// Puts the start of `file` behind a part.
+    ///
+    /// # Safety
+    ///
+    /// The part lies within the mapping, and nothing uses it.
+    pub(crate) unsafe fn place_file(
+        &self,
+        offset: usize,
+        bytes: usize,
+        file: BorrowedFd<'_>,
+        protection: Protection,
+    ) -> Result<()> {
+        let flags = MapFlags::SHARED | MapFlags::FIXED;
+        // SAFETY: the caller's rule.
+        let placed =
+            unsafe { mm::mmap(self.at(offset), bytes, allowed(protection), flags, file, 0) };
+        placed.map(drop).map_err(|cause| refused(bytes, cause))
+    }
+
     /// Frees a part's memory, and leaves its addresses [reserved](Self::reserved).
     ///
     /// # Safety
@@ -144,6 +173,13 @@ impl Drop for Mapping {
         if let Err(cause) = unsafe { mm::munmap(self.at(0), self.0.len()) } {
             tracing::warn!(%cause, "cannot unmap memory");
         }
+    }
+}
+
+fn allowed(protection: Protection) -> ProtFlags {
+    match protection {
+        Protection::ReadOnly => ProtFlags::READ,
+        Protection::ReadWrite => READ_WRITE,
     }
 }
 

@@ -3,8 +3,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gpu_core::support::{SharedFile, invalid_handle};
-use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Memory, Result, Sharing};
-use parking_lot::Mutex;
+use gpu_core::{DevicePtr, Error, ErrorKind, Memory, Protection, Result, Sharing};
 
 use crate::capacity::{Capacity, Share};
 use crate::mapping::{Mapping, page_size, whole_pages};
@@ -14,7 +13,7 @@ pub(crate) struct CpuMemory {
     address: DevicePtr,
     is_host_memory: bool,
     file: Option<SharedFile>,
-    _mapping: Option<Mapping>,
+    mapping: Option<Mapping>,
     _share: Option<Share>,
 }
 
@@ -30,7 +29,7 @@ impl CpuMemory {
         };
         share.place(mapping.addresses());
         let (address, _share) = (mapping.address(), Some(share));
-        Ok(Self { address, is_host_memory: false, file, _mapping: Some(mapping), _share })
+        Ok(Self { address, is_host_memory: false, file, mapping: Some(mapping), _share })
     }
 
     pub(crate) fn pinned(host: &Arc<Capacity>, bytes: usize) -> Result<Self> {
@@ -40,7 +39,7 @@ impl CpuMemory {
     /// Streams reach all host memory as it is, so there is nothing to pin.
     pub(crate) fn registered(start: NonNull<u8>) -> Self {
         let address = DevicePtr::from_ptr(start.as_ptr());
-        Self { address, is_host_memory: true, file: None, _mapping: None, _share: None }
+        Self { address, is_host_memory: true, file: None, mapping: None, _share: None }
     }
 
     pub(crate) fn imported(file: &SharedFile, offset: u64, bytes: usize) -> Result<Self> {
@@ -56,7 +55,7 @@ impl CpuMemory {
             address,
             is_host_memory: false,
             file: None,
-            _mapping: Some(mapping),
+            mapping: Some(mapping),
             _share: None,
         })
     }
@@ -75,43 +74,13 @@ unsafe impl Memory for CpuMemory {
     fn export(&self) -> Result<Vec<u8>> {
         self.file.as_ref().map(SharedFile::handle).ok_or_else(not_exportable)
     }
+
+    unsafe fn protect(&self, protection: Protection) -> Result<()> {
+        // SAFETY: the caller writes nothing while it is read-only.
+        self.mapping.as_ref().map_or(Ok(()), |mapping| unsafe { mapping.protect(protection) })
+    }
 }
 
 pub(crate) fn not_exportable() -> Error {
     Error::new(ErrorKind::InvalidArgument, "the memory was not allocated as exportable")
-}
-
-pub(crate) struct CpuAddressRange {
-    mapping: Mapping,
-    mapped: Mutex<Share>,
-}
-
-impl CpuAddressRange {
-    pub(crate) fn new(capacity: &Arc<Capacity>, bytes: usize) -> Result<Self> {
-        Ok(Self { mapping: Mapping::reserved(bytes)?, mapped: Mutex::new(Share::empty(capacity)) })
-    }
-}
-
-// SAFETY: pages are zeroed when first touched, and the system changes only those that are named.
-unsafe impl AddressRange for CpuAddressRange {
-    fn address(&self) -> DevicePtr {
-        self.mapping.address()
-    }
-
-    unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
-        let mut mapped = self.mapped.lock();
-        mapped.grow(bytes)?;
-        // SAFETY: the caller keeps the part within the range.
-        unsafe { self.mapping.set_access(offset, bytes, true) }
-            .inspect_err(|_| mapped.shrink(bytes))?;
- mapped.place(self.mapping.part(offset, bytes));
- Ok(())
-    }
-
-    unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the caller names a mapped part that nothing uses.
-        unsafe { self.mapping.discard(offset, bytes)? };
-        self.mapped.lock().shrink(bytes);
-        Ok(())
-    }
 }

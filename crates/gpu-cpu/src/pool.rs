@@ -121,8 +121,8 @@ impl Pool {
             None => Mapping::zeroed(bytes),
         };
         let addresses = mapping.inspect_err(|_| state.reserved.shrink(bytes))?.into_addresses();
- state.reserved.place(addresses.clone());
- state.free.insert(addresses);
+        state.reserved.place(addresses.clone());
+        state.free.insert(addresses);
         state.peak_reserved = state.peak_reserved.max(state.reserved.bytes());
         Ok(())
     }

@@ -62,8 +62,10 @@ impl Watched {
     }
 
     fn touched(&mut self, resident: Option<usize>) -> usize {
-        if self.counted_at.zip(resident).is_none_or(|(then, now)| then.abs_diff(now) > DRIFT_PAGES) {
-            for (&start, span) in self.spans.iter_mut().filter(|it| it.1.touched < it.1.end - it.0) {
+        if self.counted_at.zip(resident).is_none_or(|(then, now)| then.abs_diff(now) > DRIFT_PAGES)
+        {
+            for (&start, span) in self.spans.iter_mut().filter(|it| it.1.touched < it.1.end - it.0)
+            {
                 self.touched -= span.touched;
                 span.touched = count(start..span.end);
                 self.touched += span.touched;

@@ -18,7 +18,8 @@ fn free_memory_falls_once_for_a_device_and_follows_the_rest_of_the_host() {
         unsafe { memory.address().as_ptr::<u8>().write_bytes(1, bytes as usize) };
         let touched = free();
         let _elsewhere = std::hint::black_box(vec![1_u8; bytes as usize]);
-        let falls = [(start - allocated, bytes), (allocated - touched, 0), (touched - free(), bytes)];
+        let falls =
+            [(start - allocated, bytes), (allocated - touched, 0), (touched - free(), bytes)];
         falls.iter().all(|(fall, expected)| (fall - expected).abs() < bytes / 2)
     };
     assert!((0..10).any(|_| falls_as_it_should()));

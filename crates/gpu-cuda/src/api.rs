@@ -99,6 +99,9 @@ gpu_core::function_table! {
             fn cuMemAddressReserve(address: *mut CUdeviceptr, bytes: usize, alignment: usize, at: CUdeviceptr, flags: u64) -> Status;
             fn cuMemAddressFree(address: CUdeviceptr, bytes: usize) -> Status;
             fn cuMemCreate(memory: *mut CUmemGenericAllocationHandle, bytes: usize, properties: *const CUmemAllocationProp, flags: u64) -> Status;
+            fn cuMemRetainAllocationHandle(memory: *mut CUmemGenericAllocationHandle, address: *mut c_void) -> Status;
+            fn cuMemExportToShareableHandle(handle: *mut c_void, memory: CUmemGenericAllocationHandle, kind: CUmemAllocationHandleType, flags: u64) -> Status;
+            fn cuMemImportFromShareableHandle(memory: *mut CUmemGenericAllocationHandle, handle: *mut c_void, kind: CUmemAllocationHandleType) -> Status;
             fn cuMemRelease(memory: CUmemGenericAllocationHandle) -> Status;
             fn cuMemMap(address: CUdeviceptr, bytes: usize, offset: usize, memory: CUmemGenericAllocationHandle, flags: u64) -> Status;
             fn cuMemUnmap(address: CUdeviceptr, bytes: usize) -> Status;

@@ -90,7 +90,11 @@ unsafe impl Device for CudaDevice {
     }
 
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
-        Ok(Box::new(CudaAddressRange::new(&self.context, bytes)?))
+        Ok(Box::new(CudaAddressRange::new(&self.context, bytes, Sharing::Private)?))
+    }
+
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        Ok(Box::new(CudaAddressRange::new(&self.context, bytes, Sharing::Exportable)?))
     }
 
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Result};
+use gpu_core::{AddressRange, DevicePtr, Error, ErrorKind, Protection, Result, Sharing};
 use hip_runtime_sys::*;
 use parking_lot::Mutex;
 
@@ -15,6 +16,7 @@ use crate::reservation::Reservation;
 /// HIP's granule is a 4 KiB page, but every mapping costs several system calls and the GPU's page
 /// tables work best in pieces of this size.
 const SMALLEST_GRANULE: usize = 2 << 20;
+const DESCRIPTOR: hipMemAllocationHandleType = hipMemHandleTypePosixFileDescriptor;
 
 pub(crate) fn location(ordinal: c_int) -> hipMemLocation {
     hipMemLocation { r#type: hipMemLocationTypeDevice, id: ordinal }
@@ -34,9 +36,14 @@ pub(crate) fn granule(api: &Api, ordinal: c_int) -> Result<usize> {
     Ok(granule.max(SMALLEST_GRANULE))
 }
 
+fn not_mapped(offset: usize) -> Error {
+    Error::new(ErrorKind::InvalidArgument, format!("nothing is mapped at offset {offset}"))
+}
+
 pub(crate) struct RocmAddressRange {
     context: Arc<Context>,
     reservation: Reservation,
+    sharing: Sharing,
     /// Set when a mapping could not be undone, so that no later range gets these addresses.
     is_spoiled: AtomicBool,
     /// Each mapping's size and memory, by offset.
@@ -44,13 +51,49 @@ pub(crate) struct RocmAddressRange {
 }
 
 impl RocmAddressRange {
-    pub(crate) fn reserve(context: &Arc<Context>, bytes: usize) -> Result<Self> {
+    pub(crate) fn reserve(context: &Arc<Context>, bytes: usize, sharing: Sharing) -> Result<Self> {
         Ok(Self {
             context: context.clone(),
             reservation: Reservation::take(context, bytes, SMALLEST_GRANULE)?,
+            sharing,
             is_spoiled: false.into(),
             mappings: Mutex::default(),
         })
+    }
+
+    /// Maps `memory`, which is released if that fails.
+    ///
+    /// # Safety
+    ///
+    /// The part is free, and `memory` is a live handle of `bytes`.
+    unsafe fn place(
+        &self,
+        offset: usize,
+        bytes: usize,
+        memory: hipMemGenericAllocationHandle_t,
+        protection: Protection,
+    ) -> Result<()> {
+        let (context, at) = (&self.context, self.address().offset(offset).as_ptr());
+        // SAFETY: the caller says that this part of the range is free.
+        if let Err(error) = unsafe { call_in!(context, hipMemMap(at, bytes, 0, memory, 0)) } {
+            // SAFETY: the memory is ours, and unmapped.
+            report("release memory", unsafe { call_in!(context, hipMemRelease(memory)) });
+            return Err(error);
+        }
+        let location = location(context.ordinal);
+        let flags = match protection {
+            Protection::ReadOnly => hipMemAccessFlagsProtRead,
+            Protection::ReadWrite => hipMemAccessFlagsProtReadWrite,
+        };
+        let access = hipMemAccessDesc { location, flags };
+        // SAFETY: the part was just mapped.
+        if let Err(error) = unsafe { call_in!(context, hipMemSetAccess(at, bytes, &access, 1)) } {
+            // SAFETY: nothing has used the mapping.
+            report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
+            return Err(error);
+        }
+        self.mappings.lock().insert(offset, (bytes, memory));
+        Ok(())
     }
 
     /// # Safety
@@ -79,34 +122,59 @@ unsafe impl AddressRange for RocmAddressRange {
     }
 
     unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
-        let (context, at) = (&self.context, self.address().offset(offset).as_ptr());
+        let (context, mut properties) = (&self.context, properties(self.context.ordinal));
+        if self.sharing == Sharing::Exportable {
+            properties.requestedHandleType = DESCRIPTOR;
+        }
         let mut memory = hipMemGenericAllocationHandle_t::default();
         // SAFETY: the pointers are to locals.
-        unsafe {
-            call_in!(context, hipMemCreate(&mut memory, bytes, &properties(context.ordinal), 0))?
-        };
+        unsafe { call_in!(context, hipMemCreate(&mut memory, bytes, &properties, 0))? };
         // SAFETY: the caller says that this part of the range is free.
-        if let Err(error) = unsafe { call_in!(context, hipMemMap(at, bytes, 0, memory, 0)) } {
-            // SAFETY: the memory is ours, and unmapped.
-            report("release memory", unsafe { call_in!(context, hipMemRelease(memory)) });
-            return Err(error);
+        unsafe { self.place(offset, bytes, memory, Protection::ReadWrite) }
+    }
+
+    unsafe fn export(&self, offset: usize) -> Result<OwnedFd> {
+        let (_, memory) = *self.mappings.lock().get(&offset).ok_or_else(|| not_mapped(offset))?;
+        let mut number: c_int = -1;
+        let handle = (&raw mut number).cast();
+        // SAFETY: the memory is live, and for this kind HIP writes one `int`.
+        unsafe {
+            call_in!(&self.context, hipMemExportToShareableHandle(handle, memory, DESCRIPTOR, 0))?
+        };
+        if number < 0 {
+            return Err(Error::new(ErrorKind::Driver, "HIP gave no descriptor for the memory"));
         }
-        let location = location(context.ordinal);
-        let access = hipMemAccessDesc { location, flags: hipMemAccessFlagsProtReadWrite };
-        // SAFETY: the part was just mapped.
-        if let Err(error) = unsafe { call_in!(context, hipMemSetAccess(at, bytes, &access, 1)) } {
-            // SAFETY: nothing has used the mapping.
-            report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
-            return Err(error);
+        // SAFETY: HIP opened it for us.
+        Ok(unsafe { OwnedFd::from_raw_fd(number) })
+    }
+
+    unsafe fn import(
+        &self,
+        offset: usize,
+        bytes: usize,
+        descriptor: BorrowedFd<'_>,
+        protection: Protection,
+    ) -> Result<()> {
+        let (context, mut number) = (&self.context, descriptor.as_raw_fd());
+        // HIP first took the descriptor's address, and now takes it cast to a pointer, as CUDA does.
+        let handle = match context.api.version() < (7, 1, 0) {
+            true => (&raw mut number).cast(),
+            false => std::ptr::without_provenance_mut(number as usize),
+        };
+        let mut memory = hipMemGenericAllocationHandle_t::default();
+        // SAFETY: the caller vouches for the descriptor, and gives a free part of the range.
+        unsafe {
+            call_in!(context, hipMemImportFromShareableHandle(&mut memory, handle, DESCRIPTOR))
+                .map_err(|error| {
+                    error.reclassify(ErrorKind::InvalidHandle, "cannot open the memory")
+                })?;
+            self.place(offset, bytes, memory, protection)
         }
-        self.mappings.lock().insert(offset, (bytes, memory));
-        Ok(())
     }
 
     unsafe fn unmap(&self, offset: usize, _bytes: usize) -> Result<()> {
-        let (bytes, memory) = self.mappings.lock().remove(&offset).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidArgument, format!("nothing is mapped at offset {offset}"))
-        })?;
+        let (bytes, memory) =
+            self.mappings.lock().remove(&offset).ok_or_else(|| not_mapped(offset))?;
         // SAFETY: the caller says that no work uses it.
         unsafe { self.release(offset, bytes, memory) }
     }

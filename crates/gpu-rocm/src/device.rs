@@ -108,7 +108,13 @@ unsafe impl Device for RocmDevice {
     }
 
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
-        Ok(Box::new(RocmAddressRange::reserve(self.with(Capability::VirtualMemory)?, bytes)?))
+        let context = self.with(Capability::VirtualMemory)?;
+        Ok(Box::new(RocmAddressRange::reserve(context, bytes, Sharing::Private)?))
+    }
+
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        let context = self.with(Capability::VirtualMemory)?;
+        Ok(Box::new(RocmAddressRange::reserve(context, bytes, Sharing::Exportable)?))
     }
 
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {

@@ -76,9 +76,10 @@ mod stream;
 mod event;
 mod graph;
 mod interop;
-mod ipc;
 mod kinds;
 mod transfer;
+
+mod ipc;
 
 mod dispatch;
 #[cfg(feature = "dlpack")]
@@ -105,13 +106,14 @@ pub use graph::{Graph, LaunchId};
 pub use half::{bf16, f16};
 pub use interop::Foreign;
 pub use ipc::{
-    Channel, EventHandle, Export, ImportedPool, IpcEvent, MemoryHandle, Message, PoolHandle,
+    Channel, EventHandle, Export, GrowableHandle, ImportedPool, IpcEvent, MemoryHandle, Message,
+    PoolHandle,
 };
 pub use kinds::{GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer};
 pub use launch::{
     Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
 };
-pub use memory::{Buffer, View, ViewMut, kind};
+pub use memory::{Buffer, ReadOnlyBuffer, View, ViewMut, kind};
 pub use pool::{Pool, PoolOptions, PoolStats};
 pub use progress::Completion;
 pub use registry::{backends, compiler_for, register};

@@ -193,6 +193,14 @@ gpu_core::function_table! {
                 properties: *const hipMemAllocationProp, flags: c_ulonglong,
             ) -> hipError_t;
             fn hipMemRelease(handle: hipMemGenericAllocationHandle_t) -> hipError_t;
+            fn hipMemExportToShareableHandle(
+                shareable: *mut c_void, handle: hipMemGenericAllocationHandle_t,
+                kind: hipMemAllocationHandleType, flags: c_ulonglong,
+            ) -> hipError_t;
+            fn hipMemImportFromShareableHandle(
+                handle: *mut hipMemGenericAllocationHandle_t, shareable: *mut c_void,
+                kind: hipMemAllocationHandleType,
+            ) -> hipError_t;
             fn hipMemMap(
                 address: *mut c_void, bytes: usize, offset: usize,
                 handle: hipMemGenericAllocationHandle_t, flags: c_ulonglong,

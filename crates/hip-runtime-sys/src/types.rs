@@ -83,7 +83,10 @@ hsa_sys::declare! {
             hipMemHandleTypePosixFileDescriptor = 1,
         }
         hipMemLocationType: u32 { hipMemLocationTypeDevice = 1, }
-        hipMemAccessFlags: u32 { hipMemAccessFlagsProtReadWrite = 3, }
+        hipMemAccessFlags: u32 {
+            hipMemAccessFlagsProtRead = 1,
+            hipMemAccessFlagsProtReadWrite = 3,
+        }
         hipMemAllocationGranularity_flags: u32 { hipMemAllocationGranularityRecommended = 1, }
         hipStreamCaptureMode: u32 {
             hipStreamCaptureModeGlobal = 0,

@@ -247,6 +247,13 @@ unsafe impl Device for WrappedDevice {
         Ok(Box::new(WrappedRange::new(&self.plan, inner.reserve_addresses(bytes)?, bytes)))
     }
 
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        let method = "Device::reserve_shared_addresses";
+        let inner = self.checked_call(method, &[Capability::VirtualMemory], None)?;
+        self.plan.audit(method, |_| check_granules(&self.plan, 0, bytes))?;
+        Ok(Box::new(WrappedRange::new(&self.plan, inner.reserve_shared_addresses(bytes)?, bytes)))
+    }
+
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {
         let inner =
             self.checked_call("Device::create_ipc_event", &[Capability::IpcEvents], None)?;

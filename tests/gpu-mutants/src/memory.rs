@@ -1,12 +1,13 @@
 use std::collections::HashSet;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gpu_core::{
     AddressRange, Advice, Attachment, DevicePtr, Fill, Location, ManagedBuffer, Memory, Pattern,
-    Result, Sharing, Stream, downcast,
+    Protection, Result, Sharing, Stream, downcast,
 };
 use parking_lot::Mutex;
 
@@ -104,6 +105,12 @@ unsafe impl<M: Memory + ?Sized> Memory for WrappedMemory<M> {
         })?;
         self.inner.export()
     }
+
+    unsafe fn protect(&self, protection: Protection) -> Result<()> {
+        self.plan.call("Memory::protect")?;
+        // SAFETY: the caller's rule.
+        unsafe { self.inner.protect(protection) }
+    }
 }
 
 pub(crate) fn inner_attachment(attachment: Attachment<'_>) -> Result<Attachment<'_>> {
@@ -184,6 +191,35 @@ impl WrappedRange {
             plan: plan.child("address range"),
         }
     }
+
+    /// Checks and notes a new mapping, which `map` makes.
+    fn place(
+        &self,
+        method: &'static str,
+        offset: usize,
+        bytes: usize,
+        map: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.plan.call(method)?;
+        let (mut mapped, start) = (self.mapped.lock(), self.address().offset(offset));
+        self.plan.audit(method, |ledger| {
+            check_granules(&self.plan, offset, bytes)?;
+            let is_within = offset.saturating_add(bytes) <= self.bytes;
+            require!(is_within, InBounds, "{bytes} bytes at {offset} of {}", self.bytes);
+            ledger.check_unmapped(&self.plan, start, bytes)
+        })?;
+        if mapped.iter().any(|&(start, len)| start < offset + bytes && offset < start + len) {
+            self.plan.report_misuse(format!("{bytes} bytes at {offset} were mapped twice"));
+        }
+        if self.plan.has(Flaw::DestructiveMapping) && mapped.iter().any(|&(start, _)| start == 0) {
+            // SAFETY: the start is mapped.
+            unsafe { self.address().as_ptr::<u64>().write(0) };
+        }
+        map()?;
+        mapped.insert((offset, bytes));
+        self.plan.note(|ledger| ledger.add_block(&self.plan, start, bytes, Kind::Mapped));
+        Ok(())
+    }
 }
 
 impl Drop for WrappedRange {
@@ -199,26 +235,29 @@ unsafe impl AddressRange for WrappedRange {
     }
 
     unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
-        self.plan.call("AddressRange::map")?;
-        let (mut mapped, start) = (self.mapped.lock(), self.address().offset(offset));
-        self.plan.audit("AddressRange::map", |ledger| {
-            check_granules(&self.plan, offset, bytes)?;
-            let is_within = offset.saturating_add(bytes) <= self.bytes;
-            require!(is_within, InBounds, "{bytes} bytes at {offset} of {}", self.bytes);
-            ledger.check_unmapped(&self.plan, start, bytes)
-        })?;
-        if mapped.iter().any(|&(start, len)| start < offset + bytes && offset < start + len) {
-            self.plan.report_misuse(format!("{bytes} bytes at {offset} were mapped twice"));
-        }
-        if self.plan.has(Flaw::DestructiveMapping) && mapped.iter().any(|&(start, _)| start == 0) {
-            // SAFETY: the start is mapped.
-            unsafe { self.address().as_ptr::<u64>().write(0) };
+        // SAFETY: the caller's rule.
+        self.place("AddressRange::map", offset, bytes, || unsafe { self.inner.map(offset, bytes) })
+    }
+
+    unsafe fn export(&self, offset: usize) -> Result<OwnedFd> {
+        self.plan.call("AddressRange::export")?;
+        if !self.mapped.lock().iter().any(|&(start, _)| start == offset) {
+            self.plan.report_misuse(format!("offset {offset} was exported but not mapped"));
         }
         // SAFETY: the caller's rule.
-        unsafe { self.inner.map(offset, bytes) }?;
-        mapped.insert((offset, bytes));
-        self.plan.note(|ledger| ledger.add_block(&self.plan, start, bytes, Kind::Mapped));
-        Ok(())
+        unsafe { self.inner.export(offset) }
+    }
+
+    unsafe fn import(
+        &self,
+        offset: usize,
+        bytes: usize,
+        descriptor: BorrowedFd<'_>,
+        protection: Protection,
+    ) -> Result<()> {
+        // SAFETY: the caller's rule.
+        let import = || unsafe { self.inner.import(offset, bytes, descriptor, protection) };
+        self.place("AddressRange::import", offset, bytes, import)
     }
 
     unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {

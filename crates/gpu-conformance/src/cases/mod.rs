@@ -17,6 +17,7 @@ mod order;
 mod pool;
 mod random;
 mod raw;
+mod weights;
 
 use crate::case::Case;
 
@@ -37,6 +38,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         graph::CASES,
         interop::CASES,
         ipc::CASES,
+        weights::CASES,
         fault::CASES,
         random::CASES,
         endurance::CASES,

@@ -17,6 +17,7 @@ pub(super) enum Kind {
     Event = 1,
     Memory = 2,
     Pool = 3,
+    Growable = 4,
 }
 
 /// A vendor's handle, with what is needed to refuse it before a driver sees it.

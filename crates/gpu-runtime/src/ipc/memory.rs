@@ -1,21 +1,20 @@
-use std::collections::HashMap;
 use std::fmt;
 use std::os::fd::AsFd;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use gpu_core::support::invalid_handle;
-use gpu_core::{Capability, Error, ErrorKind, MemPool, Memory, MemoryKind, Result, Sharing};
+use gpu_core::{Capability, Error, ErrorKind, Memory, MemoryKind, Protection, Result, Sharing};
 
 use super::envelope::{Envelope, Kind};
+use super::imports::SharedPool;
 use super::peer::Process;
 use super::{MemoryHandle, PoolHandle};
 use crate::device::Device;
-use crate::memory::{Allocation, Buffer, Owner, Region, View, bytes_of};
+use crate::memory::{Allocation, Buffer, Owner, ReadOnlyBuffer, View, bytes_of};
 use crate::pool::{Pool, Pooled, retry_when_out_of_memory};
 use crate::process::Raw;
 use crate::progress::{Cost, Progress};
-use crate::sync::{Mutex, rank};
 
 /// The backing of memory from [`Device::alloc_exportable`].
 type Exportable = Owner<Raw<Box<dyn Memory>>>;
@@ -61,7 +60,8 @@ impl<T: Pod> View<'_, T> {
                 }
                 _ => {
                     let message = "sharing is declared at allocation, and this buffer is private. \
-                                   Use `Device::alloc_exportable`, or a pool made with `PoolOptions::exportable`";
+                                   Use `Device::alloc_exportable`, or a pool made with `PoolOptions::exportable`. \
+                                   A growable buffer is exported whole, with `GrowableBuffer::export`";
                     return Err(Error::new(ErrorKind::InvalidOperation, message));
                 }
             };
@@ -110,8 +110,6 @@ pub struct ImportedPool {
     device: Device,
 }
 
-type SharedPool = Arc<Raw<Box<dyn MemPool>>>;
-
 impl ImportedPool {
     /// Maps a buffer of this pool, as [`Device::import_memory`] maps any other.
     ///
@@ -119,12 +117,37 @@ impl ImportedPool {
     ///
     /// As for [`Device::import_memory`].
     pub unsafe fn import<T: Pod>(&self, handle: &MemoryHandle) -> Result<Buffer<T>> {
+        // SAFETY: the caller's rule is the callee's.
+        unsafe { self.import_as(handle, Protection::ReadWrite) }
+    }
+
+    /// Maps a buffer of this pool, as [`Device::import_memory_read_only`] maps any other.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Device::import_memory`].
+    pub unsafe fn import_read_only<T: Pod>(
+        &self,
+        handle: &MemoryHandle,
+    ) -> Result<ReadOnlyBuffer<T>> {
+        // SAFETY: the caller's rule is the callee's.
+        unsafe { self.import_as(handle, Protection::ReadOnly) }.map(ReadOnlyBuffer::new)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Device::import_memory`].
+    unsafe fn import_as<T: Pod>(
+        &self,
+        handle: &MemoryHandle,
+        protection: Protection,
+    ) -> Result<Buffer<T>> {
         self.device.context().run("import memory", || {
             if (handle.0.pool, handle.0.process) != (self.origin.pool, self.origin.process) {
                 return Err(invalid_handle("the memory is not from this pool"));
             }
             // SAFETY: the caller trusts the handle, which is this pool's.
-            self.device.map(handle, Some(&self.raw), |vendor, bytes| unsafe {
+            self.device.map(handle, Some(&self.raw), protection, |vendor, bytes| unsafe {
                 self.raw.import_allocation(vendor, bytes)
             })
         })
@@ -135,24 +158,6 @@ impl fmt::Debug for ImportedPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ImportedPool(of process {} on {})", self.origin.process.id, self.device)
     }
-}
-
-/// The allocations that a device has imported. Drivers map each only once, so a second import of
-/// one shares the first's mapping.
-#[derive(Default)]
-pub(crate) struct Imports(Mutex<rank::Directory, HashMap<(Process, Vec<u8>), Import>>);
-
-#[derive(Default)]
-struct Import {
-    allocation: Weak<Allocation>,
-    /// Outlives `allocation` until its work has finished.
-    mapping: Weak<Mapping>,
-}
-
-struct Mapping {
-    memory: Raw<Box<dyn Memory>>,
-    bytes: usize,
-    _pool: Option<SharedPool>,
 }
 
 /// # Other processes
@@ -177,7 +182,9 @@ impl Device {
     /// Maps another process's memory into this device, without copying. Importing it again gives
     /// the same memory.
     ///
-    /// Needs [`Capability::IpcMemory`]. The errors are [`import_event`](Self::import_event)'s.
+    /// Needs [`Capability::IpcMemory`]. The errors are [`import_event`](Self::import_event)'s, and
+    /// [`ErrorKind::InvalidOperation`] while an earlier import of the same bytes is
+    /// [split](Buffer::split_off) into pieces that are ordered separately.
     ///
     /// # Safety
     ///
@@ -185,6 +192,34 @@ impl Device {
     /// used. Automatic ordering stops at the process's edge: the two order their work with
     /// [`IpcEvent`](crate::IpcEvent)s or messages.
     pub unsafe fn import_memory<T: Pod>(&self, handle: &MemoryHandle) -> Result<Buffer<T>> {
+        // SAFETY: the caller's rule is the callee's.
+        unsafe { self.import_memory_as(handle, Protection::ReadWrite) }
+    }
+
+    /// As [`import_memory`](Self::import_memory), but only to read.
+    ///
+    /// On the CPU the mapping is read-only too, until this device imports the same allocation to
+    /// write. CUDA and HIP can protect only [growable memory](Self::import_growable_read_only).
+    ///
+    /// # Safety
+    ///
+    /// As for [`import_memory`](Self::import_memory).
+    pub unsafe fn import_memory_read_only<T: Pod>(
+        &self,
+        handle: &MemoryHandle,
+    ) -> Result<ReadOnlyBuffer<T>> {
+        // SAFETY: the caller's rule is the callee's.
+        unsafe { self.import_memory_as(handle, Protection::ReadOnly) }.map(ReadOnlyBuffer::new)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`import_memory`](Self::import_memory).
+    unsafe fn import_memory_as<T: Pod>(
+        &self,
+        handle: &MemoryHandle,
+        protection: Protection,
+    ) -> Result<Buffer<T>> {
         let context = self.context();
         context.run("import memory", || {
             context.require(Capability::IpcMemory)?;
@@ -194,7 +229,7 @@ impl Device {
                 ));
             }
             // SAFETY: the caller trusts the handle, which `map` checks is this backend's.
-            self.map(handle, None, |vendor, bytes| unsafe {
+            self.map(handle, None, protection, |vendor, bytes| unsafe {
                 context.raw.import_memory(vendor, bytes)
             })
         })
@@ -214,50 +249,5 @@ impl Device {
             let raw = Arc::new(Raw::new(unsafe { context.raw.import_pool(handle.as_fd())? }));
             Ok(ImportedPool { raw, origin: handle.0.clone(), device: self.clone() })
         })
-    }
-
-    fn map<T: Pod>(
-        &self,
-        MemoryHandle(envelope): &MemoryHandle,
-        pool: Option<&SharedPool>,
-        import: impl FnOnce(&[u8], usize) -> Result<Box<dyn Memory>>,
-    ) -> Result<Buffer<T>> {
-        envelope.admit(self)?;
-        let bytes = envelope.allocation_bytes as usize;
-        // With the janitor held off, a mapping is either live or wholly gone.
-        let allocation = self.context().between_sweeps(|| {
-            let mut imports = self.part::<Imports>().0.lock();
-            imports.retain(|_, import| import.mapping.strong_count() > 0);
-            let entry = imports.entry((envelope.process, envelope.vendor.clone())).or_default();
-            let earlier = entry.mapping.upgrade();
-            if earlier.as_ref().is_some_and(|it| envelope.offset + envelope.bytes > it.bytes as u64) {
-                return Err(invalid_handle("an earlier import mapped less of this allocation. Import the largest range first"));
-            }
-            if let Some(allocation) = entry.allocation.upgrade() {
-                return Ok(allocation);
-            }
-            let in_flight = earlier.as_ref().map(|_| self.context().all_work()).unwrap_or_default();
-            let mapping = match earlier {
-                Some(mapping) => mapping,
-                None => Arc::new(Mapping { memory: Raw::new(import(&envelope.vendor, bytes.max(1))?), bytes, _pool: pool.cloned() }),
-            };
-            entry.mapping = Arc::downgrade(&mapping);
-            let (address, bytes) = (mapping.memory.address(), mapping.bytes);
-            let allocation = Allocation::new(self, MemoryKind::Device, address, bytes)
-                .backed_by(Owner(mapping, Cost::Stalls(bytes)));
-            allocation.usage.add_alias(true);
-            // An earlier buffer of this mapping may have left work running.
-            allocation.usage.assume_written_by(&in_flight);
-            entry.allocation = Arc::downgrade(&allocation);
-            Ok::<_, Error>(allocation)
-        })?;
-        let offset = envelope.offset as usize;
-        let region = Region {
-            allocation: &allocation,
-            address: allocation.address.offset(offset),
-            bytes: envelope.bytes as usize,
-        };
-        let len = View::<T>::of(region)?.len();
-        Ok(Buffer::at(allocation, offset, len))
     }
 }

@@ -6,16 +6,25 @@
 //! or over a [`Channel`]. The importer watches the exporter as a *peer*, so that a wait for a process
 //! that has died ends with an error. Stamps mean nothing in another process, so automatic ordering
 //! stops at the process's edge, and users order their work with [`IpcEvent`]s.
+//!
+//! A growable buffer has no single handle of the vendor's. It crosses as an envelope and a file
+//! descriptor for each of its mappings.
 
 mod channel;
 mod envelope;
 mod event;
+mod frame;
+mod growable;
 mod handle;
+mod imports;
 mod memory;
+mod message;
 mod peer;
 
-pub use channel::{Channel, Message};
+pub use channel::Channel;
 pub use event::IpcEvent;
+pub use growable::GrowableHandle;
 pub use handle::{EventHandle, MemoryHandle, PoolHandle};
-pub(crate) use memory::Imports;
+pub(crate) use imports::Imports;
 pub use memory::{Export, ImportedPool};
+pub use message::Message;

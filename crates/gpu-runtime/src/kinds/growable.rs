@@ -1,5 +1,5 @@
 use bytemuck::Pod;
-use gpu_core::{AddressRange, Capability, Error, ErrorKind, MemoryKind, Result};
+use gpu_core::{AddressRange, Capability, Error, ErrorKind, MemoryKind, Result, Sharing};
 
 use crate::device::Device;
 use crate::memory::{Allocation, Backing, Buffer, bytes_of, kind};
@@ -24,10 +24,13 @@ pub type GrowableBuffer<T> = Buffer<T, kind::Growable>;
 
 /// Memory is mapped in pieces of at most about this size, since only a whole piece can go back.
 const PIECE_BYTES: usize = 32 << 20;
+/// The same for an exportable buffer, each of whose pieces costs a file descriptor.
+const EXPORTABLE_PIECE_BYTES: usize = 1 << 30;
 
 struct Mappings {
     raw: Raw<Box<dyn AddressRange>>,
     capacity: usize,
+    sharing: Sharing,
     /// Where each mapped piece ends. The first starts at 0, and each next where the last ends.
     ends: Mutex<rank::Mappings, Vec<usize>>,
 }
@@ -36,8 +39,10 @@ impl Mappings {
     fn grow(&self, ends: &mut Vec<usize>, bytes: usize, granule: usize) -> Result<()> {
         let (goal, pieces) = (bytes.next_multiple_of(granule), ends.len());
         let mut start = ends.last().copied().unwrap_or(0);
+        let most =
+            if self.sharing == Sharing::Private { PIECE_BYTES } else { EXPORTABLE_PIECE_BYTES };
         while start < goal {
-            let end = goal.min(start + PIECE_BYTES.next_multiple_of(granule));
+            let end = goal.min(start + most.next_multiple_of(granule));
             // SAFETY: the part is within the capacity, and beyond every mapping.
             if let Err(error) = unsafe { self.raw.map(start, end - start) } {
                 // SAFETY: nothing has seen the new pieces.
@@ -74,6 +79,16 @@ impl<T: Pod> GrowableBuffer<T> {
     /// The most elements that it can have.
     pub fn capacity(&self) -> usize {
         self.allocation().backing::<Mappings>().map_or(0, |mappings| mappings.capacity)
+    }
+
+    /// Shows `look` its range and where each mapping ends, if it is exportable.
+    pub(crate) fn with_exportable_mappings<R>(
+        &self,
+        look: impl FnOnce(&dyn AddressRange, &[usize]) -> R,
+    ) -> Option<R> {
+        let mappings = self.allocation().backing::<Mappings>()?;
+        (mappings.sharing == Sharing::Exportable)
+            .then(|| look(&**mappings.raw, &mappings.ends.lock()))
     }
 
     /// Changes its length, keeping its address and the elements that remain. New ones are
@@ -128,14 +143,25 @@ impl Device {
     ///
     /// Needs [`Capability::VirtualMemory`].
     pub fn alloc_growable<T: Pod>(&self, capacity: usize) -> Result<GrowableBuffer<T>> {
+        self.reserve_growable(capacity, Sharing::Private)
+    }
+
+    pub(crate) fn reserve_growable<T: Pod>(
+        &self,
+        capacity: usize,
+        sharing: Sharing,
+    ) -> Result<GrowableBuffer<T>> {
         let context = self.context();
         context.run("reserve addresses", || {
             context.require(Capability::VirtualMemory)?;
             let granule = context.info.limits.virtual_memory_granule.max(1);
             let bytes = bytes_of::<T>(capacity)?.max(1).next_multiple_of(granule);
-            let raw = Raw::new(context.raw.reserve_addresses(bytes)?);
+            let raw = Raw::new(match sharing {
+                Sharing::Exportable => context.raw.reserve_shared_addresses(bytes)?,
+                _ => context.raw.reserve_addresses(bytes)?,
+            });
             let address = raw.address();
-            let mappings = Mappings { raw, capacity, ends: Mutex::default() };
+            let mappings = Mappings { raw, capacity, sharing, ends: Mutex::default() };
             let allocation = Allocation::new(self, MemoryKind::Mapped, address, bytes);
             Ok(Buffer::new(allocation.backed_by(mappings), 0))
         })

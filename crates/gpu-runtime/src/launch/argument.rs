@@ -128,6 +128,7 @@ macro_rules! buffers {
 
 buffers! {
     [K] &'a Buffer<T, K> => View, false;
+    [] &'a crate::memory::ReadOnlyBuffer<T> => View, false;
     [] View<'a, T> => View, false;
     [] &'a View<'_, T> => View, false;
     [] &'a ViewMut<'_, T> => View, false;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use gpu_core::{DevicePtr, MemoryKind};
 
-use super::{Attachable, Usage};
+use super::{Attachable, Region, Usage};
 use crate::device::Device;
 use crate::process;
 use crate::progress::Cost;
@@ -32,10 +32,25 @@ pub(crate) trait Backing: Any + Send + Sync {
         None
     }
 
+    /// How the buffer that has `region` of this memory is cut in two.
+    fn split(&self, _region: Region<'_>) -> Split {
+        Split::Pieces
+    }
+
     /// The memory, if it must be attached to a stream before that uses it.
     fn attachable(&self) -> Option<&Attachable> {
         None
     }
+}
+
+/// What a split buffer's halves are.
+pub(crate) enum Split {
+    /// [`Piece`]s of its allocation, which nothing else may hold.
+    Pieces,
+    /// Pieces of this allocation, which has exactly the buffer's bytes.
+    Instead(Arc<Allocation>),
+    /// Buffers of the same allocation, which is aliased, and so are ordered as one.
+    Aliases,
 }
 
 /// Memory that lasts as long as a value does, and the cost of dropping that value.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use gpu_core::{DevicePtr, Error, ErrorKind, Result};
 
-use super::{Allocation, Piece, Region, View, ViewMut};
+use super::{Allocation, Piece, Region, Split, View, ViewMut};
 use crate::device::Device;
 
 /// The kinds of [`Buffer`], which decide what it can do beyond being used on streams.
@@ -144,6 +144,9 @@ impl<T: Pod> Buffer<T> {
     /// The two are then owned and ordered separately, so different streams can use them at once.
     /// That carves an arena into tensors. The memory goes back when every piece is dropped.
     ///
+    /// [Imported](Device::import_memory) memory splits too. While a graph or another import holds
+    /// the same allocation, its pieces are still ordered as one.
+    ///
     /// ```
     /// # let stream = gpu_runtime::Device::open("cpu")?.stream()?;
     /// let mut arena = stream.upload(&[1, 2, 3])?;
@@ -154,7 +157,12 @@ impl<T: Pod> Buffer<T> {
     /// ```
     pub fn split_off(&mut self, at: usize) -> Result<Self> {
         self.device().clone().context().run("split", || {
-            self.check_sole_owner()?;
+            self.view().split_at(at)?;
+            match self.allocation.backing.as_ref().map(|it| it.split(self.region())) {
+                Some(Split::Aliases) => return self.split_off_alias(at),
+                Some(Split::Instead(allocation)) => *self = Self::new(allocation, self.len),
+                Some(Split::Pieces) | None => self.check_sole_owner()?,
+            }
             let (front, back) = self.view().split_at(at)?;
             let piece = |view: View<'_, T>| {
                 let whole = self.allocation.backing().map_or(self.allocation(), |Piece(it)| it);
@@ -165,6 +173,14 @@ impl<T: Pod> Buffer<T> {
             *self = front;
             Ok(back)
         })
+    }
+
+    /// Cuts the elements from `at` on off into a second buffer of the same allocation.
+    pub(super) fn split_off_alias(&mut self, at: usize) -> Result<Self> {
+        let back = self.slice(at..)?;
+        let back = Self::at(self.allocation().clone(), back.region().offset(), back.len());
+        self.len = at;
+        Ok(back)
     }
 }
 

@@ -15,13 +15,15 @@
 mod allocation;
 mod attachable;
 mod buffer;
+mod read_only;
 mod usage;
 mod view;
 
-pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece};
+pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece, Split};
 pub(crate) use attachable::Attachable;
 pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
+pub use read_only::ReadOnlyBuffer;
 pub(crate) use usage::{Contents, Reader, Usage};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};

@@ -1,0 +1,106 @@
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use gpu_core::support::{SharedFile, invalid_handle};
+use gpu_core::{AddressRange, DevicePtr, Error, Protection, Result, Sharing};
+use parking_lot::Mutex;
+
+use crate::capacity::{Capacity, Share};
+use crate::mapping::Mapping;
+use crate::memory::not_exportable;
+
+pub(crate) struct CpuAddressRange {
+    mapping: Mapping,
+    sharing: Sharing,
+    state: Mutex<State>,
+}
+
+struct State {
+    mapped: Share,
+    /// The mappings that are not private, by offset.
+    shared: HashMap<usize, Shared>,
+}
+
+enum Shared {
+    Exportable(SharedFile),
+    /// It counts against its exporter's device.
+    Imported,
+}
+
+impl CpuAddressRange {
+    pub(crate) fn new(capacity: &Arc<Capacity>, bytes: usize, sharing: Sharing) -> Result<Self> {
+        let state = Mutex::new(State { mapped: Share::empty(capacity), shared: HashMap::new() });
+        Ok(Self { mapping: Mapping::reserved(bytes)?, sharing, state })
+    }
+
+    /// Puts fresh pages behind a part, and gives their file if they are exportable.
+    ///
+    /// # Safety
+    ///
+    /// As for [`AddressRange::map`].
+    unsafe fn back(&self, offset: usize, bytes: usize) -> Result<Option<SharedFile>> {
+        if self.sharing == Sharing::Private {
+            // SAFETY: the caller keeps the part within the range.
+            return unsafe { self.mapping.set_access(offset, bytes, true) }.map(|()| None);
+        }
+        let file = SharedFile::create("gpu-mapping", bytes as u64)?;
+        // SAFETY: the caller gives a free part of the range.
+        unsafe { self.mapping.place_file(offset, bytes, file.as_fd(), Protection::ReadWrite)? };
+        Ok(Some(file))
+    }
+}
+
+// SAFETY: pages are zeroed when first touched, and the system changes only those that are named.
+unsafe impl AddressRange for CpuAddressRange {
+    fn address(&self) -> DevicePtr {
+        self.mapping.address()
+    }
+
+    unsafe fn map(&self, offset: usize, bytes: usize) -> Result<()> {
+        let State { mapped, shared } = &mut *self.state.lock();
+        mapped.grow(bytes)?;
+        // SAFETY: the caller's rule is the callee's.
+        let file = unsafe { self.back(offset, bytes) }.inspect_err(|_| mapped.shrink(bytes))?;
+        mapped.place(self.mapping.part(offset, bytes));
+        shared.extend(file.map(|file| (offset, Shared::Exportable(file))));
+        Ok(())
+    }
+
+    unsafe fn unmap(&self, offset: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller names a mapped part that nothing uses.
+        unsafe { self.mapping.discard(offset, bytes)? };
+        let mut state = self.state.lock();
+        if !matches!(state.shared.remove(&offset), Some(Shared::Imported)) {
+            state.mapped.shrink(bytes);
+        }
+        Ok(())
+    }
+
+    unsafe fn export(&self, offset: usize) -> Result<OwnedFd> {
+        let state = self.state.lock();
+        let Some(Shared::Exportable(file)) = state.shared.get(&offset) else {
+            return Err(not_exportable());
+        };
+        file.as_fd().try_clone_to_owned().map_err(|cause| Error::io("export a mapping", cause))
+    }
+
+    unsafe fn import(
+        &self,
+        offset: usize,
+        bytes: usize,
+        descriptor: BorrowedFd<'_>,
+        protection: Protection,
+    ) -> Result<()> {
+        let own = descriptor
+            .try_clone_to_owned()
+            .map_err(|cause| Error::io("import a mapping", cause))?;
+        if SharedFile::from_file(own.into())?.bytes() != bytes as u64 {
+            return Err(invalid_handle(format!("the descriptor is not of {bytes} bytes")));
+        }
+        // SAFETY: the caller gives a free part of the range, and the file cannot shrink.
+        unsafe { self.mapping.place_file(offset, bytes, descriptor, protection)? };
+        self.state.lock().shared.insert(offset, Shared::Imported);
+        Ok(())
+    }
+}

@@ -2,7 +2,7 @@
 //! after the last field that is used.
 
 use std::ffi::c_void;
-use std::os::fd::IntoRawFd;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::time::Duration;
 
 use rustix::io::{Errno, Result};
@@ -31,6 +31,8 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const GET_DMABUF_INFO: u8 = 0x1c;
+const IMPORT_DMABUF: u8 = 0x1d;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SVM: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
@@ -63,6 +65,8 @@ pub(crate) unsafe fn answer(call: u8, argument: *mut c_void) -> Result<()> {
             MAP_MEMORY | UNMAP_MEMORY => map(&mut *argument.cast()),
             AVAILABLE_MEMORY => available(&mut *argument.cast()),
             EXPORT_DMABUF => export_dmabuf(&mut *argument.cast())?,
+            GET_DMABUF_INFO => dmabuf_info(&mut *argument.cast())?,
+            IMPORT_DMABUF => import_dmabuf(&mut *argument.cast())?,
             IPC_EXPORT => ipc_export(&mut *argument.cast())?,
             IPC_IMPORT => ipc_import(&mut *argument.cast())?,
             SVM => svm(argument.cast()),
@@ -195,6 +199,43 @@ struct ExportDmabuf {
 
 fn export_dmabuf(call: &mut ExportDmabuf) -> Result<()> {
     memory::export_descriptor(call.handle).map(|file| call.descriptor = file.into_raw_fd())
+}
+
+#[repr(C)]
+struct DmabufInfo {
+    bytes: u64,
+    _metadata: u64,
+    metadata_bytes: u32,
+    gpu: u32,
+    flags: u32,
+    descriptor: i32,
+}
+
+/// A file does not say which GPU made it, and every GPU reaches it, so it counts as the first's.
+unsafe fn dmabuf_info(call: &mut DmabufInfo) -> Result<()> {
+    // SAFETY: the runtime passes an open descriptor.
+    call.bytes =
+        rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(call.descriptor) })?.st_size as u64;
+    call.gpu = topology::gpu_ids().next().ok_or(Errno::INVAL)?;
+    (call.metadata_bytes, call.flags) = (0, memory::DEVICE_MEMORY);
+    Ok(())
+}
+
+#[repr(C)]
+struct ImportDmabuf {
+    address: u64,
+    handle: u64,
+    _gpu: u32,
+    descriptor: i32,
+}
+
+unsafe fn import_dmabuf(call: &mut ImportDmabuf) -> Result<()> {
+    // SAFETY: the runtime passes an open descriptor, and has reserved the addresses.
+    call.handle = unsafe {
+        let file = rustix::io::fcntl_dupfd_cloexec(BorrowedFd::borrow_raw(call.descriptor), 0)?;
+        memory::adopt(file, call.address)?
+    };
+    Ok(())
 }
 
 #[repr(C)]

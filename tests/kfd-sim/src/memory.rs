@@ -13,7 +13,7 @@ use rustix::mm::{MapFlags, ProtFlags};
 
 use crate::{config, nodes};
 
-const DEVICE_MEMORY: u32 = 1;
+pub(crate) const DEVICE_MEMORY: u32 = 1;
 const DRIVER_HOST_MEMORY: u32 = 2;
 
 /// The runtime gives the user device memory in blocks of at least this size.
@@ -172,6 +172,16 @@ pub(crate) unsafe fn import(name: [u32; 4], address: u64) -> Result<u64> {
         return Err(Errno::INVAL);
     }
     let file = rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+    // SAFETY: the caller vouches for the addresses.
+    unsafe { adopt(file, address) }
+}
+
+/// Makes a buffer of another process's file, and maps it at `address` unless that is 0.
+///
+/// # Safety
+///
+/// The runtime has reserved the addresses for it.
+pub(crate) unsafe fn adopt(file: OwnedFd, address: u64) -> Result<u64> {
     // SAFETY: the caller vouches for the addresses.
     unsafe { map_for_device(file.as_fd(), 0, address, rustix::fs::fstat(&file)?.st_size as u64)? };
     Ok(insert(&mut BUFFERS.lock(), Buffer { file: Some(file), charge: None }))

@@ -33,6 +33,8 @@ const LEN: usize = 1 << 16;
 /// The lengths that a growable buffer goes through. Each takes another mapping on every backend.
 const STEPS: [usize; 3] = [1000, 600_000, 1_300_001];
 const GROWN: usize = STEPS[2];
+/// Elements of all three mappings.
+const FILLED: std::ops::Range<usize> = 500..GROWN - 500;
 
 /// Gives a peer a buffer of `words(1, LEN)`, and returns what the peer leaves in it.
 fn lend(t: &Subject) -> Outcome<Vec<u32>> {
@@ -183,6 +185,7 @@ fn growable_is_imported_without_a_copy(t: &Subject) -> Outcome {
     peer.channel.send(&t.device.alloc_growable_exportable::<u32>(1)?.export()?)?;
     peer.finish()?;
     let mut expected = words(2, GROWN);
+    expected[FILLED].fill(9);
     expected[100..].iter_mut().for_each(|it| *it = mixed(*it, 0, 3));
     assert_same(&contents(&t.device.stream()?, &buffer)?, &expected);
     Ok(())
@@ -192,10 +195,13 @@ fn edit_growable(t: &Subject, channel: &mut Channel) -> Outcome {
     assert_fails!(channel.receive::<MemoryHandle>(), InvalidHandle);
     let (handle, stream) = (pollster::block_on(channel.receive_async())?, t.device.stream()?);
     // SAFETY: the exporter leaves the memory alone until this process has ended.
-    let import = |handle: GrowableHandle| unsafe { t.device.import_growable::<u32>(&handle) };
-    let (mut buffer, empty) = (import(handle)?, import(channel.receive()?)?);
+    let import = |handle: &GrowableHandle| unsafe { t.device.import_growable::<u32>(handle) };
+    let (mut buffer, empty) = (import(&handle)?, import(&channel.receive()?)?);
     assert!(empty.is_empty());
-    assert_same(&contents(&stream, &buffer)?, &words(2, GROWN));
+    assert_same(&contents(&stream, &import(&handle)?)?, &words(2, GROWN));
+    drop(handle);
+    t.device.synchronize()?;
+    stream.fill(buffer.slice_mut(FILLED)?, 9)?;
     t.mixer()?.stir(&stream, &mut buffer.split_off(100)?, 3)?;
     Ok(stream.synchronize()?)
 }

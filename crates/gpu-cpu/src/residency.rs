@@ -23,7 +23,7 @@ struct Watched {
     /// By their first address.
     spans: BTreeMap<usize, Span>,
     touched: usize,
-    /// The process's resident pages at the last count, unless a span has lost its count since.
+    /// The process's resident pages at the last count, less those of the spans removed since.
     counted_at: Option<usize>,
 }
 
@@ -57,7 +57,8 @@ impl Watched {
             for rest in [start..addresses.start, addresses.end..end] {
                 self.add(rest);
             }
-            self.counted_at = None;
+            // If the rest has many touched pages, the process will now seem to have grown by them.
+            self.counted_at = self.counted_at.map(|it| it.saturating_sub(touched / page_size()));
         }
     }
 
@@ -90,7 +91,9 @@ pub(crate) fn forget(addresses: Range<usize>) {
 pub(crate) fn touched_bytes() -> u64 {
     let sizes = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
     let resident = sizes.split(' ').nth(1).and_then(|pages| pages.parse().ok());
-    WATCHED.lock().touched(resident) as u64
+    let touched = WATCHED.lock().touched(resident);
+    // A sandbox's kernel may call every mapped page resident.
+    resident.map_or(touched, |pages| touched.min(pages.saturating_mul(page_size()))) as u64
 }
 
 #[cfg(test)]
@@ -113,7 +116,7 @@ mod tests {
         assert_eq!(watched.touched(Some(DRIFT_PAGES)), 0, "so small a change needs no count");
         assert_eq!(watched.touched(Some(DRIFT_PAGES + 1)), 4 * page);
         watched.remove(at(5)..at(SPAN_PAGES + 2));
-        assert_eq!(watched.touched(Some(DRIFT_PAGES + 1)), 2 * page);
+        assert_eq!(watched.touched(Some(2 * DRIFT_PAGES)), 2 * page);
         watched.remove(mapping.addresses());
         assert_eq!((watched.touched(None), watched.spans.len()), (0, 0));
     }

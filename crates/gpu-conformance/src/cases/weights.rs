@@ -1,7 +1,7 @@
 //! One handle for a whole model: imports that are split, read-only or of growable memory. Each case's
 //! peer function follows it.
 
-use gpu_core::{Capability, DevicePtr, Fill, Pattern, Priority};
+use gpu_core::{Capability, DevicePtr, ErrorKind, Fill, Pattern, Priority};
 use gpu_runtime::{Channel, GrowableBuffer, GrowableHandle, MemoryHandle, PoolHandle, PoolOptions};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
@@ -18,12 +18,8 @@ pub(super) const CASES: &[Case] = &[
         .with_peer(look_at_rights),
     case!(pool_buffer_is_imported_read_only, PoolExport).with_peer(read_pool_buffer),
     case!(private_growable_says_why_it_cannot_be_exported, VirtualMemory),
-    case!(growable_is_imported_without_a_copy, VirtualMemory)
-        .built_in_only()
-        .with_peer(edit_growable),
-    case!(growable_import_outlives_its_exporter, VirtualMemory)
-        .built_in_only()
-        .with_peer(export_and_leave),
+    case!(growable_is_imported_without_a_copy, VirtualMemory).with_peer(edit_growable),
+    case!(growable_import_outlives_its_exporter, VirtualMemory).with_peer(export_and_leave),
     case!(read_only_growable_import_is_protected, VirtualMemory)
         .built_in_only()
         .with_peer(try_to_write),
@@ -167,6 +163,12 @@ fn private_growable_says_why_it_cannot_be_exported(t: &Subject) -> Outcome {
     Ok(())
 }
 
+/// Whether the backend says that it cannot share virtual memory, as the contract allows. Ours must be
+/// able to, which `read_only_growable_import_is_protected` holds.
+fn declines_to_share(t: &Subject) -> bool {
+    t.device.alloc_growable_exportable::<u8>(1).is_err_and(|it| it.kind() == ErrorKind::Unsupported)
+}
+
 /// A buffer of `words(2, GROWN)` in several mappings.
 fn grown(t: &Subject) -> Outcome<GrowableBuffer<u32>> {
     let (stream, mut buffer) = (t.device.stream()?, t.device.alloc_growable_exportable(1 << 24)?);
@@ -176,6 +178,9 @@ fn grown(t: &Subject) -> Outcome<GrowableBuffer<u32>> {
 }
 
 fn growable_is_imported_without_a_copy(t: &Subject) -> Outcome {
+    if declines_to_share(t) {
+        return Ok(());
+    }
     let (mut peer, buffer) = (Peer::start()?, grown(t)?);
     let handle = buffer.export()?;
     assert_eq!(handle.descriptors().len(), STEPS.len());
@@ -207,6 +212,9 @@ fn edit_growable(t: &Subject, channel: &mut Channel) -> Outcome {
 }
 
 fn growable_import_outlives_its_exporter(t: &Subject) -> Outcome {
+    if declines_to_share(t) {
+        return Ok(());
+    }
     let (mut peer, stream) = (Peer::start()?, t.device.stream()?);
     // SAFETY: the exporter never writes this memory again.
     let weights = unsafe { t.device.import_growable_read_only::<u32>(&peer.channel.receive()?)? };

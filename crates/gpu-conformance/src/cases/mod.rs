@@ -19,6 +19,7 @@ mod paging;
 mod pool;
 mod random;
 mod raw;
+mod weights;
 
 use crate::case::Case;
 
@@ -41,6 +42,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         graph::CASES,
         interop::CASES,
         ipc::CASES,
+        weights::CASES,
         fault::CASES,
         random::CASES,
         endurance::CASES,

@@ -61,6 +61,8 @@ pub enum ErrorKind {
     Io,
     /// Any other failure that the driver reported.
     Driver,
+    /// A graph needs memory that a growable buffer has given back. Grow the buffer again.
+    MemoryReleased,
 }
 
 /// The driver's own word for a failure.

@@ -17,6 +17,9 @@ pub enum Operation<'a> {
     Fill(Fill),
     /// Another library's work.
     Foreign(&'a dyn Recording),
+    /// As [`Stream::copy_2d`](crate::Stream::copy_2d), with pinned or managed memory at one end or
+    /// both. Both kinds are stated, as far as the host can reach them. It may have just one row.
+    HostCopy(Transfer2d),
 }
 
 /// One operation of a [`Graph`].

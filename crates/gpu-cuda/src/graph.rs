@@ -1,4 +1,5 @@
-use std::ptr::{null, null_mut};
+use std::ffi::c_void;
+use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{
@@ -7,8 +8,8 @@ use cudarc::driver::sys::{
 };
 use gpu_core::support::with_argument_pointers;
 use gpu_core::{
-    Error, ErrorKind, Fill, Graph, Node, Operation, Pattern, Recording, Result, Transfer2d,
-    downcast,
+    DevicePtr, Error, ErrorKind, Fill, Graph, MemoryKind, Node, Operation, Pattern, Recording,
+    Result, Transfer2d, downcast,
 };
 
 use crate::api::KernelNode;
@@ -83,7 +84,7 @@ fn translate<T>(
             }))
         }),
         Operation::Copy(row) => apply(copy(Transfer2d::new(row, 1, row.bytes, row.bytes))),
-        Operation::Copy2d(rows) => apply(copy(rows)),
+        Operation::Copy2d(rows) | Operation::HostCopy(rows) => apply(copy(rows)),
         Operation::Fill(operation) => apply(fill(operation)),
         Operation::Foreign(recording) => {
             apply(Parameters::Child(downcast::<CudaRecording>(recording)?.raw.0))
@@ -92,14 +93,25 @@ fn translate<T>(
     }
 }
 
+/// A copy's end as the driver's type and host address. Managed memory counts as the device's, since a
+/// node may not call it unified where any device lacks concurrent access.
+fn end(address: DevicePtr, kind: MemoryKind) -> (CUmemorytype, *mut c_void) {
+    match kind.host_address(address).filter(|_| kind != MemoryKind::Managed) {
+        Some(host) => (CUmemorytype::CU_MEMORYTYPE_HOST, host.as_ptr()),
+        None => (CUmemorytype::CU_MEMORYTYPE_DEVICE, null_mut()),
+    }
+}
+
 fn copy(copy: Transfer2d) -> Parameters {
+    let source = end(copy.row.source, copy.row.source_kind);
+    let destination = end(copy.row.destination, copy.row.destination_kind);
     Parameters::Copy(CUDA_MEMCPY3D {
         srcXInBytes: 0,
         srcY: 0,
         srcZ: 0,
         srcLOD: 0,
-        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-        srcHost: null(),
+        srcMemoryType: source.0,
+        srcHost: source.1,
         srcDevice: copy.row.source.0,
         srcArray: null_mut(),
         reserved0: null_mut(),
@@ -109,8 +121,8 @@ fn copy(copy: Transfer2d) -> Parameters {
         dstY: 0,
         dstZ: 0,
         dstLOD: 0,
-        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-        dstHost: null_mut(),
+        dstMemoryType: destination.0,
+        dstHost: destination.1,
         dstDevice: copy.row.destination.0,
         dstArray: null_mut(),
         reserved1: null_mut(),

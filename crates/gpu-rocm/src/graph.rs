@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use gpu_core::support::with_argument_pointers;
 use gpu_core::{
-    DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, Node, Operation, Pattern, Recording,
-    Result, Transfer2d, downcast,
+    DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, MemoryKind, Node, Operation, Pattern,
+    Recording, Result, Transfer2d, downcast,
 };
 use hip_runtime_sys::*;
 
@@ -97,7 +97,9 @@ impl RocmRecording {
                 add!(hipGraphAddMemcpyNode1D(to, from, copy.bytes, hipMemcpyDefault))
             }
             Operation::Copy2d(copy) => add!(hipGraphAddMemcpyNode(&copy_parameters(copy))),
-            Operation::Fill(fill) => add!(hipGraphAddMemsetNode(&fill_parameters(fill))),
+            Operation::Fill(fill) if !is_on_host(fill.kind) => {
+                add!(hipGraphAddMemsetNode(&fill_parameters(fill)))
+            }
             Operation::Foreign(recording) => match downcast::<Self>(*recording)? {
                 recording if recording.is_empty()? => add!(hipGraphAddEmptyNode()),
                 recording => add!(hipGraphAddChildGraphNode(recording.raw)),
@@ -115,9 +117,21 @@ impl Drop for RocmRecording {
     }
 }
 
+fn is_on_host(kind: MemoryKind) -> bool {
+    matches!(kind, MemoryKind::Pinned { .. } | MemoryKind::Managed)
+}
+
 /// The operation as nodes that cross no mapping's end.
 fn pieces<'a>(context: &Context, operation: Operation<'a>) -> Vec<Operation<'a>> {
     match operation {
+        // HIP may do a copy that touches no device memory on the calling thread, so it gets no node.
+        Operation::HostCopy(copy)
+            if !(is_on_host(copy.row.source_kind) && is_on_host(copy.row.destination_kind)) =>
+        {
+            let plain =
+                if copy.rows == 1 { Operation::Copy(copy.row) } else { Operation::Copy2d(copy) };
+            pieces(context, plain)
+        }
         Operation::Copy(copy) => context.split_copy(copy).map(Operation::Copy).collect(),
         Operation::Fill(fill) => context.split_fill(fill).map(Operation::Fill).collect(),
         Operation::Copy2d(copy) if context.is_crossed_by(&copy) => {

@@ -8,14 +8,23 @@ use std::sync::Arc;
 use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, Node, Result};
 
 use crate::device::Device;
-use crate::gate::{self, Action, Capture, Command, Step};
+use crate::gate::{self, Action, Arena, Capture, Command, Step};
 use crate::launch::{ArgumentType, Kernel, ValueArgument};
-use crate::memory::{Access, Allocation, Region};
+use crate::memory::{Allocation, Hold, Region};
 use crate::process::{self, Raw};
 use crate::progress::{Cost, unique_id};
 use crate::stream::Stream;
+use crate::sync::{Mutex, rank};
 
-type Native = Option<Raw<Box<dyn gpu_core::Graph>>>;
+/// The driver's graph.
+#[derive(Default)]
+struct Built {
+    /// Absent where the driver cannot hold the steps, which are then replayed one by one.
+    native: Option<Raw<Box<dyn gpu_core::Graph>>>,
+    /// When it was built, as a [`unique_id`]. A driver's copies and fills may hold on to the memory
+    /// behind their addresses, so it is built again if a growable buffer has shrunk since.
+    at: u64,
+}
 
 /// Captured work, which [`Stream::replay`] runs at a fraction of the cost of enqueueing it again.
 ///
@@ -35,8 +44,7 @@ type Native = Option<Raw<Box<dyn gpu_core::Graph>>>;
 /// # Ok::<(), gpu_runtime::Error>(())
 /// ```
 pub struct Graph {
-    /// Absent where the driver cannot hold these steps, which are then replayed one by one.
-    native: Native,
+    built: Mutex<rank::Built, Built>,
     capture: Capture,
     /// Stands for this graph with its launches where they now are.
     layout: u64,
@@ -53,26 +61,105 @@ pub struct LaunchId {
     step: usize,
 }
 
-fn build(device: &Device, Capture { steps, has_foreign_work, .. }: &Capture) -> Result<Native> {
-    if steps.is_empty() || !device.has(Capability::NativeGraphs) {
-        return Ok(None);
+/// Scratch that several graphs share, so that together they cost about what the largest does.
+///
+/// Their replays run one after another, on whichever streams. A buffer that a capture allocates and
+/// returns lies in the arena too: it holds its graph's result until the next replay of *any* of these
+/// graphs, and arbitrary values after that. Its uses are ordered with all their replays, and no later
+/// capture is given its memory while it lives. Allocate a result that must last before the capture.
+///
+/// The arena grows as captures need, and its memory goes back when it and its graphs are dropped.
+/// Clones are the same arena.
+///
+/// ```
+/// # let device = gpu_runtime::Device::open("cpu")?;
+/// # let stream = device.stream()?;
+/// let (arena, mut last) = (device.graph_arena(), stream.alloc::<usize>(1)?);
+/// let mut graphs = Vec::new();
+/// for batch in [1, 2, 4, 8] {
+///     let (graph, ()) = arena.capture(|| {
+///         let scratch = stream.alloc_filled(batch << 18, batch)?;
+///         stream.copy(scratch.slice(..1)?, &mut last)
+///     })?;
+///     graphs.push(graph);
+/// }
+/// assert!(device.primary_pool()?.stats()?.live < 17 << 20); // not 2 + 4 + 8 + 16 MiB
+/// stream.replay(&graphs[2])?;
+/// assert_eq!(stream.download(&last)?.wait()?, [4]);
+/// # Ok::<(), gpu_runtime::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct GraphArena(Arc<Arena>);
+
+impl GraphArena {
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        self.0.device()
     }
-    let arguments: Vec<_> = steps.iter().map(|step| step.action.arguments()).collect();
-    let nodes = steps
-        .iter()
-        .zip(&arguments)
-        .map(|(step, it)| Node::new(step.action.operation(it), &step.after));
-    // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
-    match unsafe { device.context().raw.create_graph(&nodes.collect::<Vec<_>>()) } {
-        Err(error) if error.kind() == ErrorKind::Unsupported && !has_foreign_work => {
-            tracing::debug!(%error, "a graph will be replayed step by step");
-            Ok(None)
+
+    /// As [`Device::capture`], with the graph's scratch in this arena. So is that of its
+    /// [updates](Graph::update).
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidOperation`] while another thread is capturing into the arena.
+    pub fn capture<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<(Graph, T), E> {
+        Graph::capture(&self.0, body)
+    }
+}
+
+impl fmt::Debug for GraphArena {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GraphArena(on {})", self.device())
+    }
+}
+
+impl Built {
+    /// Builds `capture`, or leaves that to a replay if some of its memory has been given back.
+    fn when_possible(capture: &Capture) -> Result<Self> {
+        capture.keep_mapped().map_or(Ok(Self::default()), |_mapped| Self::new(capture))
+    }
+
+    /// Builds `capture`, whose memory is being kept mapped.
+    fn new(capture: &Capture) -> Result<Self> {
+        let Capture { steps, arena, has_foreign_work, .. } = capture;
+        let (device, at) = (arena.device(), unique_id());
+        // Such memory is attached to the replay's stream, and a driver runs a graph on others too.
+        let needs_one_stream = capture.has_exclusive_memory && !has_foreign_work;
+        if steps.is_empty() || !device.has(Capability::NativeGraphs) || needs_one_stream {
+            return Ok(Self { native: None, at });
         }
-        result => result.map(|raw| Some(Raw::new(raw))),
+        let arguments: Vec<_> = steps.iter().map(|step| step.action.arguments()).collect();
+        let nodes = steps
+            .iter()
+            .zip(&arguments)
+            .map(|(step, it)| Node::new(step.action.node(it), &step.after));
+        // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
+        match unsafe { device.context().raw.create_graph(&nodes.collect::<Vec<_>>()) } {
+            Err(error) if error.kind() == ErrorKind::Unsupported && !has_foreign_work => {
+                tracing::debug!(%error, "a graph will be replayed step by step");
+                Ok(Self { native: None, at })
+            }
+            result => result.map(|raw| Self { native: Some(Raw::new(raw)), at }),
+        }
     }
 }
 
 impl Graph {
+    fn capture<T, E: From<Error>>(
+        arena: &Arc<Arena>,
+        body: impl FnOnce() -> Result<T, E>,
+    ) -> Result<(Self, T), E> {
+        let (device, (capture, output)) = (arena.device(), gate::capture(arena, body)?);
+        let built = device.context().run("build a graph", || Built::when_possible(&capture))?;
+        let replays = Arc::new(Allocation::new(device, MemoryKind::Unknown, DevicePtr(0), 0));
+        replays.usage.add_alias(true);
+        Ok((Self { built: Mutex::new(built), capture, layout: unique_id(), replays }, output))
+    }
+
     /// Its device.
     pub fn device(&self) -> &Device {
         &self.replays.device
@@ -105,7 +192,9 @@ impl Graph {
             let old = self.swap_argument(launch, index, V::argument_type(), bytes)?;
             let change = (launch.step, &self.capture.steps[launch.step]);
             match self.patch(std::iter::once(change), &self.capture) {
-                Ok(rebuilt) => rebuilt.into_iter().for_each(|native| self.replace_native(native)),
+                Ok(rebuilt) => {
+                    rebuilt.into_iter().for_each(|it| self.replace(&mut self.built.lock(), it))
+                }
                 Err(error) => {
                     return self
                         .swap_argument(launch, index, V::argument_type(), old)
@@ -150,18 +239,22 @@ impl Graph {
     /// Where the operations and their order are as before, and only arguments, grids and buffers
     /// differ, the driver's graph is changed in place. Otherwise it is built again. Replays that
     /// are already enqueued do not change, and after an error the graph is as it was.
+    ///
+    /// Buffers that an earlier capture of this graph returned keep their contents, unless the graph
+    /// is in a [`GraphArena`]. Large scratch is used again, and stays until the graph is dropped.
     pub fn update<T, E: From<Error>>(
         &mut self,
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         let device = self.device().clone();
-        let (new, output) = gate::capture(device.context(), body)?;
+        let (new, output) = gate::capture(&self.capture.arena.for_update(), body)?;
         let rebuilt = device.context().run("update a graph", || {
             let (old, steps) = (&self.capture.steps, &new.steps);
             if old.len() != steps.len()
+                || new.has_exclusive_memory != self.capture.has_exclusive_memory
                 || !old.iter().zip(steps).all(|(old, new)| old.has_shape_of(new))
             {
-                return build(&device, &new).map(Some);
+                return Built::when_possible(&new).map(Some);
             }
             self.patch(
                 steps
@@ -172,10 +265,14 @@ impl Graph {
             )
         });
         match rebuilt {
-            Ok(rebuilt) => rebuilt.into_iter().for_each(|native| self.replace_native(native)),
+            Ok(rebuilt) => {
+                rebuilt.into_iter().for_each(|it| self.replace(&mut self.built.lock(), it))
+            }
             Err(error) => {
                 // Half patched, it names memory that is about to go.
-                self.replace_native(build(&device, &self.capture).unwrap_or(None));
+                let lost = Built { native: None, at: unique_id() };
+                let built = Built::when_possible(&self.capture).unwrap_or(lost);
+                self.replace(&mut self.built.lock(), built);
                 return Err(error.into());
             }
         }
@@ -192,15 +289,19 @@ impl Graph {
         &self,
         changes: impl Iterator<Item = (usize, &'a Step)>,
         capture: &Capture,
-    ) -> Result<Option<Native>> {
-        let Some(native) = &self.native else {
-            return capture.has_foreign_work.then(|| build(self.device(), capture)).transpose();
+    ) -> Result<Option<Built>> {
+        let built = self.built.lock();
+        let Ok(mapped) = capture.keep_mapped() else { return Ok(Some(Built::default())) };
+        let is_current = mapped.last_shrunk() < built.at;
+        let Some(native) = built.native.as_ref().filter(|_| is_current) else {
+            let must_build = capture.has_foreign_work || !is_current;
+            return must_build.then(|| Built::new(capture)).transpose();
         };
         for (index, Step { action, .. }) in changes {
             // SAFETY: the step was checked as it was captured, and the graph will keep it.
-            match unsafe { native.update(index, &action.operation(&action.arguments())) } {
+            match unsafe { native.update(index, &action.node(&action.arguments())) } {
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    return build(self.device(), capture).map(Some);
+                    return Built::new(capture).map(Some);
                 }
                 result => result?,
             }
@@ -208,10 +309,9 @@ impl Graph {
         Ok(None)
     }
 
-    fn replace_native(&mut self, native: Native) {
+    fn replace(&self, built: &mut Built, new: Built) {
         tracing::debug!(device = %self.device(), "rebuilt a graph");
-        let old = std::mem::replace(&mut self.native, native);
-        self.retire(old);
+        self.retire(std::mem::replace(built, new));
     }
 
     fn retire(&self, object: impl Send + 'static) {
@@ -222,7 +322,8 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         if !process::stopped() {
-            let parts = (self.native.take(), std::mem::take(&mut self.capture.steps));
+            let parts =
+                (self.built.get_mut().native.take(), std::mem::take(&mut self.capture.steps));
             self.retire(parts);
         }
     }
@@ -239,10 +340,16 @@ impl Device {
     /// Runs `body`, and gathers into a graph, in place of running it, the work that this thread
     /// gives any of this device's streams meanwhile. Other threads use the streams as ever.
     ///
-    /// Launches, fills, copies within device memory, allocations, [events](Stream::record) and
-    /// [foreign work](Stream::foreign) can be captured. Work on different streams becomes parallel
-    /// branches. Buffers allocated in `body` are the graph's scratch and results: each replay may
-    /// overwrite them. Allocate inputs, and whatever lasts from one replay to the next, beforehand.
+    /// Launches, fills, copies, allocations, [events](Stream::record) and
+    /// [foreign work](Stream::foreign) can be captured, on buffers of any kind. Work on different
+    /// streams becomes parallel branches.
+    ///
+    /// Buffers allocated in `body` are the graph's scratch and results: each replay may overwrite
+    /// them. Allocate inputs, and whatever lasts from one replay to the next, beforehand. The memory
+    /// of those that `body` drops is used again, and a [`GraphArena`] shares it between graphs.
+    ///
+    /// While a graph holds pinned or managed memory, the host reaches that through closures such as
+    /// [`PinnedBuffer::with_read`](crate::PinnedBuffer::with_read).
     ///
     /// # Errors
     ///
@@ -252,11 +359,12 @@ impl Device {
         &self,
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<(Graph, T), E> {
-        let (capture, output) = gate::capture(self.context(), body)?;
-        let native = self.context().run("build a graph", || build(self, &capture))?;
-        let replays = Arc::new(Allocation::new(self, MemoryKind::Unknown, DevicePtr(0), 0));
-        replays.usage.add_alias(true);
-        Ok((Graph { native, capture, layout: unique_id(), replays }, output))
+        Graph::capture(&Arena::private(self), body)
+    }
+
+    /// Makes an empty arena, whose graphs share their scratch.
+    pub fn graph_arena(&self) -> GraphArena {
+        GraphArena(Arena::shared(self))
     }
 }
 
@@ -277,22 +385,36 @@ impl Stream {
     }
 
     /// Runs `graph` as one operation of this stream.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::MemoryReleased`] while a [`GrowableBuffer`](crate::GrowableBuffer) that the graph
+    /// uses is shorter than it was in the capture. Nothing runs.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.context().run_outside_capture("replay", || {
             self.device().check_owns("graph", graph.device())?;
-            let Capture { memory, steps, has_foreign_work } = &graph.capture;
-            if graph.native.is_none() && *has_foreign_work {
+            let Capture { memory, steps, has_foreign_work, has_host_memory, .. } = &graph.capture;
+            let mut built = graph.built.lock();
+            let mapped = graph.capture.keep_mapped()?;
+            if mapped.last_shrunk() >= built.at {
+                graph.replace(&mut built, Built::new(&graph.capture)?);
+            }
+            if built.native.is_none() && *has_foreign_work {
                 let message = "the driver lost this graph in a failed update: update it again";
                 return Err(Error::new(ErrorKind::InvalidOperation, message));
             }
             let mut accesses = Vec::with_capacity(memory.len() + 1);
-            accesses.extend(
-                memory.iter().map(|(allocation, write)| Access { allocation, write: *write }),
-            );
+            accesses.extend(memory.iter().map(Hold::access));
             accesses.push(Region::whole(&graph.replays).write());
-            let native = graph.native.as_ref().map(|native| &***native);
-            // SAFETY: each step was checked as it was captured, and uses only this memory.
-            unsafe { self.submit(Command::Replay(steps, native), &accesses) }
+            let native = built.native.as_ref().map(|native| &***native);
+            // SAFETY: each step was checked as it was captured, and uses only this memory, which is
+            // mapped. A buffer that shrinks later waits for the stamp.
+            unsafe { self.submit(Command::Replay(steps, native), &accesses)? };
+            // The host is likely to wait for it, and a later mark would land behind further work.
+            if *has_host_memory && let Err(error) = self.gate().mark(&[]) {
+                tracing::debug!(%error, "cannot record an event");
+            }
+            Ok(())
         })
     }
 }

@@ -101,7 +101,7 @@ pub use gpu_core::{
     ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind, PciAddress,
     Priority, RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
 };
-pub use graph::{Graph, LaunchId};
+pub use graph::{Graph, GraphArena, LaunchId};
 pub use half::{bf16, f16};
 pub use interop::Foreign;
 pub use ipc::{

@@ -170,12 +170,12 @@ fn replay_is_ordered_with_other_streams(t: &Subject) -> Outcome {
 fn uncapturable_work_leaves_the_stream_usable(t: &Subject) -> Outcome {
     let (stream, elsewhere) = (t.device.stream()?, t.other_device()?.stream()?);
     let (mut buffer, mut pinned, outside) =
-        (stream.alloc_filled(4, 1u32)?, t.device.alloc_pinned(4)?, stream.record()?);
+        (stream.alloc_filled(4, 1u32)?, t.device.alloc_pinned::<u32>(4)?, stream.record()?);
     let (graph, inside) = t.device.capture(|| {
         assert_fails!(stream.synchronize(), NotCapturable, "synchronize");
         assert_fails!(stream.download(&buffer), NotCapturable, "download");
         assert_fails!(stream.write(&[0; 4], &mut buffer), NotCapturable, "upload");
-        assert_fails!(stream.copy(&buffer, &mut pinned), NotCapturable, "pinned");
+        assert_fails!(pinned.write(), NotCapturable, "host access");
         assert_fails!(stream.host_function(|| ()), NotCapturable);
         assert_fails!(stream.wait_event(&outside), NotCapturable);
         assert_fails!(elsewhere.alloc::<u8>(1), NotCapturable, "another device");
@@ -235,7 +235,6 @@ fn growing_keeps_a_graph_valid(t: &Subject) -> Outcome {
     buffer.resize(4)?;
     let (graph, ()) = t.device.capture(|| stream.fill(&mut buffer, 8))?;
     buffer.resize(1 << 22)?;
-    assert_fails!(buffer.resize(0), InvalidOperation, "graph");
     stream.replay(&graph)?;
     assert_eq!(stream.download(buffer.slice(..4)?)?.wait()?, [8; 4]);
     drop(graph);

@@ -8,6 +8,7 @@ mod endurance;
 mod fault;
 mod future;
 mod graph;
+mod graph_memory;
 mod growable;
 mod interop;
 mod ipc;
@@ -35,6 +36,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         managed::CASES,
         growable::CASES,
         graph::CASES,
+        graph_memory::CASES,
         interop::CASES,
         ipc::CASES,
         fault::CASES,

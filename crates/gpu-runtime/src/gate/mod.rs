@@ -8,7 +8,7 @@
 //!    launches go this way. It covers memory that only this stream has used, and reads of memory
 //!    that the stream has read before and that nobody has written since (`reads.rs`).
 //! 2. If this thread is capturing a graph, the operation is recorded as a step of that graph, and
-//!    nothing runs (`recorder.rs`).
+//!    nothing runs (`recorder.rs`). What the capture allocates is cut from an [`Arena`].
 //! 3. Otherwise the gate finds the work on other streams that conflicts with the operation, connects
 //!    any other device that is involved, and makes the stream wait for marks that cover that work.
 //!    Then it goes on as in the first branch (`ordering.rs`).
@@ -20,8 +20,11 @@
 //!
 //! A device's [`Gates`] open and close them, and keep a few idle ones for new streams to take over.
 
+mod arena;
 mod budget;
+mod extents;
 mod gates;
+mod lane;
 mod operation;
 mod ordering;
 mod reads;
@@ -29,8 +32,10 @@ mod recorder;
 mod step;
 mod stream_gate;
 
+pub(crate) use arena::Arena;
 pub(crate) use gates::Gates;
+pub(crate) use lane::{Receipt, Supplier};
 pub(crate) use operation::{Command, Holder, Operation, Point};
-pub(crate) use recorder::{Capture, capture, is_capturing, offer_scratch};
+pub(crate) use recorder::{Capture, capture, is_capturing};
 pub(crate) use step::{Action, Step};
 pub(crate) use stream_gate::{Gate, Origin};

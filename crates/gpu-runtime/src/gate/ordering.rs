@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use gpu_core::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
 
+use super::arena::with_arenas;
 use super::stream_gate::{Inner, captured_by_others};
 use super::{Command, Gate, Operation, Origin, Point};
 use crate::memory::{Access, Contents, Reader, Usage};
@@ -27,8 +28,9 @@ impl Gate {
     /// As for [`submit`](Self::submit).
     pub(super) unsafe fn order_and_run(&self, operation: Operation<'_>) -> Result<u64> {
         self.check_devices(&operation)?;
-        let _borrows = borrow_aliases(operation.accesses);
-        let (conflicts, seen) = self.conflicts(&operation)?;
+        let accesses = &*with_arenas(operation.accesses);
+        let _borrows = borrow_aliases(accesses);
+        let (conflicts, seen) = self.conflicts(&operation.command, accesses)?;
         self.wait_for_room(&operation.command, &conflicts)?;
         // Before our own lock: two streams that wait for each other must not hold both.
         let marks = self.cover(&conflicts)?;
@@ -48,7 +50,7 @@ impl Gate {
         let overwrites = operation.command.is_mark()
             || operation.accesses.iter().any(|it| self.overwrites_last_result(it));
         let count = self.advance(&mut inner, operation.command.is_work(), overwrites);
-        for (access, seen) in operation.accesses.iter().zip(seen) {
+        for (access, seen) in accesses.iter().zip(seen) {
             self.stamp_in_full(&mut inner, access, seen, count, &conflicts);
         }
         self.note_peer_dependency(&operation.command, &conflicts, count);
@@ -84,14 +86,15 @@ impl Gate {
         }
     }
 
-    /// The work on other streams that `operation` must follow. For each shared read it also gives the
+    /// The work on other streams that an operation must follow. For each shared read it also gives the
     /// contents that following that work makes safe to read.
     fn conflicts(
         &self,
-        operation: &Operation<'_>,
+        command: &Command<'_>,
+        accesses: &[Access<'_>],
     ) -> Result<(Stamps, PerAccess<Option<Contents>>)> {
         let (mut conflicts, mut seen) = (Stamps::default(), PerAccess::new());
-        match &operation.command {
+        match command {
             Command::WaitFor(Point::Recorded(Stamp { timeline, count }, _))
                 if !Arc::ptr_eq(timeline, &self.timeline) =>
             {
@@ -100,7 +103,7 @@ impl Gate {
             Command::WaitFor(Point::Captured(_)) => return Err(Point::only_in_its_capture()),
             _ => {}
         }
-        for access in operation.accesses {
+        for access in accesses {
             let (usage, write) = (access.usage(), access.excludes_readers());
             // Before the conflicts, so that a write in between makes these contents out of date.
             seen.push(if write { None } else { usage.contents_for_reader(&self.timeline) });

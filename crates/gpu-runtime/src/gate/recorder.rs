@@ -5,32 +5,42 @@
 //! still replay one.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gpu_core::{Capability, DevicePtr, Error, ErrorKind, Result};
+use gpu_core::{Capability, Error, ErrorKind, Result};
+use rustc_hash::FxHashMap;
 
-use super::{Action, Command, Gate, Operation, Point, Step};
-use crate::memory::{Access, Allocation};
+use super::arena::Cutter;
+use super::extents::{Turn, keep_latest};
+use super::{Action, Arena, Command, Gate, Operation, Point, Step, Supplier};
+use crate::memory::{Access, Allocation, Attachable, Hold, StillMapped};
 use crate::process::{Mode, Raw};
 use crate::progress::{Context, unique_id};
 
 // It points into the capturing call's own frame, so it has no destructor to outlive.
-scoped_tls::scoped_thread_local!(static RECORDER: RefCell<Recorder>);
+scoped_tls::scoped_thread_local!(static RECORDER: (Arc<Context>, RefCell<Recorder>));
 
 /// What a capture made.
-#[derive(Default)]
 pub(crate) struct Capture {
     pub(crate) steps: Vec<Step>,
-    /// What the steps use, in the order that it is locked in, and whether they write it.
-    pub(crate) memory: Vec<(Arc<Allocation>, bool)>,
+    /// What the steps use, in the order that it is locked in. One token stands for all their scratch.
+    pub(crate) memory: Vec<Hold>,
+    /// Where the growable buffers are in `memory`.
+    growable: Vec<usize>,
+    pub(crate) arena: Arc<Arena>,
     /// Whether only the driver's graph can run the steps.
     pub(crate) has_foreign_work: bool,
+    /// Whether the steps use pinned or managed memory.
+    pub(crate) has_host_memory: bool,
+    /// Whether they use managed memory that only one stream may touch at a time.
+    pub(crate) has_exclusive_memory: bool,
 }
 
-impl Drop for Capture {
-    fn drop(&mut self) {
-        self.memory.drain(..).for_each(|(allocation, _)| Allocation::release(allocation));
+impl Capture {
+    /// Keeps its growable buffers from shrinking, unless one is already too short.
+    pub(crate) fn keep_mapped(&self) -> Result<StillMapped<'_>> {
+        StillMapped::new(self.growable.iter().map(|&at| &self.memory[at]))
     }
 }
 
@@ -38,75 +48,102 @@ impl Drop for Capture {
 #[derive(Clone)]
 pub(crate) struct CapturedPoint {
     capture: u64,
-    steps: Vec<usize>,
+    steps: Vec<Turn>,
 }
-
-/// Blocks are interchangeable when they come from the same place and have the same size. Another
-/// stream's block would tie two branches of the graph together.
-pub(crate) type ScratchKey = (u64, usize);
 
 struct Recorder {
     id: u64,
-    context: Arc<Context>,
     steps: Vec<Step>,
-    /// The id of each step's stream.
-    streams: Vec<u64>,
     /// For each stream, the steps that its next one comes after.
-    frontiers: HashMap<u64, Vec<usize>>,
-    histories: BTreeMap<*const Allocation, History>,
-    /// The blocks allocated in this capture.
-    scratch: HashMap<DevicePtr, ScratchKey>,
-    /// Those of them that no step has written since they were allocated.
-    unwritten: HashSet<DevicePtr>,
-    /// Those of them that have been dropped, for the capture to use again.
-    spare: HashMap<ScratchKey, Vec<Arc<Allocation>>>,
+    frontiers: FxHashMap<u64, Vec<Turn>>,
+    /// For two streams, the latest step of the second that the first is known to follow.
+    followed: FxHashMap<(u64, u64), usize>,
+    /// The memory from outside the capture that steps have used.
+    outside: BTreeMap<*const Allocation, (Hold, History)>,
+    /// By address, the buffers that the capture has allocated and not seen dropped.
+    scratch: BTreeMap<u64, Scratch>,
+    cutter: Cutter,
 }
 
+/// The last write of some memory, and the reads since.
+#[derive(Default)]
 struct History {
-    allocation: Arc<Allocation>,
-    write: Option<usize>,
-    reads: Vec<usize>,
+    write: Option<Turn>,
+    reads: Vec<Turn>,
 }
 
-/// Runs `body`, turning what this thread enqueues on `context`'s device into steps.
+impl History {
+    /// Notes a use by `turn`, and adds what that must follow to `after`.
+    fn note(&mut self, turn: Turn, write: bool, after: &mut Vec<Turn>) {
+        after.extend(self.write);
+        if write {
+            after.append(&mut self.reads);
+            self.write = Some(turn);
+        } else {
+            self.reads.push(turn);
+        }
+    }
+}
+
+struct Scratch {
+    end: u64,
+    /// The last uses of the buffers that were here before count as reads, which its first write follows.
+    history: History,
+}
+
+/// Runs `body`, turning what this thread enqueues on `arena`'s device into steps.
 pub(crate) fn capture<T, E: From<Error>>(
-    context: &Arc<Context>,
+    arena: &Arc<Arena>,
     body: impl FnOnce() -> Result<T, E>,
 ) -> Result<(Capture, T), E> {
-    context.run_outside_capture("capture", || Ok(()))?;
-    let recorder = RefCell::new(Recorder {
+    let context = arena.device().context();
+    let recorder = Recorder {
+        cutter: context.run_outside_capture("capture", || Cutter::new(arena))?,
         id: unique_id(),
-        context: context.clone(),
         steps: Vec::new(),
-        streams: Vec::new(),
-        frontiers: HashMap::new(),
-        histories: BTreeMap::new(),
-        scratch: HashMap::new(),
-        unwritten: HashSet::new(),
-        spare: HashMap::new(),
-    });
-    let output = RECORDER.set(&recorder, || Mode::Capturing.scope(body))?;
-    let Recorder { steps, histories, .. } = recorder.into_inner();
-    let memory = histories.into_values().map(|it| (it.allocation, it.write.is_some())).collect();
-    let has_foreign_work = steps.iter().any(|step| matches!(step.action, Action::Foreign(_)));
-    Ok((Capture { steps, memory, has_foreign_work }, output))
+        frontiers: FxHashMap::default(),
+        followed: FxHashMap::default(),
+        outside: BTreeMap::new(),
+        scratch: BTreeMap::new(),
+    };
+    let state = (context.clone(), RefCell::new(recorder));
+    let output = RECORDER.set(&state, || Mode::Capturing.scope(body))?;
+    let Recorder { steps, outside, cutter, .. } = state.1.into_inner();
+    let mut memory: Vec<_> = outside.into_values().map(|(hold, _)| hold).collect();
+    memory.extend(cutter.hold());
+    memory.sort_by_key(|hold| Arc::as_ptr(hold.access().allocation));
+    let allocations = || memory.iter().map(|hold| hold.access().allocation);
+    let capture = Capture {
+        growable: (0..memory.len()).filter(|&at| memory[at].is_growable()).collect(),
+        arena: arena.clone(),
+        has_foreign_work: steps.iter().any(|step| matches!(step.action, Action::Foreign(_))),
+        has_host_memory: allocations().any(|it| it.host().is_some()),
+        has_exclusive_memory: allocations()
+            .any(|it| it.attachable().is_some_and(Attachable::is_exclusive)),
+        steps,
+        memory,
+    };
+    Ok((capture, output))
 }
 
 /// Whether this thread is capturing a graph for `context`'s device.
 pub(crate) fn is_capturing(context: &Arc<Context>) -> bool {
-    RECORDER.is_set() && RECORDER.with(|it| Arc::ptr_eq(&it.borrow().context, context))
+    RECORDER.is_set() && RECORDER.with(|(captured, _)| Arc::ptr_eq(captured, context))
 }
 
 fn refusal(message: &str) -> Error {
     Error::new(ErrorKind::NotCapturable, message)
 }
 
-/// Lends this thread's recorder to `body`, which runs no code of the user's.
+/// Lends this thread's recorder to `body`.
 fn with_recorder<T>(gate: &Gate, body: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
     if !is_capturing(gate.context()) {
         return Err(refusal("this thread is capturing a graph for another device"));
     }
-    RECORDER.with(|recorder| body(&mut recorder.borrow_mut()))
+    RECORDER.with(|(_, recorder)| match recorder.try_borrow_mut() {
+        Ok(mut recorder) => body(&mut recorder),
+        Err(_) => Err(refusal("the capture is in the middle of finding memory")),
+    })
 }
 
 #[inline(never)]
@@ -140,45 +177,45 @@ pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
 }
 
 impl Recorder {
+    /// The buffer of this capture's that `allocation` is, or is a piece of.
+    fn scratch_of(&mut self, allocation: &Allocation) -> Option<&mut Scratch> {
+        let address = self.cutter.owns(allocation).then_some(allocation.address.0)?;
+        let (_, scratch) = self.scratch.range_mut(..=address).next_back()?;
+        (address < scratch.end).then_some(scratch)
+    }
+
     fn add(&mut self, stream: u64, accesses: &[Access<'_>], action: Action) -> Result<()> {
-        // The host could hold a slice of such memory during a replay, and no borrow would say so.
-        if accesses.iter().any(|access| access.allocation.host().is_some()) {
-            let message =
-                "a graph cannot hold pinned or managed memory. Copy before or after the replay";
-            return Err(refusal(message));
-        }
-        for access in accesses.iter().filter(|access| access.write) {
-            self.unwritten.remove(&access.allocation.address);
-        }
-        // Its block may be an earlier temporary's, which each replay writes first.
-        if accesses.iter().any(|it| self.unwritten.contains(&it.allocation.address)) {
-            let message = "it reads a buffer that this capture allocated and has not written. \
-                           Allocate a graph's inputs before the capture";
-            return Err(refusal(message));
-        }
-        let index = self.steps.len();
-        let mut after = self.frontiers.insert(stream, vec![index]).unwrap_or_default();
-        for &Access { allocation, write } in accesses {
-            allocation.usage.add_alias(write);
-            let history = self.histories.entry(Arc::as_ptr(allocation)).or_insert_with(|| {
-                History { allocation: allocation.clone(), write: None, reads: Vec::new() }
-            });
-            after.extend(history.write);
-            if write {
-                after.append(&mut history.reads);
-                history.write = Some(index);
-            } else {
-                history.reads.push(index);
+        for Access { allocation, .. } in accesses.iter().filter(|it| it.allocation.bytes > 0) {
+            let writes = |it: &Access<'_>| it.write && Arc::ptr_eq(it.allocation, allocation);
+            // Its memory may be an earlier temporary's, which each replay writes first.
+            if self.scratch_of(allocation).is_some_and(|it| it.history.write.is_none())
+                && !accesses.iter().any(writes)
+            {
+                let message = "it reads a buffer that this capture allocated and has not written. \
+                               Allocate a graph's inputs before the capture";
+                return Err(refusal(message));
             }
         }
-        // A stream's steps form a chain, so its latest stands for the rest. Drivers run a graph
-        // with no spare edges fastest.
-        after.retain(|&step| step != index);
-        after.sort_unstable_by_key(|&step| (self.streams[step], std::cmp::Reverse(step)));
-        after.dedup_by_key(|step| self.streams[*step]);
+        let turn = Turn { stream, step: self.steps.len() };
+        let mut after = self.frontiers.insert(stream, vec![turn]).unwrap_or_default();
+        for &Access { allocation, write } in accesses {
+            if let Some(scratch) = self.scratch_of(allocation) {
+                scratch.history.note(turn, write, &mut after);
+                continue;
+            }
+            let entry = self.outside.entry(Arc::as_ptr(allocation));
+            let (hold, history) =
+                entry.or_insert_with(|| (Hold::new(allocation), History::default()));
+            hold.note_use(write);
+            history.note(turn, write, &mut after);
+        }
+        // Drivers run a graph with no spare edges fastest.
+        after.retain(|&earlier| earlier != turn);
+        keep_latest(&mut after);
+        self.follow(stream, &after);
+        let mut after: Vec<_> = after.iter().map(|earlier| earlier.step).collect();
         after.sort_unstable();
         self.steps.push(Step { action, after });
-        self.streams.push(stream);
         Ok(())
     }
 
@@ -186,53 +223,53 @@ impl Recorder {
         if point.capture != self.id {
             return Err(refusal("the event is from another capture"));
         }
+        self.follow(stream, &point.steps);
         let frontier = self.frontiers.entry(stream).or_default();
         frontier.extend(&point.steps);
-        frontier.sort_unstable();
-        frontier.dedup();
+        keep_latest(frontier);
         Ok(())
+    }
+
+    fn follow(&mut self, stream: u64, turns: &[Turn]) {
+        for turn in turns.iter().filter(|turn| turn.stream != stream) {
+            let latest = self.followed.entry((stream, turn.stream)).or_default();
+            *latest = turn.step.max(*latest);
+        }
+    }
+
+    fn allocate(
+        &mut self,
+        stream: u64,
+        supplier: &dyn Supplier,
+        bytes: usize,
+    ) -> Result<Arc<Allocation>> {
+        let Self { cutter, scratch, followed, .. } = self;
+        cutter.take_back(|start| {
+            let History { write, mut reads } =
+                scratch.remove(&start).map(|it| it.history).unwrap_or_default();
+            reads.extend(write);
+            reads
+        });
+        let is_followed = |turn: &Turn| {
+            turn.stream == stream || followed.get(&(stream, turn.stream)) >= Some(&turn.step)
+        };
+        let (allocation, extent) = cutter.cut(stream, supplier, bytes, is_followed)?;
+        let (start, end) = (extent.start, extent.end());
+        scratch
+            .insert(start, Scratch { end, history: History { write: None, reads: extent.after } });
+        Ok(allocation)
     }
 }
 
 impl Gate {
-    /// In a capture, gives a block for `bytes` of the graph's scratch: one with this `key` that the
-    /// capture has finished with, or else what `allocate` gives. The memory is real at once, and the
-    /// graph keeps it. Outside a capture it gives `None`.
+    /// In a capture, gives `bytes` of the graph's scratch: memory that the capture has finished with,
+    /// or else more from `supplier`. It is real at once. Outside a capture this gives `None`.
     pub(crate) fn scratch(
         &self,
-        key: ScratchKey,
+        supplier: &dyn Supplier,
         bytes: usize,
-        allocate: impl FnOnce() -> Result<Arc<Allocation>>,
     ) -> Result<Option<Arc<Allocation>>> {
-        if Mode::current() != Mode::Capturing {
-            return Ok(None);
-        }
-        let spare = with_recorder(self, |it| Ok(it.spare.get_mut(&key).and_then(Vec::pop)))?;
-        let block = spare.map_or_else(allocate, Ok)?;
-        with_recorder(self, |recorder| {
-            recorder.scratch.insert(block.address, key);
-            match bytes {
-                0 => recorder.unwritten.remove(&block.address),
-                _ => recorder.unwritten.insert(block.address),
-            };
-            Ok(())
-        })?;
-        Ok(Some(block))
+        let allocate = || with_recorder(self, |it| it.allocate(self.id(), supplier, bytes));
+        (Mode::current() == Mode::Capturing).then(allocate).transpose()
     }
-}
-
-/// Takes a buffer's reference to a block that something else also holds. If that is only this
-/// thread's capture, which allocated it, later steps may use the block again.
-pub(crate) fn offer_scratch(block: Arc<Allocation>) {
-    if Mode::current() != Mode::Capturing || Arc::strong_count(&block) != 2 {
-        return;
-    }
-    RECORDER.with(|recorder| {
-        let recorder = &mut *recorder.borrow_mut();
-        if let Some(key) = recorder.scratch.get(&block.address)
-            && recorder.histories.contains_key(&Arc::as_ptr(&block))
-        {
-            recorder.spare.entry(*key).or_default().push(block.clone());
-        }
-    });
 }

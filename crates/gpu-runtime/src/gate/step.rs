@@ -60,6 +60,21 @@ impl Action {
         }
     }
 
+    /// The [`operation`](Self::operation) for a driver's graph, where a plain copy stays on the device.
+    pub(crate) fn node<'a>(&'a self, arguments: &'a [&'a [u8]]) -> Operation<'a> {
+        self.host_copy().map_or_else(|| self.operation(arguments), Operation::HostCopy)
+    }
+
+    fn host_copy(&self) -> Option<Transfer2d> {
+        let copy = match *self {
+            Self::Copy(row) => Transfer2d::new(row, 1, row.bytes, row.bytes),
+            Self::Copy2d(rows) => rows,
+            _ => return None,
+        };
+        let kinds = [copy.row.source_kind, copy.row.destination_kind];
+        kinds.iter().any(|kind| kind.host_address(copy.row.source).is_some()).then_some(copy)
+    }
+
     /// Whether both certainly do the same.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         match (self, other) {
@@ -86,5 +101,6 @@ impl Step {
     pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
         self.after == other.after
             && std::mem::discriminant(&self.action) == std::mem::discriminant(&other.action)
+            && self.action.host_copy().is_some() == other.action.host_copy().is_some()
     }
 }

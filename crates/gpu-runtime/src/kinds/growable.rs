@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use gpu_core::{AddressRange, Capability, Error, ErrorKind, MemoryKind, Result};
 
 use crate::device::Device;
-use crate::memory::{Allocation, Backing, Buffer, bytes_of, kind};
+use crate::memory::{Allocation, Backing, Buffer, Resizable, bytes_of, kind};
 use crate::pool::retry_when_out_of_memory;
 use crate::process::Raw;
 use crate::progress::Cost;
@@ -30,6 +32,7 @@ struct Mappings {
     capacity: usize,
     /// Where each mapped piece ends. The first starts at 0, and each next where the last ends.
     ends: Mutex<rank::Mappings, Vec<usize>>,
+    resizable: Arc<Resizable>,
 }
 
 impl Mappings {
@@ -68,6 +71,10 @@ impl Backing for Mappings {
         let mapped = self.ends.get_mut().last().copied().unwrap_or(0);
         allocation.retire(Cost::Stalls(mapped), self);
     }
+
+    fn resizable(&self) -> Option<&Arc<Resizable>> {
+        Some(&self.resizable)
+    }
 }
 
 impl<T: Pod> GrowableBuffer<T> {
@@ -81,7 +88,22 @@ impl<T: Pod> GrowableBuffer<T> {
     ///
     /// Growing does not wait for work in flight, and graphs that use the buffer stay valid.
     /// Shrinking waits for the buffer's work and gives memory back to the device, all of it at
-    /// length 0; it is refused while a graph holds the buffer.
+    /// length 0. A graph that was captured when the buffer was longer then gives
+    /// [`ErrorKind::MemoryReleased`], until the buffer has grown back.
+    ///
+    /// ```
+    /// # use gpu_runtime::ErrorKind;
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// # let stream = device.stream()?;
+    /// let mut cache = device.alloc_growable::<u8>(1 << 30)?;
+    /// cache.resize(1 << 20)?;
+    /// let (graph, ()) = device.capture(|| stream.fill(&mut cache, 1))?;
+    /// cache.resize(0)?;
+    /// assert_eq!(stream.replay(&graph).unwrap_err().kind(), ErrorKind::MemoryReleased);
+    /// cache.resize(1 << 20)?;
+    /// stream.replay(&graph)?;
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let device = self.device().clone();
         device.context().run_outside_capture("resize", || {
@@ -91,8 +113,8 @@ impl<T: Pod> GrowableBuffer<T> {
             }
             let shrinking = len < self.len;
             if shrinking {
-                self.check_sole_owner()?;
-                self.wait_for_host(true)?;
+                let wait = || self.wait_for_host(true);
+                Resizable::shrink(self.allocation(), len * size_of::<T>(), wait)?;
                 // First, so that a failure below leaves no element without memory.
                 self.len = len;
             }
@@ -101,7 +123,7 @@ impl<T: Pod> GrowableBuffer<T> {
             if shrinking {
                 let needed =
                     if bytes == 0 { 0 } else { ends.partition_point(|&end| end < bytes) + 1 };
-                // SAFETY: the buffer is idle, and ours alone.
+                // SAFETY: earlier work has finished, and no graph that needs more can be replayed.
                 return unsafe { mappings.shrink(&mut ends, needed) };
             }
             let more = bytes.saturating_sub(ends.last().copied().unwrap_or(0));
@@ -116,6 +138,7 @@ impl<T: Pod> GrowableBuffer<T> {
                 mappings.grow(&mut ends, bytes, granule)
             })?;
             drop(ends);
+            mappings.resizable.grow(bytes);
             self.len = len;
             Ok(())
         })
@@ -135,7 +158,8 @@ impl Device {
             let bytes = bytes_of::<T>(capacity)?.max(1).next_multiple_of(granule);
             let raw = Raw::new(context.raw.reserve_addresses(bytes)?);
             let address = raw.address();
-            let mappings = Mappings { raw, capacity, ends: Mutex::default() };
+            let mappings =
+                Mappings { raw, capacity, ends: Mutex::default(), resizable: Arc::default() };
             let allocation = Allocation::new(self, MemoryKind::Mapped, address, bytes);
             Ok(Buffer::new(allocation.backed_by(mappings), 0))
         })

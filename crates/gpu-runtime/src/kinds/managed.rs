@@ -5,10 +5,10 @@ use bytemuck::Pod;
 use gpu_core::{Advice, Attachment, Capability, Error, ErrorKind, Location, MemoryKind, Result};
 
 use crate::device::Device;
-use crate::gate::{Command, Gates, Holder, Operation};
+use crate::gate::{Command, Gate, Gates, Holder, Operation};
 use crate::memory::{Allocation, Attachable, Buffer, Region, View, bytes_of, kind};
 use crate::pool::retry_when_out_of_memory;
-use crate::process::Raw;
+use crate::process::{Mode, Raw};
 use crate::progress::Completion;
 use crate::stream::Stream;
 
@@ -74,22 +74,70 @@ impl<T: Pod> ManagedBuffer<T> {
     }
 
     /// Waits for the device's work on it, and gives its elements to change.
+    ///
+    /// # Errors
+    ///
+    /// This and [`read`](Self::read) give [`ErrorKind::InvalidOperation`] while a graph holds the
+    /// buffer. Use [`with_read`](Self::with_read) and [`with_write`](Self::with_write) then.
     pub fn write(&mut self) -> Result<&mut [T]> {
-        self.wait_for_host(true)?;
-        let (device, (managed, _)) = (self.device(), managed(self.region())?);
-        if !managed.is_open_to_the_host() {
-            device.context().run("host access", || {
-                let (gate, access) =
-                    (device.part::<Arc<Gates>>().service()?, [self.region().write()]);
-                // SAFETY: it is ordered as a write, and the host waits for it.
-                unsafe {
-                    gate.submit(Operation::new(Command::Attach(managed, Holder::Host), &access))?
-                };
-                gate.timeline().synchronize()
-            })?;
+        self.wait_for_slice(true)?;
+        if let Some(gate) = self.attach_to_host()? {
+            self.wait_for_attachment(&gate)?;
         }
         // SAFETY: no work is in flight, and none can be enqueued while `self` is borrowed.
         Ok(unsafe { &mut *self.host_slice() })
+    }
+
+    /// Waits for the device's work on it, and lends its elements to `body`. Unlike
+    /// [`read`](Self::read), this works while a graph holds the buffer: a replay on another thread
+    /// waits until `body` returns. Inside `body`, using a device gives [`ErrorKind::InvalidOperation`].
+    pub fn with_read<R>(&mut self, body: impl FnOnce(&[T]) -> R) -> Result<R> {
+        self.with_write(|elements| body(elements))
+    }
+
+    /// [`with_read`](Self::with_read), for a `body` that changes the elements.
+    pub fn with_write<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
+        // The long wait holds up nobody.
+        self.wait_for_host(true)?;
+        let (managed, _) = managed(self.region())?;
+        let mut body = Some(body);
+        // A replay may take the attachment back before we have the lock.
+        loop {
+            let gate = self.attach_to_host()?;
+            let output = self.lock_for_host(true, || {
+                let Some(body) = body.take_if(|_| managed.is_open_to_the_host()) else {
+                    return Ok(None);
+                };
+                self.wait_for_host(true)?;
+                gate.as_ref().map_or(Ok(()), |gate| self.wait_for_attachment(gate))?;
+                // SAFETY: no work is in flight, and the borrow and the lock keep new work away.
+                let elements = unsafe { &mut *self.host_slice() };
+                Ok::<_, Error>(Some(Mode::Callback.scope(|| body(elements))))
+            })?;
+            if let Some(output) = output {
+                return Ok(output);
+            }
+        }
+    }
+
+    /// Enqueues its attachment to the host, if it needs one, and gives the gate that has it.
+    fn attach_to_host(&self) -> Result<Option<Arc<Gate>>> {
+        let (device, (managed, _)) = (self.device(), managed(self.region())?);
+        if managed.is_open_to_the_host() {
+            return Ok(None);
+        }
+        device.context().run("host access", || {
+            let (gate, access) = (device.part::<Arc<Gates>>().service()?, [self.region().write()]);
+            // SAFETY: it is ordered as a write.
+            unsafe {
+                gate.submit(Operation::new(Command::Attach(managed, Holder::Host), &access))?
+            };
+            Ok(Some(gate.clone()))
+        })
+    }
+
+    fn wait_for_attachment(&self, gate: &Gate) -> Result<()> {
+        self.device().context().run("host access", || gate.timeline().synchronize())
     }
 
     /// [`read`](Self::read), as a future.

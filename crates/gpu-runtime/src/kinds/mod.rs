@@ -4,6 +4,10 @@
 //! like any other. What a kind adds is the host's part. The host can borrow pinned and managed memory
 //! as a slice, after waiting for the stamps that conflict with that, and it can map or unmap the end
 //! of a growable buffer.
+//!
+//! A graph reaches its buffers with no borrow, from any thread, and nothing tells us when the host has
+//! finished with a plain slice. So while a graph holds a buffer, the host gets a slice only inside a
+//! closure, during which it has the lock that a replay takes in place of a borrow.
 
 mod growable;
 mod managed;

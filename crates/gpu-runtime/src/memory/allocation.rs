@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use gpu_core::{DevicePtr, MemoryKind};
 
-use super::{Attachable, Usage};
+use super::{Attachable, Resizable, Usage};
 use crate::device::Device;
 use crate::process;
 use crate::progress::Cost;
@@ -19,6 +19,8 @@ pub(crate) struct Allocation {
     pub(crate) backing: Option<Box<dyn Backing>>,
     /// Is given each reference that a buffer lets go of, so that the allocation can be used again.
     pub(crate) recycle: Option<fn(Arc<Self>)>,
+    /// For graphs' scratch, what stands for its whole arena. Every use of this also reads that.
+    pub(crate) arena: Option<Arc<Self>>,
     pub(crate) device: Device,
 }
 
@@ -34,6 +36,11 @@ pub(crate) trait Backing: Any + Send + Sync {
 
     /// The memory, if it must be attached to a stream before that uses it.
     fn attachable(&self) -> Option<&Attachable> {
+        None
+    }
+
+    /// How much of the memory is there, if its owner can give some back.
+    fn resizable(&self) -> Option<&Arc<Resizable>> {
         None
     }
 }
@@ -84,7 +91,7 @@ impl Allocation {
     /// Memory that any stream may use at once, and that nothing frees.
     pub(crate) fn new(device: &Device, kind: MemoryKind, address: DevicePtr, bytes: usize) -> Self {
         let (usage, device) = (Usage::unused(), device.clone());
-        Self { usage, address, bytes, kind, backing: None, recycle: None, device }
+        Self { usage, address, bytes, kind, backing: None, recycle: None, arena: None, device }
     }
 
     pub(crate) fn backed_by(mut self, backing: impl Backing) -> Arc<Self> {
@@ -96,7 +103,16 @@ impl Allocation {
     pub(crate) fn part(&self, offset: usize, bytes: usize) -> Self {
         let mut part = Self::new(&self.device, self.kind, self.address.offset(offset), bytes);
         part.usage = self.usage.fork();
+        if let Some(arena) = &self.arena {
+            part.place_in(arena);
+        }
         part
+    }
+
+    /// Makes it scratch, which a replay of any graph of `arena` may overwrite.
+    pub(crate) fn place_in(&mut self, arena: &Arc<Self>) {
+        self.usage.add_alias(true);
+        self.arena = Some(arena.clone());
     }
 
     /// Its backing, if that is a `B`.

@@ -15,6 +15,7 @@
 mod allocation;
 mod attachable;
 mod buffer;
+mod hold;
 mod usage;
 mod view;
 
@@ -22,6 +23,7 @@ pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece};
 pub(crate) use attachable::Attachable;
 pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
+pub(crate) use hold::{Hold, Resizable, StillMapped};
 pub(crate) use usage::{Contents, Reader, Usage};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};

@@ -6,7 +6,7 @@ use gpu_core::{DevicePtr, ErrorKind, MemoryKind, Result};
 use super::free_lists::FreeLists;
 use super::{PoolState, SizeClass};
 use crate::device::Device;
-use crate::gate::{self, Command, Gate, Operation};
+use crate::gate::{Command, Gate, Operation};
 use crate::memory::{Allocation, Backing, Usage};
 use crate::process;
 use crate::progress::unique_id;
@@ -84,7 +84,7 @@ impl Cache {
     fn recycle(allocation: Arc<Allocation>) {
         // Pooled memory has no weak references, so no other can appear.
         if Arc::strong_count(&allocation) > 1 {
-            return gate::offer_scratch(allocation);
+            return;
         }
         std::sync::atomic::fence(Acquire);
         let Some(Pooled { cache, .. }) = allocation.backing() else { return };
@@ -103,16 +103,6 @@ impl Cache {
                 lists.put(class, allocation);
             }
         }
-    }
-
-    /// In a capture, gives a block of the graph's scratch. Outside one it gives `None`.
-    pub(crate) fn scratch(
-        self: &Arc<Self>,
-        device: &Device,
-        bytes: usize,
-    ) -> Result<Option<Arc<Allocation>>> {
-        let key = (self.id, SizeClass::of(bytes).bytes);
-        self.gate.scratch(key, bytes, || self.allocate(device, bytes))
     }
 
     /// Allocates in full, where [`take`](Self::take) is the short cut.

@@ -15,6 +15,7 @@ mod handle;
 mod plain;
 mod pools;
 mod recovery;
+mod scratch;
 mod size_class;
 mod state;
 

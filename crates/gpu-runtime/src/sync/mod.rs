@@ -23,7 +23,7 @@ mod real {
     pub(crate) use std::thread_local;
     pub(crate) use std::time::Instant;
 
-    pub(crate) use parking_lot::{Condvar, RwLock};
+    pub(crate) use parking_lot::{Condvar, RwLock, RwLockReadGuard as ReadGuard};
     pub(super) use parking_lot::{Mutex as PlainMutex, MutexGuard as PlainGuard};
 
     pub(super) type SpinMutex<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;

@@ -6,10 +6,10 @@ use shuttle::rand::Rng;
 pub(crate) use shuttle::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 pub(crate) use shuttle::thread::yield_now;
 pub(crate) use shuttle::thread_local;
-pub(crate) use shuttle_parking_lot::RwLock;
 pub(super) use shuttle_parking_lot::{
     Mutex as PlainMutex, Mutex as SpinMutex, MutexGuard as PlainGuard,
 };
+pub(crate) use shuttle_parking_lot::{RwLock, RwLockReadGuard as ReadGuard};
 
 /// Every wait times out as soon as other threads have had a chance to run.
 #[derive(Default)]

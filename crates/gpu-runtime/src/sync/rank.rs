@@ -30,6 +30,10 @@ macro_rules! ranks {
 ranks! {
     /// The devices that have been opened by name. It is held while one opens.
     OpenDevices,
+    /// The driver's graph. It is held while a replay is enqueued.
+    Built,
+    /// The locks that keep a graph's growable buffers from shrinking, taken together by address.
+    Shrinking,
     /// A growable buffer's mappings. It is held while memory is found for one.
     Mappings,
     /// A device's primary pool. It is held while the pool is made.

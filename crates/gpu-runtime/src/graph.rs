@@ -418,3 +418,80 @@ impl Stream {
         })
     }
 }
+
+// The CPU replays steps in order, so only the steps themselves show a missing or a needless edge.
+#[cfg(all(test, feature = "cpu", not(shuttle)))]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::ops::Range;
+
+    use super::*;
+
+    /// The bytes that a step uses, and whether it writes them.
+    fn uses(step: &Step) -> Vec<(Range<u64>, bool)> {
+        let span = |start: DevicePtr, bytes| start.0..start.offset(bytes).0;
+        match step.action {
+            Action::Fill(it) => vec![(span(it.destination, it.count * it.pattern.size()), true)],
+            Action::Copy(it) => {
+                vec![(span(it.source, it.bytes), false), (span(it.destination, it.bytes), true)]
+            }
+            _ => unreachable!(),
+        }
+    }
+
+    #[test]
+    fn steps_that_conflict_over_any_byte_of_scratch_are_ordered() -> Result<()> {
+        let device = Device::open("cpu")?;
+        let (arena, streams) = (device.graph_arena(), [(); 3].map(|()| device.stream().unwrap()));
+        for seed in 0..20 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (graph, ()) = arena.capture(|| {
+                let mut live = Vec::new();
+                for _ in 0..80 {
+                    let [stream, other] = [(); 2].map(|()| &streams[random.usize(..3)]);
+                    let len = random.usize(1..40) << [6, 14][seed as usize % 2];
+                    let mut new = stream.alloc_filled(len, 1u8)?;
+                    if live.len() > random.usize(..6) {
+                        let old: crate::Buffer<u8> = live.swap_remove(random.usize(..live.len()));
+                        let len = len.min(old.len());
+                        other.copy(old.slice(..len)?, new.slice_mut(..len)?)?;
+                    }
+                    live.push(new);
+                }
+                Ok::<_, Error>(())
+            })?;
+            let (steps, mut before) = (&graph.capture.steps, Vec::<BTreeSet<usize>>::new());
+            for (index, step) in steps.iter().enumerate() {
+                let indirect = step.after.iter().flat_map(|&it| &before[it]);
+                before.push(indirect.chain(&step.after).copied().collect());
+                for earlier in (0..index).filter(|it| !before[index].contains(it)) {
+                    for (ours, write) in uses(step) {
+                        let conflicts = |(theirs, written): &(Range<u64>, bool)| {
+                            (write || *written)
+                                && ours.start < theirs.end
+                                && theirs.start < ours.end
+                        };
+                        assert!(!uses(&steps[earlier]).iter().any(conflicts), "{earlier}, {index}");
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_stream_takes_anothers_scratch_only_if_it_already_follows_that() -> Result<()> {
+        let device = Device::open("cpu")?;
+        let [a, b, c] = [(); 3].map(|()| device.stream().unwrap());
+        let temporary = |stream: &Stream| stream.alloc_filled(64, 1u32).map(|it| it.address());
+        let (graph, [first, parallel, later]) = device.capture(|| {
+            let (first, parallel) = (temporary(&a)?, temporary(&b)?);
+            c.wait_event(&a.record()?)?;
+            Ok::<_, Error>([first, parallel, temporary(&c)?])
+        })?;
+        assert!(parallel != first && later == first);
+        assert!(graph.capture.steps.iter().map(|step| &*step.after).eq([&[][..], &[], &[0]]));
+        assert_eq!(graph.capture.memory.len(), 1, "a replay stamps one token for all its scratch");
+        Ok(())
+    }
+}

@@ -7,7 +7,7 @@ use gpu_core::Result;
 use super::Context;
 use crate::sync::{Mutex, rank};
 
-/// A number that this process never gives out again. It is never 0.
+/// A number that this process never gives out again. It is never 0, and later ones are larger.
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Relaxed)

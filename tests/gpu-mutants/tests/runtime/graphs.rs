@@ -142,3 +142,32 @@ fn every_value_that_a_launch_takes_can_be_changed() -> Result<()> {
     assert_eq!(stream.download(&out)?.wait()?, [204]);
     Ok(())
 }
+
+#[test]
+fn the_drivers_graph_is_built_again_once_after_its_memory_was_mapped_again() -> Result<()> {
+    let plan = Plan::hollow_graphs();
+    let device = open(&plan);
+    let (stream, mut cache) = (device.stream()?, device.alloc_growable::<u8>(1 << 20)?);
+    cache.resize(8)?;
+    let (graph, ()) = device.capture(|| stream.fill(&mut cache, 1))?;
+    for (lens, builds) in [([16, 32], 1), ([0, 8], 2), ([8, 8], 2)] {
+        lens.into_iter().try_for_each(|len| cache.resize(len))?;
+        stream.replay(&graph)?;
+        assert_eq!(plan.calls_of("Device::create_graph"), builds);
+    }
+    Ok(())
+}
+
+#[test]
+fn scratch_is_cut_from_blocks_on_a_device_without_virtual_memory() -> Result<()> {
+    let device = open(&Plan::lacking(&[gpu_runtime::Capability::VirtualMemory]));
+    let stream = device.stream()?;
+    let temporaries = |mibs: &[usize]| {
+        mibs.iter().try_for_each(|mibs| stream.alloc_filled(mibs << 20, 1u8).map(drop))
+    };
+    let (mut graph, ()) = device.capture(|| temporaries(&[4, 3, 2]))?;
+    assert_eq!(device.primary_pool()?.stats()?.live, 4 << 20);
+    graph.update(|| temporaries(&[8, 5]))?;
+    assert_eq!(device.primary_pool()?.stats()?.live, 8 << 20);
+    stream.replay(&graph)
+}

@@ -143,7 +143,8 @@ impl Device {
         let context = self.context();
         context.run("create an IPC event", || {
             context.require(Capability::IpcEvents)?;
-            Ok(IpcEvent::new(self, context.raw.create_ipc_event()?, None))
+            let raw = self.retry_when_out_of_memory(0, || context.raw.create_ipc_event())?;
+            Ok(IpcEvent::new(self, raw, None))
         })
     }
 

@@ -12,7 +12,7 @@ use super::peer::Process;
 use super::{MemoryHandle, PoolHandle};
 use crate::device::Device;
 use crate::memory::{Allocation, Buffer, Owner, ReadOnlyBuffer, View, bytes_of};
-use crate::pool::{Pool, Pooled, retry_when_out_of_memory};
+use crate::pool::{Pool, Pooled};
 use crate::process::Raw;
 use crate::progress::{Cost, Progress};
 
@@ -170,7 +170,7 @@ impl Device {
         context.run("allocate exportable memory", || {
             context.require(Capability::IpcMemory)?;
             let bytes = bytes_of::<T>(len)?.max(1);
-            let memory = retry_when_out_of_memory(self, bytes, || {
+            let memory = self.retry_when_out_of_memory(bytes, || {
                 context.raw.allocate(bytes, Sharing::Exportable).map(Raw::new)
             })?;
             let allocation = Allocation::new(self, MemoryKind::Device, memory.address(), bytes);

@@ -19,6 +19,7 @@
 mod allocation;
 mod attachable;
 mod buffer;
+mod hold;
 mod parts;
 mod read_only;
 mod shared;
@@ -30,6 +31,7 @@ pub(crate) use allocation::{Access, Allocation, Backing, Owner, Piece, Split};
 pub(crate) use attachable::Attachable;
 pub(crate) use buffer::bytes_of;
 pub use buffer::{Buffer, kind};
+pub(crate) use hold::{Hold, Resizable, StillMapped};
 pub use parts::Parts;
 pub use read_only::ReadOnlyBuffer;
 pub use shared::SharedBuffer;

@@ -10,7 +10,7 @@ use super::recovery::{Effort, ran_out};
 use super::state::Block;
 use super::{PoolState, SizeClass};
 use crate::device::Device;
-use crate::gate::{self, Command, Gate, Operation};
+use crate::gate::{Command, Gate, Operation};
 use crate::memory::{Allocation, Backing, Region, Usage};
 use crate::process;
 use crate::progress::{Stamp, Stamps, unique_id};
@@ -94,7 +94,7 @@ impl Cache {
     fn recycle(allocation: Arc<Allocation>) {
         // Pooled memory has no weak references, so no other can appear.
         if Arc::strong_count(&allocation) > 1 {
-            return gate::offer_scratch(allocation);
+            return;
         }
         std::sync::atomic::fence(Acquire);
         let Some(Pooled { cache, .. }) = allocation.backing() else { return };
@@ -113,16 +113,6 @@ impl Cache {
             drop(lists);
             drop(unwanted);
         }
-    }
-
-    /// In a capture, gives a block of the graph's scratch. Outside one it gives `None`.
-    pub(crate) fn scratch(
-        self: &Arc<Self>,
-        device: &Device,
-        bytes: usize,
-    ) -> Result<Option<Arc<Allocation>>> {
-        let key = (self.id, SizeClass::of(bytes).bytes);
-        self.gate.scratch(key, bytes, || self.allocate(device, bytes))
     }
 
     /// Allocates in full, where [`take`](Self::take) is the short cut.

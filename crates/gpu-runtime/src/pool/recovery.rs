@@ -39,14 +39,6 @@ pub(crate) fn recover(
     device.primary_pool()?.state.retry_when_out_of_memory(device, bytes, None, |_| call())
 }
 
-pub(crate) fn retry_when_out_of_memory<T>(
-    device: &Device,
-    bytes: usize,
-    allocate: impl FnMut() -> Result<T>,
-) -> Result<T> {
-    device.retry_when_out_of_memory(bytes, allocate)
-}
-
 /// Keeps the caches of some pools empty for as long as it lives, so that other threads cannot take
 /// back what a recovery frees.
 struct Drought(Vec<Arc<PoolState>>);

@@ -28,6 +28,10 @@ macro_rules! ranks {
 }
 
 ranks! {
+    /// The driver's graph. It is held while a replay is enqueued.
+    Built,
+    /// The locks that keep a graph's growable buffers from shrinking, taken together by address.
+    Shrinking,
     /// A growable buffer's mappings. It is held while memory is found for one.
     Mappings,
     /// The chunk that a stream's large downloads share. It is held while one is enqueued.

@@ -62,7 +62,7 @@ impl Object {
 
     /// Where the object lies, if it is memory or code.
     fn address(&self) -> DevicePtr {
-        DevicePtr(self.0 << 12)
+        DevicePtr(self.0 << 32)
     }
 
     fn resource(&self) -> Result<Box<Resource>> {
@@ -230,7 +230,7 @@ unsafe impl raw::MemPool for Object {
         let address = self.with(|it| {
             it.blocks += 1;
             let reused = it.freed.iter().position(|freed| freed.0 == stream.0);
-            reused.map_or_else(|| DevicePtr(unique_id() << 12), |at| it.freed.remove(at).1)
+            reused.map_or_else(|| DevicePtr(unique_id() << 32), |at| it.freed.remove(at).1)
         })?;
         stream.touch(&[(address, true)]).map(|()| address)
     }

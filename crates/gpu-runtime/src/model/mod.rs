@@ -13,7 +13,7 @@ use shuttle::rand::Rng;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 use shuttle::sync::{Mutex, RwLock};
 
-use crate::{Buffer, Device, Graph, Grid, Kernel, Result, Stream};
+use crate::{Buffer, Device, Graph, Grid, Kernel, PoolOptions, Result, Stream};
 
 fn explore(scheduler: impl Scheduler + 'static, program: fn(&Object, Device) -> Result<()>) {
     let mut config = shuttle::Config::new();
@@ -84,7 +84,11 @@ fn on_threads<T: Send + Sync + 'static>(shared: T, body: fn(&T) -> Result<()>) -
 #[test]
 fn no_schedule_races_deadlocks_or_leaks() {
     explore(RandomScheduler::new_from_seed(1, 1500), |machine, device| {
-        let streams = [device.stream()?, device.stream()?, device.stream()?];
+        // One has a pool of the backend's, and the other a heap.
+        let pool = device.create_pool([PoolOptions::new(), PoolOptions::plain()][pick(2)])?;
+        let stream = || device.stream()?.with_pool(&pool);
+        let streams = [stream()?, stream()?, stream()?];
+        drop(pool);
         let mut common = streams[0].alloc(1)?;
         let (graph, ()) = device.capture(|| streams[0].fill(&mut common, 0))?;
         let shared = Shared {

@@ -19,7 +19,11 @@ const SMALL: usize = 100;
 /// Panics if a result that is reported as good is wrong.
 fn program(device: &Device) -> Result<()> {
     let kernel = mix_kernel(device)?;
-    let pool = device.create_pool(PoolOptions::new())?;
+    // The primary pool maps its memory, and this one gets it in one of the other two ways.
+    let pool = match device.has(Capability::MemoryPools) {
+        true => device.create_pool(PoolOptions::new()).and_then(|it| it.raw().map(|_| it))?,
+        false => device.create_pool(PoolOptions::plain())?,
+    };
     let (first, second) = (device.stream()?, device.stream()?.with_pool(&pool)?);
     let start = first.record_timed()?;
 
@@ -145,7 +149,7 @@ impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Warnings {
 #[test]
 fn a_failure_in_a_drop_goes_to_tracing_and_to_no_other_call() {
     in_own_process(|| {
-        let (warnings, plan) = (Warnings::default(), Plan::lacking(&[]));
+        let (warnings, plan) = (Warnings::default(), Plan::lacking(&[Capability::VirtualMemory]));
         tracing_subscriber::registry().with(warnings.clone()).init();
         let device = open(&plan);
         let buffer = device.stream().unwrap().alloc::<u8>(1).unwrap();
@@ -171,4 +175,31 @@ fn checked_mode_names_the_kernel_of_a_fault() {
         let error = mix(&stream, &kernel, &input, &mut output).unwrap_err();
         assert!(error.message().contains("`mix`"), "{error}");
     });
+}
+
+#[test]
+fn whatever_takes_device_memory_is_tried_again_after_the_caches_are_emptied() {
+    type Use = fn(&Device) -> Result<()>;
+    let launch: Use = |device| {
+        let stream = device.stream()?;
+        mix(&stream, &mix_kernel(device)?, &stream.alloc(1)?, &mut stream.alloc(1)?)
+    };
+    let uses: [(_, Use); 8] = [
+        ("Device::load_module", launch),
+        ("Module::kernel", launch),
+        ("Stream::launch", launch),
+        ("Device::create_stream", launch),
+        ("Device::create_event", |it| it.stream()?.record_timed().map(drop)),
+        ("Device::allocate_pinned", |it| it.alloc_pinned::<u8>(1).map(drop)),
+        ("Device::create_ipc_event", |it| it.create_ipc_event().map(drop)),
+        ("Device::create_graph", |device| {
+            let stream = device.stream()?;
+            device.capture(|| stream.alloc_filled(1, 0)).map(drop)
+        }),
+    ];
+    for (method, take_memory) in uses {
+        let plan = Plan::failing((method, 0), ErrorKind::OutOfMemory, &[]).with_graphs();
+        take_memory(&open(&plan)).unwrap();
+        assert_eq!(plan.failed_call(), Some(method));
+    }
 }

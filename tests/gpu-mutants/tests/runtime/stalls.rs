@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpu_core::support::poll;
 use gpu_mutants::Plan;
-use gpu_runtime::{PoolOptions, Result};
+use gpu_runtime::{Capability, PoolOptions, Result};
 
 use crate::rig::{DEADLINE, hold, mix_kernel, open};
 
@@ -81,13 +81,19 @@ fn a_stalling_release_goes_though_the_device_is_never_idle() -> Result<()> {
 
 #[test]
 fn a_pool_is_destroyed_while_other_work_goes_on() -> Result<()> {
-    let plan = Plan::discrete();
-    let device = open(&plan);
-    let (busy, stream) = (device.stream()?, device.stream()?);
-    let (pools, _held) = (|| plan.alive()["pool"], hold(&busy, DEADLINE));
-    let before = pools();
-    stream.with_pool(&device.create_pool(PoolOptions::new())?)?.alloc_filled(1, 0)?;
-    assert!(poll::within(DEADLINE / 2, || Ok(pools() == before))?);
+    for hidden in [&[][..], &[Capability::VirtualMemory]] {
+        let plan = Plan::discrete().hiding(hidden);
+        let device = open(&plan);
+        let (busy, stream) = (device.stream()?, device.stream()?);
+        let others = |it: &(&str, usize)| !["event", "stream"].contains(&it.0);
+        let alive = || Vec::from_iter(plan.alive().into_iter().filter(others));
+        let (before, _held) = (alive(), hold(&busy, DEADLINE));
+        let buffer =
+            stream.with_pool(&device.create_pool(PoolOptions::new())?)?.alloc_filled(1, 0)?;
+        assert_ne!(alive(), before);
+        drop(buffer);
+        assert!(poll::within(DEADLINE / 2, || Ok(alive() == before))?);
+    }
     Ok(())
 }
 

@@ -283,9 +283,12 @@ impl Usage {
             visits.keep_reads(is_apart);
             if !at_home {
                 visits.add_write(Arc::downgrade(timeline), count);
-                self.version.store(0, Release);
             }
         });
+        // After the flag is set, or a reader of the other half could name contents that it has not seen.
+        if !at_home {
+            self.version.store(0, Release);
+        }
     }
 
     /// Treats all of `work` as writes, for memory with no home whose real history is lost.
@@ -302,7 +305,7 @@ impl Usage {
         part
     }
 
-    /// Takes over the history of `other`, which has the same home. Nothing is using either.
+    /// Takes over the history of `other`, which has the same home. Nothing is using `other`.
     pub(crate) fn absorb(&self, other: &Self) {
         self.home_use.fetch_max(other.home_use.load(Acquire), AcqRel);
         self.home_write.fetch_max(other.home_write.load(Acquire), AcqRel);
@@ -318,6 +321,8 @@ impl Usage {
         });
         self.assume_written_by(&writes);
         reads.iter().for_each(|read| self.note_read(&Reader::new(&read.timeline), read.count));
+        // Again, since a reader may have named the contents without seeing those writes.
+        self.version.store(0, Release);
     }
 
     fn edit_visits(&self, edit: impl FnOnce(&mut Visits)) {

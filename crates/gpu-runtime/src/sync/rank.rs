@@ -28,8 +28,6 @@ macro_rules! ranks {
 }
 
 ranks! {
-    /// The devices that have been opened by name. It is held while one opens.
-    OpenDevices,
     /// The driver's graph. It is held while a replay is enqueued.
     Built,
     /// The locks that keep a graph's growable buffers from shrinking, taken together by address.
@@ -54,6 +52,8 @@ ranks! {
     ForeignCapture,
     /// A stream's gate. Only one is ever waited for at a time.
     Gate,
+    /// The devices that have been opened by name. It is held while one opens.
+    OpenDevices,
     /// A pool's blocks, or the idle pinned blocks. It is held while the driver is asked about them.
     Blocks,
     /// An allocation's visits.

@@ -1,5 +1,5 @@
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Result, Transfer2d};
+use gpu_core::{Error, ErrorKind, Result, Transfer, Transfer2d};
 
 use super::download::zeroes;
 use super::upload::write_bytes;
@@ -39,7 +39,7 @@ pub struct BlockCopy {
 fn accesses<'a>(stream: &Stream, from: Region<'a>, to: Region<'a>) -> Result<[Access<'a>; 2]> {
     let accesses = [from.read(), to.write()];
     stream.gate().check_owns(&accesses)?;
-    // Borrows rule this out, except between two handles to a module's variable or an import.
+    // Borrows rule this out, except for a shared buffer, a module's variable or an import.
     let end = |region: Region<'_>| region.address.offset(region.bytes);
     if from.address.max(to.address) < end(from).min(end(to)) {
         let message = "the source and the destination overlap";
@@ -58,6 +58,39 @@ fn span<T: Pod>(
 ) -> Result<Region<'_>> {
     let len = (count - 1).saturating_mul(stride).saturating_add(width);
     Ok(view.slice(start..)?.slice(..len)?.region())
+}
+
+/// The copies of those `blocks` that are not empty, if all lie within the views.
+pub(super) fn transfers<T: Pod>(
+    source: View<'_, T>,
+    destination: View<'_, T>,
+    blocks: &[BlockCopy],
+) -> Result<Vec<Transfer>> {
+    let (whole, size) = (source.region().copy_to(destination.region()), size_of::<T>());
+    let fits = |start: usize, len, room: usize| start <= room && len <= room - start;
+    // The device waits while this runs, so it is one pass that only notes what is unusual.
+    let mut is_unusual = size == 0;
+    let copy = |&BlockCopy { source: from, destination: to, len }| {
+        let mut copy = whole;
+        if len > 0 && fits(from, len, source.len()) && fits(to, len, destination.len()) {
+            copy.source = whole.source.offset(from * size);
+            copy.destination = whole.destination.offset(to * size);
+            copy.bytes = len * size;
+        } else {
+            (copy.bytes, is_unusual) = (0, true);
+        }
+        copy
+    };
+    let mut transfers: Vec<_> = blocks.iter().map(copy).collect();
+    if is_unusual {
+        for (index, block) in blocks.iter().enumerate() {
+            span(source, block.source, 1, block.len, 0)
+                .and(span(destination, block.destination, 1, block.len, 0))
+                .map_err(|it| Error::new(it.kind(), format!("block {index}, {block:?}: {it}")))?;
+        }
+        transfers.retain(|copy| copy.bytes > 0);
+    }
+    Ok(transfers)
 }
 
 /// # Between buffers
@@ -129,25 +162,27 @@ impl Stream {
         let (source, destination) = (source.into(), destination.into());
         self.context().run("copy", || {
             let accesses = accesses(self, source.region(), destination.region())?;
-            let mut transfers = Vec::with_capacity(blocks.len());
-            for (index, block) in blocks.iter().enumerate() {
-                let locate = |view, start| {
-                    span(view, start, 1, block.len, 0).map_err(|it| {
-                        Error::new(it.kind(), format!("block {index}, {block:?}: {it}"))
-                    })
-                };
-                let (from, to) =
-                    (locate(source, block.source)?, locate(destination.view(), block.destination)?);
-                transfers.extend((from.bytes > 0).then(|| from.copy_to(to)));
-            }
-            let command = match *transfers {
-                [] => return Ok(()),
-                [only] => Command::Copy(only),
-                _ => Command::CopyBatch(&transfers),
-            };
+            let transfers = transfers(source, destination.view(), blocks)?;
             // SAFETY: every block is within its view, and the views do not overlap.
-            unsafe { self.submit(command, &accesses) }
+            unsafe { self.submit_batch(&transfers, &accesses) }
         })
+    }
+
+    /// # Safety
+    ///
+    /// The copies touch only what `accesses` declare, and no destination overlaps a source.
+    pub(super) unsafe fn submit_batch(
+        &self,
+        transfers: &[Transfer],
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
+        let command = match *transfers {
+            [] => return Ok(()),
+            [only] => Command::Copy(only),
+            _ => Command::CopyBatch(transfers),
+        };
+        // SAFETY: the caller says so.
+        unsafe { self.submit(command, accesses) }
     }
 
     /// Copies from a buffer of any device to one of this device, ordered with the work on both.

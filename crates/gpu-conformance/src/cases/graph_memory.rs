@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gpu_runtime::{Buffer, Graph, ManagedOptions, Rows, Stream};
+use gpu_runtime::{Buffer, Graph, Grid, ManagedOptions, Rows, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
 use crate::latch::{Latch, assert_stays_pending};
@@ -22,6 +22,7 @@ pub(super) const CASES: &[Case] = &[
     case!(the_host_never_sees_half_a_replay),
     case!(managed_memory_is_used_at_each_replay, ManagedMemory),
     case!(a_growable_buffer_sleeps_and_wakes, VirtualMemory),
+    case!(an_unordered_cache_sleeps_and_wakes, VirtualMemory),
     case!(shrinking_never_pulls_memory_from_under_a_replay, VirtualMemory),
 ];
 
@@ -321,6 +322,30 @@ fn a_growable_buffer_sleeps_and_wakes(t: &Subject) -> Outcome {
     stream.replay(&graph)?;
     assert_eq!(stream.download(cache.slice(..1)?)?.wait()?, [8]);
     Ok(())
+}
+
+fn an_unordered_cache_sleeps_and_wakes(t: &Subject) -> Outcome {
+    let (stream, kernel) = (t.device.stream()?, t.kernel("add_index")?);
+    let mut cache = t.device.alloc_growable::<u32>(LEN)?;
+    cache.resize(LEN)?;
+    // SAFETY: everything runs on one stream.
+    let pages = unsafe { cache.unordered()? };
+    // SAFETY: the cache has that many elements, or the replay is refused.
+    let add = || unsafe { stream.launch(&kernel, Grid::cover(LEN, 64), (&pages, LEN as u32)) };
+    let (alone, ()) = t.device.capture(add)?;
+    let (both, ()) = t.device.capture(|| stream.fill(&mut cache, 5).and_then(|()| add()))?;
+    Latch::shut(&stream)?.open_soon();
+    stream.replay(&alone)?;
+    let done = stream.completion()?;
+    cache.resize(0)?;
+    assert!(done.is_complete()?, "the memory went while a replay needed it");
+    assert_fails!(stream.replay(&alone), MemoryReleased);
+    assert_fails!(stream.replay(&both), MemoryReleased);
+    cache.resize(LEN)?;
+    stream.replay(&both)?;
+    assert_same(&contents(&stream, &cache)?, &Vec::from_iter((5..).take(LEN)));
+    drop((pages, alone, both));
+    Ok(cache.resize(0)?)
 }
 
 fn shrinking_never_pulls_memory_from_under_a_replay(t: &Subject) -> Outcome {

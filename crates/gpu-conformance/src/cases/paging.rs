@@ -185,7 +185,6 @@ fn unordered_memory_is_not_unmapped_while_it_runs(t: &Subject) -> Outcome {
     let earlier = stream.completion()?;
     // SAFETY: it has a page.
     unsafe { mark(&stream, &write_at, &pages, 0)? };
-    assert_fails!(cache.resize(0), InvalidOperation, "`Unordered`");
     drop(pages);
     cache.resize(0)?;
     assert!(earlier.is_complete()?, "the shrinking did not wait");

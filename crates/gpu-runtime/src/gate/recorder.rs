@@ -26,7 +26,7 @@ pub(crate) struct Capture {
     pub(crate) steps: Vec<Step>,
     /// What the steps use, in the order that it is locked in. One token stands for all their scratch.
     pub(crate) memory: Vec<Hold>,
-    /// Where the growable buffers are in `memory`.
+    /// Where the growable buffers are in `memory`, in the order that they are kept from shrinking in.
     growable: Vec<usize>,
     pub(crate) arena: Arc<Arena>,
     /// Whether only the driver's graph can run the steps.
@@ -111,10 +111,13 @@ pub(crate) fn capture<T, E: From<Error>>(
     let Recorder { steps, outside, cutter, .. } = state.1.into_inner();
     let mut memory: Vec<_> = outside.into_values().map(|(hold, _)| hold).collect();
     memory.extend(cutter.hold());
-    memory.sort_by_key(|hold| Arc::as_ptr(hold.access().allocation));
-    let allocations = || memory.iter().map(|hold| hold.access().allocation);
+    memory.sort_by_key(|hold| Arc::as_ptr(hold.allocation()));
+    let lock_of = |at: &usize| memory[*at].resizable().map(Arc::as_ptr);
+    let mut growable: Vec<_> = (0..memory.len()).filter(|at| lock_of(at).is_some()).collect();
+    growable.sort_by_key(lock_of);
+    let allocations = || memory.iter().map(|hold| hold.allocation());
     let capture = Capture {
-        growable: (0..memory.len()).filter(|&at| memory[at].is_growable()).collect(),
+        growable,
         arena: arena.clone(),
         has_foreign_work: steps.iter().any(|step| matches!(step.action, Action::Foreign(_))),
         has_host_memory: allocations().any(|it| it.host().is_some()),

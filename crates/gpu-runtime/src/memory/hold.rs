@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Access, Allocation};
 use crate::process;
-use crate::progress::unique_id;
+use crate::progress::{Stamps, unique_id};
 use crate::sync::rank::{self, Held};
 use crate::sync::{Mutex, ReadGuard, RwLock};
 
@@ -21,8 +21,16 @@ pub(crate) struct Resizable {
     bytes: AtomicUsize,
     /// When it last shrank, as a [`unique_id`]. It is read for as long as a replay is being enqueued.
     shrunk: RwLock<u64>,
-    /// How many of the allocation's references are [`Hold`]s. Both counts change under this lock.
-    holds: Mutex<rank::Leaf, usize>,
+    /// These counts and the allocation's own change together, under this lock.
+    holds: Mutex<rank::Leaf, Holds>,
+}
+
+/// How many of an allocation's references are [`Hold`]s.
+#[derive(Default)]
+struct Holds {
+    all: usize,
+    /// Those whose work does not show in its stamps.
+    unordered: usize,
 }
 
 impl Resizable {
@@ -44,7 +52,8 @@ impl Resizable {
     ) -> Result<()> {
         let Some(this) = Self::of(allocation) else { return wait() };
         let holds = this.holds.lock();
-        if Arc::strong_count(allocation) > 1 + *holds {
+        let is_unordered = holds.unordered > 0;
+        if Arc::strong_count(allocation) > 1 + holds.all {
             let message = "the buffer is shared with another handle or another process";
             return Err(Error::new(ErrorKind::InvalidOperation, message));
         }
@@ -54,28 +63,44 @@ impl Resizable {
             *shrunk = unique_id();
             this.bytes.swap(bytes, Release)
         };
-        wait().inspect_err(|_| this.grow(before))
+        let context = allocation.device.context();
+        let unseen = if is_unordered { context.all_work() } else { Stamps::default() };
+        unseen.block().and_then(|()| wait()).inspect_err(|_| this.grow(before))
     }
 }
 
-/// Keeps an allocation for a graph, and says how the graph uses it.
+/// Keeps an allocation for a graph or an [`Unordered`](super::Unordered), and says how a graph uses it.
 pub(crate) struct Hold {
     allocation: ManuallyDrop<Arc<Allocation>>,
     write: bool,
+    is_unordered: bool,
     /// For a growable buffer, also the most bytes that it had when a step used it.
     resizable: Option<(Arc<Resizable>, usize)>,
 }
 
 impl Hold {
     pub(crate) fn new(allocation: &Arc<Allocation>) -> Self {
-        let resizable = Resizable::of(allocation);
-        let mut holds = resizable.map(|it| it.holds.lock());
-        holds.iter_mut().for_each(|holds| **holds += 1);
-        let (allocation, resizable) = (allocation.clone(), resizable.map(|it| (it.clone(), 0)));
-        Self { allocation: ManuallyDrop::new(allocation), write: false, resizable }
+        Self::counted(allocation, false)
     }
 
-    /// Notes that a step reads it, or `write`s it. Its buffer is borrowed meanwhile.
+    /// For a second allocation over the same bytes, which has stamps of its own.
+    pub(super) fn unordered(allocation: &Arc<Allocation>) -> Self {
+        Self::counted(allocation, true)
+    }
+
+    fn counted(allocation: &Arc<Allocation>, is_unordered: bool) -> Self {
+        let resizable = Resizable::of(allocation);
+        let mut holds = resizable.filter(|_| !is_second(allocation)).map(|it| it.holds.lock());
+        if let Some(holds) = &mut holds {
+            holds.all += 1;
+            holds.unordered += usize::from(is_unordered);
+        }
+        let least = if is_second(allocation) { allocation.bytes } else { 0 };
+        let (allocation, resizable) = (allocation.clone(), resizable.map(|it| (it.clone(), least)));
+        Self { allocation: ManuallyDrop::new(allocation), write: false, is_unordered, resizable }
+    }
+
+    /// Notes that a step reads it, or `write`s it.
     pub(crate) fn note_use(&mut self, write: bool) {
         self.allocation.usage.add_alias(write);
         self.write |= write;
@@ -84,15 +109,24 @@ impl Hold {
         }
     }
 
+    pub(crate) fn allocation(&self) -> &Arc<Allocation> {
+        &self.allocation
+    }
+
     /// What a replay does to it.
     #[inline]
     pub(crate) fn access(&self) -> Access<'_> {
         Access { allocation: &self.allocation, write: self.write }
     }
 
-    pub(crate) fn is_growable(&self) -> bool {
-        self.resizable.is_some()
+    pub(crate) fn resizable(&self) -> Option<&Arc<Resizable>> {
+        self.resizable.as_ref().map(|(resizable, _)| resizable)
     }
+}
+
+/// Whether it lies over another allocation, which owns the memory.
+fn is_second(allocation: &Allocation) -> bool {
+    !std::ptr::eq(allocation.root(), allocation)
 }
 
 impl Drop for Hold {
@@ -100,9 +134,10 @@ impl Drop for Hold {
         // SAFETY: taken once, here.
         let allocation = unsafe { ManuallyDrop::take(&mut self.allocation) };
         match &self.resizable {
-            Some((resizable, _)) if !process::stopped() => {
+            Some((resizable, _)) if !process::stopped() && !is_second(&allocation) => {
                 let mut holds = resizable.holds.lock();
-                *holds -= 1;
+                holds.all -= 1;
+                holds.unordered -= usize::from(self.is_unordered);
                 let _dropped_unlocked = (Arc::into_inner(allocation), drop(holds));
             }
             _ => Allocation::release(allocation),
@@ -117,12 +152,16 @@ pub(crate) struct StillMapped<'a> {
 }
 
 impl<'a> StillMapped<'a> {
-    /// `holds` are in the order of their allocations' addresses.
+    /// `holds` are in the order of their [`Resizable`]s' addresses.
     pub(crate) fn new(holds: impl Iterator<Item = &'a Hold>) -> Result<Self> {
         let mut this = Self { shrunk: SmallVec::new(), _held: Held::in_order::<rank::Shrinking>() };
+        let mut last = None;
         for hold in holds {
             let Some((resizable, needed)) = &hold.resizable else { continue };
-            this.shrunk.push(resizable.shrunk.read());
+            // Reading a lock twice would deadlock with a writer in between.
+            if last.replace(resizable).is_none_or(|last| !Arc::ptr_eq(last, resizable)) {
+                this.shrunk.push(resizable.shrunk.read());
+            }
             let (bytes, address) = (resizable.bytes.load(Acquire), hold.allocation.address);
             if bytes < *needed {
                 let message = format!(

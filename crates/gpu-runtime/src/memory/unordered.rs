@@ -4,7 +4,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use gpu_core::{DevicePtr, Result};
 
-use super::{Allocation, Backing, Buffer, Region, kind};
+use super::{Allocation, Backing, Buffer, Hold, Region, Resizable, kind};
 use crate::progress::Stamps;
 
 /// A kernel argument that keeps a buffer's memory alive and orders nothing, for kernels that find
@@ -38,22 +38,25 @@ pub struct Unordered<T>(
 );
 
 /// Keeps the buffer's own allocation alive.
-struct Tether(Arc<Allocation>);
+struct Tether(Hold);
 
 impl Backing for Tether {
     fn release(self: Box<Self>, allocation: &Allocation) {
         // The launches may write, so even a read by the memory's next owner must wait for them. The
         // buffer may be in use meanwhile, and absorbing only ever adds to its record.
-        let history = self.0.usage.fork();
+        let history = self.0.allocation().usage.fork();
         for launch in allocation.usage.pending(true).iter() {
             history.note_write(&launch.timeline, launch.count, &Stamps::default());
         }
-        self.0.usage.absorb(&history);
-        Allocation::release(self.0);
+        self.0.allocation().usage.absorb(&history);
     }
 
     fn whole(&self) -> Option<&Arc<Allocation>> {
-        Some(&self.0)
+        Some(self.0.allocation())
+    }
+
+    fn resizable(&self) -> Option<&Arc<Resizable>> {
+        self.0.resizable()
     }
 }
 
@@ -64,8 +67,8 @@ macro_rules! on_the_device {
             /// Makes an [`Unordered`] argument for it. Launches with that follow the work that the
             /// buffer has had so far, and none that it has later.
             ///
-            /// While the result or a graph that holds it lives, the buffer cannot be split, divided or
-            /// shrunk. It is made outside a capture.
+            /// While the result or a graph that holds it lives, the buffer cannot be split or
+            /// divided, and shrinking it waits for all the device's work. It is made outside a capture.
             ///
             /// # Safety
             ///
@@ -73,6 +76,8 @@ macro_rules! on_the_device {
             /// element at the same time, and where it reads one, no other work writes it. That covers
             /// safe uses of the buffer too, and lasts until the work has finished. Keep them apart by
             /// one stream's order, by [events](crate::Stream::record), or by waiting on the host.
+            ///
+            /// A launch outside a graph uses no element that the buffer has given back, or is giving back.
             pub unsafe fn unordered(&self) -> Result<Unordered<T>> {
                 Unordered::new(self.region(), self.len())
             }
@@ -89,7 +94,7 @@ impl<T: Pod> Unordered<T> {
             let second = Allocation::new(&whole.device, whole.kind, address, bytes);
             // That includes the allocation itself, and an earlier owner's use of the memory.
             second.usage.assume_written_by(&whole.usage.pending(true));
-            Ok(Self(Buffer::new(second.backed_by(Tether(whole.clone())), len)))
+            Ok(Self(Buffer::new(second.backed_by(Tether(Hold::unordered(whole))), len)))
         })
     }
 

@@ -11,15 +11,17 @@ use gpu_core::{
     Result, Sharing, Stream,
 };
 
-use crate::capacity::{Capacity, host_memory};
+use crate::address_range::CpuAddressRange;
+use crate::capacity::Capacity;
 use crate::event::CpuEvent;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
-use crate::memory::{CpuAddressRange, CpuMemory};
+use crate::memory::CpuMemory;
 use crate::module::CpuModule;
 use crate::pool::{CpuPool, ImportedPool, Pool};
 use crate::stream::CpuStream;
 use crate::surplus::Surplus;
+use crate::{CpuConfig, host};
 
 /// What a device's objects share.
 pub(crate) struct Context {
@@ -63,13 +65,13 @@ pub(crate) struct CpuDevice {
 }
 
 impl CpuDevice {
-    pub(crate) fn new(info: DeviceInfo, jitter: Option<u64>) -> Self {
-        let capacity = Capacity::new(info.total_memory);
+    pub(crate) fn new(info: DeviceInfo, config: &CpuConfig) -> Self {
+        let capacity = config.memory_limit.map_or_else(Capacity::of_host, Capacity::fixed);
         let takes_turns = !info.capabilities.has(Capability::ConcurrentManagedAccess);
         let context = Arc::new(Context {
             info,
-            jitter,
-            host_capacity: Capacity::new(host_memory()),
+            jitter: config.jitter,
+            host_capacity: Capacity::fixed(host::total()),
             turnstile: takes_turns.then(Turnstile::default),
             surplus: Arc::default(),
             streams_made: AtomicU64::new(0),
@@ -150,7 +152,11 @@ unsafe impl Device for CpuDevice {
     }
 
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
-        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes))?)
+        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes, Sharing::Private))?)
+    }
+
+    fn reserve_shared_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
+        Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes, Sharing::Exportable))?)
     }
 
     fn create_ipc_event(&self) -> Result<Box<dyn IpcEvent>> {

@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr;
 
-use gpu_core::{DevicePtr, Error, ErrorKind, Result};
+use gpu_core::{DevicePtr, Error, ErrorKind, Protection, Result};
 use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 pub(crate) use rustix::param::page_size;
+
+use crate::residency;
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const UNBACKED: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
@@ -83,6 +85,11 @@ impl Mapping {
         self.0.clone()
     }
 
+    /// The addresses of `bytes` of it from `offset` on.
+    pub(crate) fn part(&self, offset: usize, bytes: usize) -> Range<usize> {
+        self.0.start + offset..self.0.start + offset + bytes
+    }
+
     pub(crate) fn address(&self) -> DevicePtr {
         DevicePtr(self.0.start as u64)
     }
@@ -115,12 +122,42 @@ impl Mapping {
             .map_err(|cause| refused(bytes, cause))
     }
 
+    /// # Safety
+    ///
+    /// Nothing writes it while it is read-only.
+    pub(crate) unsafe fn protect(&self, protection: Protection) -> Result<()> {
+        let flags = MprotectFlags::from_bits_retain(allowed(protection).bits());
+        // SAFETY: the caller's rule.
+        unsafe { mm::mprotect(self.at(0), self.0.len(), flags) }
+            .map_err(|cause| refused(self.0.len(), cause))
+    }
+
+    /// Puts the start of `file` behind a part.
+    ///
+    /// # Safety
+    ///
+    /// The part lies within the mapping, and nothing uses it.
+    pub(crate) unsafe fn place_file(
+        &self,
+        offset: usize,
+        bytes: usize,
+        file: BorrowedFd<'_>,
+        protection: Protection,
+    ) -> Result<()> {
+        let flags = MapFlags::SHARED | MapFlags::FIXED;
+        // SAFETY: the caller's rule.
+        let placed =
+            unsafe { mm::mmap(self.at(offset), bytes, allowed(protection), flags, file, 0) };
+        placed.map(drop).map_err(|cause| refused(bytes, cause))
+    }
+
     /// Frees a part's memory, and leaves its addresses [reserved](Self::reserved).
     ///
     /// # Safety
     ///
     /// The part lies within the mapping, and nothing uses it.
     pub(crate) unsafe fn discard(&self, offset: usize, bytes: usize) -> Result<()> {
+        residency::forget(self.part(offset, bytes));
         let flags = UNBACKED | MapFlags::FIXED;
         // SAFETY: the caller's rule.
         let replaced =
@@ -131,10 +168,18 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        residency::forget(self.addresses());
         // SAFETY: the pages are this value's own.
         if let Err(cause) = unsafe { mm::munmap(self.at(0), self.0.len()) } {
             tracing::warn!(%cause, "cannot unmap memory");
         }
+    }
+}
+
+fn allowed(protection: Protection) -> ProtFlags {
+    match protection {
+        Protection::ReadOnly => ProtFlags::READ,
+        Protection::ReadWrite => READ_WRITE,
     }
 }
 

@@ -70,6 +70,8 @@ fn scratch_counts_against_the_limit(t: &Subject) -> Outcome {
         assert_fails!(use_scratch(&stream, 17 * MIB, &mut last), OutOfMemory, "limit");
         use_scratch(&stream, 10 * MIB, &mut last)
     })?;
+    let stats = t.device.primary_pool()?.stats()?;
+    assert!(stats.live <= stats.reserved && stats.reserved <= stats.peak_reserved, "{stats:?}");
     assert_fails!(stream.alloc::<u32>(10 * MIB), OutOfMemory, "limit");
     drop(graph);
     stream.alloc::<u32>(10 * MIB)?;

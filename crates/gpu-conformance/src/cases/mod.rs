@@ -1,6 +1,7 @@
 //! The cases. A case's name is its module's and its function's, and says what it proves.
 
 mod bad_input;
+mod budget;
 mod copy;
 mod device;
 mod dialect;
@@ -19,6 +20,7 @@ mod paging;
 mod pool;
 mod random;
 mod raw;
+mod weights;
 
 use crate::case::Case;
 
@@ -29,6 +31,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         raw::MEMORY_CASES,
         raw::OBJECT_CASES,
         pool::CASES,
+        budget::CASES,
         copy::CASES,
         launch::CASES,
         dialect::CASES,
@@ -41,6 +44,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         graph_memory::CASES,
         interop::CASES,
         ipc::CASES,
+        weights::CASES,
         fault::CASES,
         random::CASES,
         endurance::CASES,

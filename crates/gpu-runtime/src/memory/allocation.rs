@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use gpu_core::{DevicePtr, MemoryKind};
 
-use super::{Attachable, Resizable, Usage};
+use super::{Attachable, Region, Resizable, Usage};
 use crate::device::Device;
 use crate::process;
 use crate::progress::Cost;
@@ -34,6 +34,11 @@ pub(crate) trait Backing: Any + Send + Sync {
         None
     }
 
+    /// How the buffer that has `region` of this memory is cut in two.
+    fn split(&self, _region: Region<'_>) -> Split {
+        Split::Pieces
+    }
+
     /// The memory, if it must be attached to a stream before that uses it.
     fn attachable(&self) -> Option<&Attachable> {
         None
@@ -43,6 +48,16 @@ pub(crate) trait Backing: Any + Send + Sync {
     fn resizable(&self) -> Option<&Arc<Resizable>> {
         None
     }
+}
+
+/// What a split buffer's halves are.
+pub(crate) enum Split {
+    /// [`Piece`]s of its allocation, which nothing else may hold.
+    Pieces,
+    /// Pieces of this allocation, which has exactly the buffer's bytes.
+    Instead(Arc<Allocation>),
+    /// Buffers of the same allocation, which is aliased, and so are ordered as one.
+    Aliases,
 }
 
 /// Memory that lasts as long as a value does, and the cost of dropping that value.

@@ -14,11 +14,21 @@ pub(super) struct Accounts {
     held: AtomicU64,
     /// The bytes of blocks that wait with the janitor for their work to finish.
     retiring: AtomicU64,
+    /// The bytes that graphs have mapped for their scratch, which are held but are in no heap.
+    mapped: AtomicU64,
+    /// The most that was reserved, as of each time that they mapped more.
+    peak_with_mapped: AtomicU64,
 }
 
 impl Accounts {
     pub(super) fn new() -> Self {
-        Self { limit: u64::MAX.into(), held: 0.into(), retiring: 0.into() }
+        Self {
+            limit: u64::MAX.into(),
+            held: 0.into(),
+            retiring: 0.into(),
+            mapped: 0.into(),
+            peak_with_mapped: 0.into(),
+        }
     }
 
     pub(super) fn limit(&self) -> Option<u64> {
@@ -50,6 +60,25 @@ impl Accounts {
 
     pub(super) fn refund(&self, bytes: u64) {
         self.held.fetch_sub(bytes, Relaxed);
+    }
+
+    pub(super) fn mapped(&self) -> u64 {
+        self.mapped.load(Relaxed)
+    }
+
+    pub(super) fn peak_with_mapped(&self) -> u64 {
+        self.peak_with_mapped.load(Relaxed)
+    }
+
+    /// Notes that charged `bytes` were mapped for scratch, when the pool had `reserved` in all.
+    pub(super) fn add_mapped(&self, bytes: u64, reserved: u64) {
+        self.mapped.fetch_add(bytes, Relaxed);
+        self.peak_with_mapped.fetch_max(reserved + bytes, Relaxed);
+    }
+
+    pub(super) fn remove_mapped(&self, bytes: u64) {
+        self.mapped.fetch_sub(bytes, Relaxed);
+        self.refund(bytes);
     }
 
     pub(super) fn begin_retiring(&self, bytes: u64) {

@@ -30,7 +30,7 @@ struct Charge(Arc<PoolState>, u64);
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.0.accounts.refund(self.1);
+        self.0.accounts.remove_mapped(self.1);
     }
 }
 
@@ -49,10 +49,17 @@ impl Supplier for Source<'_> {
 
     fn map(&self, bytes: usize, map: &dyn Fn() -> Result<()>) -> Result<Receipt> {
         let pool = self.cache.pool();
+        let size = bytes as u64;
         pool.retry_when_out_of_memory(self.device, bytes, Some(self.cache), |_| {
-            pool.accounts.charge(bytes as u64)?;
-            let charge: Receipt = Box::new(Charge(pool.clone(), bytes as u64));
-            map().map(|()| charge)
+            // Memory that a warm-up run left idle in the pool makes way, so it is not paid for twice.
+            let in_pool = pool.stats()?.reserved.saturating_sub(pool.accounts.mapped());
+            pool.shrink_caches(pool.accounts.held().saturating_sub(size));
+            pool.release_idle(in_pool.saturating_sub(size))?;
+            let reserved = pool.stats()?.reserved;
+            pool.accounts.charge(size)?;
+            map().inspect_err(|_| pool.accounts.refund(size))?;
+            pool.accounts.add_mapped(size, reserved);
+            Ok(Box::new(Charge(pool.clone(), size)) as Receipt)
         })
     }
 }

@@ -183,6 +183,7 @@ impl PoolState {
         let mut heap = self.heap.lock();
         // In the end, holes that cannot be given back are no reason to refuse what is within the limit.
         let limit = self.accounts.limit().filter(|_| effort == Effort::Usual);
+        let limit = limit.map(|it| it.saturating_sub(self.accounts.mapped()));
         let most = limit.and_then(|it| it.checked_next_multiple_of(heap.supply.unit()));
         let block = heap.take_or_grow(timeline, bytes, most.unwrap_or(u64::MAX))?;
         Ok((heap.supply.kind(), block))
@@ -302,6 +303,8 @@ impl PoolState {
         let cached = self.caches().iter().map(|cache| cache.bytes()).sum();
         let live = self.accounts.held().saturating_sub(cached + self.accounts.retiring());
         let Supply { reserved, peak_reserved, .. } = self.heap.lock().supply;
+        let reserved = reserved + self.accounts.mapped();
+        let peak_reserved = peak_reserved.max(self.accounts.peak_with_mapped());
         let peak_reserved = peak_reserved.max(reserved + usage.peak_reserved);
         Ok(PoolStats { live, cached, reserved: reserved + usage.reserved, peak_reserved })
     }

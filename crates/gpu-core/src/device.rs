@@ -100,6 +100,12 @@ pub unsafe trait Device: Any + Send + Sync {
         Err(Error::unsupported(Capability::HostRegistration))
     }
 
+    /// Whether the vendor's own calls work across neighbouring mappings of an [`AddressRange`] as they
+    /// do within one. Only then do pools map their memory, since other libraries are given its buffers.
+    fn mappings_are_seamless(&self) -> bool {
+        false
+    }
+
     /// Reserves addresses with no memory behind them. `bytes` is a multiple of
     /// [`Limits::virtual_memory_granule`](crate::Limits::virtual_memory_granule).
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {

@@ -151,6 +151,10 @@ unsafe impl Device for CpuDevice {
         Ok(self.make(|| Ok(CpuMemory::registered(start)))?)
     }
 
+    fn mappings_are_seamless(&self) -> bool {
+        true
+    }
+
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
         Ok(self.make(|| CpuAddressRange::new(&self.capacity, bytes, Sharing::Private))?)
     }

@@ -91,6 +91,10 @@ unsafe impl Device for CudaDevice {
         Ok(Box::new(unsafe { CudaMemory::register(&self.context, start, bytes)? }))
     }
 
+    fn mappings_are_seamless(&self) -> bool {
+        true
+    }
+
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
         Ok(Box::new(CudaAddressRange::new(&self.context, bytes, Sharing::Private)?))
     }

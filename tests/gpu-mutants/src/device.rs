@@ -237,6 +237,10 @@ unsafe impl Device for WrappedDevice {
         Ok(Box::new(WrappedMemory::on_host(&self.plan, inner, bytes)))
     }
 
+    fn mappings_are_seamless(&self) -> bool {
+        self.inner.mappings_are_seamless()
+    }
+
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {
         if self.plan.has(Flaw::FalseCapability) {
             return Err(Error::unsupported(Capability::VirtualMemory));

@@ -41,6 +41,7 @@ impl Supplier for Source<'_> {
 
     fn may_map(&self) -> bool {
         self.cache.pool().sharing == Sharing::Private
+            && self.device.context().raw.mappings_are_seamless()
     }
 
     fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {

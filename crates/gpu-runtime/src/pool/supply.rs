@@ -45,11 +45,13 @@ impl Supply {
         Self { granule: None, chunks, ranges, unmapped, reserved: 0, peak_reserved: 0 }
     }
 
-    /// `None` on a device that has no virtual memory.
+    /// `None` on a device whose virtual memory is missing, or not fit for every buffer.
     pub(super) fn mapped(context: &Context) -> Option<Self> {
         let granule = context.info.limits.virtual_memory_granule as u64;
-        (context.has(Capability::VirtualMemory) && granule > 0)
-            .then(|| Self { granule: Some(granule), ..Self::plain() })
+        (context.has(Capability::VirtualMemory)
+            && granule > 0
+            && context.raw.mappings_are_seamless())
+        .then(|| Self { granule: Some(granule), ..Self::plain() })
     }
 
     pub(super) fn kind(&self) -> MemoryKind {

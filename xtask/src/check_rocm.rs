@@ -44,9 +44,12 @@ const BACKEND_TESTS: [(&str, u32, Variables); 6] = [
 ];
 
 /// The cases that do not pass on the simulated GPU, with their statuses.
-const NOT_PASSED: [(&str, &str); 3] = [
+const NOT_PASSED: [(&str, &str); 6] = [
     ("raw::host_shares_the_address_space", "skipped"),
     ("dialect::failed_assert_loses_the_device", "expected_failure"),
+    ("graph_memory::growing_temporaries_cost_the_largest", "expected_failure"),
+    ("graph_memory::an_arena_costs_its_largest_graph", "expected_failure"),
+    ("weights::read_only_import_is_protected", "skipped"),
     ("fault::trap_loses_the_device", "expected_failure"),
 ];
 

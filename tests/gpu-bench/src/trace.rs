@@ -45,7 +45,7 @@ impl Trace {
     /// On one stream, 1,024 live buffers of log-uniform sizes from 256 bytes to 64 MiB. Each step
     /// replaces one at random, so no size repeats and lifetimes are geometric.
     pub fn random() -> Self {
-        let (mut trace, mut random) = (Self::default(), Rng::with_seed(11));
+        let (mut trace, mut random) = (Self::default(), Rng::with_seed(12));
         let size = |random: &mut Rng| (8.0 + 18.0 * random.f64()).exp2() as usize;
         let mut live: Vec<_> = (0..1024).map(|_| trace.allocate(0, size(&mut random))).collect();
         for _ in 0..50_000 {

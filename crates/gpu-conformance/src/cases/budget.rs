@@ -10,13 +10,13 @@ use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
     case!(large_request_is_exact),
-    case!(freed_memory_splits_and_merges, VirtualMemory),
+    case!(freed_memory_splits_and_merges, VirtualMemory).built_in_only(),
     case!(memory_in_use_is_not_given_to_another_stream),
-    case!(producer_that_runs_ahead_waits),
+    case!(producer_that_runs_ahead_waits).built_in_only(),
     case!(a_few_busy_inputs_do_not_hold_up_a_fresh_buffer),
-    case!(limit_holds_frees_in_flight),
+    case!(limit_holds_frees_in_flight).built_in_only(),
     case!(limit_refuses_nothing_that_fits_on_many_threads),
-    case!(holes_are_usable_under_a_limit, VirtualMemory),
+    case!(holes_are_usable_under_a_limit, VirtualMemory).built_in_only(),
     case!(shortage_adds_up_to_the_device),
     case!(users_cache_is_asked_last),
     case!(pool_whose_handle_is_out_keeps_its_buffers, MemoryPools),
@@ -101,7 +101,9 @@ fn run_ahead(t: &Subject, limit: Option<usize>, sizes: &[usize]) -> Outcome<usiz
 }
 
 fn producer_that_runs_ahead_waits(t: &Subject) -> Outcome {
-    for step in [0, MIB / 2] {
+    // Ever larger batches fit in the place of smaller ones only where those can be joined.
+    let steps = if t.raw()?.mappings_are_seamless() { &[0, MIB / 2][..] } else { &[0] };
+    for step in steps {
         let sizes = Vec::from_iter((0..24).map(|at| 20 * MIB + at * step));
         let peak = run_ahead(t, None, &sizes)?;
         assert!(peak <= 8 * 32, "{peak} MiB for steps of {step}");

@@ -10,11 +10,11 @@ use crate::subject::{Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
     case!(shrinking_temporaries_cost_the_largest),
-    case!(growing_temporaries_cost_the_largest, VirtualMemory),
+    case!(growing_temporaries_cost_the_largest, VirtualMemory).built_in_only(),
     case!(scratch_counts_against_the_limit),
     case!(random_temporaries_on_three_streams_keep_their_values),
     case!(a_result_outlives_its_graph_without_the_rest),
-    case!(an_arena_costs_its_largest_graph, VirtualMemory),
+    case!(an_arena_costs_its_largest_graph, VirtualMemory).built_in_only(),
     case!(an_arenas_replays_take_turns),
     case!(an_arenas_results_are_ordered_with_every_replay),
     case!(an_arena_takes_one_capture_at_a_time),

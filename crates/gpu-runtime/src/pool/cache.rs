@@ -151,6 +151,7 @@ impl Cache {
         bytes: usize,
         effort: Effort,
     ) -> Result<Arc<Allocation>> {
+        self.pool.check_size(bytes)?;
         self.pool.accounts.charge(bytes as u64)?;
         let found = match self.pool.raw() {
             None => self.carve(device, bytes as u64, effort).map(|(kind, extent)| {

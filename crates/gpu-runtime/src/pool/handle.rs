@@ -43,8 +43,7 @@ pub(super) enum Kind {
 }
 
 impl PoolOptions {
-    /// The best that the device has: a pool over virtual memory, or else one of the driver's pools,
-    /// or else a [plain](Self::plain) one.
+    /// The best that the device has. On CUDA and the CPU, that is a pool over virtual memory.
     pub fn new() -> Self {
         Self::default()
     }

@@ -130,17 +130,22 @@ impl Device {
                 }
                 result => result,
             };
+            let has_pools = context.has(Capability::MemoryPools);
             let of_backend = |sharing| PoolState::of_backend(self, create(sharing)?, sharing);
-            let state = Arc::new(match (options.0, Supply::mapped(context)) {
-                (Kind::Exportable, _) => {
+            let state = Arc::new(match options.0 {
+                Kind::Exportable => {
                     context.require(Capability::PoolExport)?;
                     of_backend(Sharing::Exportable)?
                 }
-                (Kind::Best, Some(supply)) => PoolState::of_heap(self, supply),
-                (Kind::Best, None) if context.has(Capability::MemoryPools) => {
+                Kind::Plain => PoolState::of_heap(self, Supply::plain(), false),
+                // Without virtual memory, the backend's own pool may still move pages where we cannot.
+                Kind::Best if has_pools && !context.has(Capability::VirtualMemory) => {
                     of_backend(Sharing::Private)?
                 }
-                (Kind::Best | Kind::Plain, _) => PoolState::of_heap(self, Supply::plain()),
+                Kind::Best => {
+                    let supply = Supply::mapped(context).unwrap_or_else(Supply::plain);
+                    PoolState::of_heap(self, supply, has_pools)
+                }
             });
             self.part::<Pools>().add(&state);
             Ok(Pool { state, device: self.clone() })

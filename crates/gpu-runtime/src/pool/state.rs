@@ -34,6 +34,8 @@ pub(crate) struct PoolState {
     pub(super) heap: Mutex<rank::Blocks, Heap>,
     /// The backend's pool. Once there is one, new blocks come from it and not from the heap.
     raw: ManuallyDrop<OnceLock<Box<dyn MemPool>>>,
+    /// Whether it may be given one.
+    may_expose: bool,
     caches: Mutex<rank::Leaf, Caches>,
     /// The frees that may still be on some stream. The backend's pool is dropped after them.
     frees: Mutex<rank::Leaf, Stamps>,
@@ -70,7 +72,7 @@ impl Block {
 }
 
 impl PoolState {
-    pub(super) fn of_heap(device: &Device, supply: Supply) -> Self {
+    pub(super) fn of_heap(device: &Device, supply: Supply, may_expose: bool) -> Self {
         Self {
             id: unique_id(),
             sharing: Sharing::Private,
@@ -79,6 +81,7 @@ impl PoolState {
             accounts: Accounts::new(),
             heap: Mutex::new(Heap::new(supply)),
             raw: ManuallyDrop::default(),
+            may_expose,
             caches: Mutex::default(),
             frees: Mutex::default(),
             gates: device.part::<Arc<Gates>>().clone(),
@@ -91,7 +94,7 @@ impl PoolState {
         raw: Box<dyn MemPool>,
         sharing: Sharing,
     ) -> Result<Self> {
-        let mut state = Self::of_heap(device, Supply::plain());
+        let mut state = Self::of_heap(device, Supply::plain(), true);
         (state.threshold, state.sharing) = (raw.release_threshold()?.into(), sharing);
         state.raw.get_or_init(|| raw);
         Ok(state)
@@ -107,9 +110,7 @@ impl PoolState {
         if let Some(raw) = self.raw() {
             return Ok(raw);
         }
-        if self.heap.lock().supply.kind() != MemoryKind::Mapped
-            || !self.context.has(gpu_core::Capability::MemoryPools)
-        {
+        if !self.may_expose {
             return Err(Error::new(ErrorKind::Unsupported, "a plain pool has no vendor's handle"));
         }
         let raw = self.context.raw.create_pool(Sharing::Private)?;
@@ -170,6 +171,13 @@ impl PoolState {
         Ok(())
     }
 
+    /// Refuses at once what no amount of freeing could make room for.
+    pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
+        let fits = bytes as u64 <= self.context.info.total_memory;
+        fits.then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "more than the device has"))
+    }
+
     /// Has the heap take memory from the device, and gives a block of that.
     pub(super) fn grow(
         &self,
@@ -177,9 +185,6 @@ impl PoolState {
         bytes: u64,
         effort: Effort,
     ) -> Result<(MemoryKind, Extent)> {
-        if bytes > self.context.info.total_memory {
-            return Err(Error::new(ErrorKind::OutOfMemory, "more than the device has"));
-        }
         let mut heap = self.heap.lock();
         // In the end, holes that cannot be given back are no reason to refuse what is within the limit.
         let limit = self.accounts.limit().filter(|_| effort == Effort::Usual);
@@ -191,6 +196,7 @@ impl PoolState {
 
     /// Takes memory from the device, so that a later allocation of `bytes` need not.
     pub(super) fn reserve(&self, bytes: usize, effort: Effort) -> Result<()> {
+        self.check_size(bytes)?;
         let Some(raw) = self.raw() else {
             // That stream owns no block, so the heap gives it only memory that is idle.
             let timeline = self.gates.service()?.timeline();

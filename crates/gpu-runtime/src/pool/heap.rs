@@ -86,7 +86,7 @@ impl Heap {
     /// [`take`](Self::take), with more memory from the device if need be, but at most `most` reserved.
     pub(super) fn take_or_grow(
         &mut self,
-        timeline: &Timeline,
+        timeline: &Arc<Timeline>,
         bytes: u64,
         most: u64,
     ) -> Result<Extent> {
@@ -102,6 +102,7 @@ impl Heap {
                 _ => SPARE_BYTES.max(peak / SPARE_SHARE),
             };
             self.trim(&timeline.context, peak + spare - bytes)?;
+            self.note_owner(timeline, 0);
             self.supply.grow(&timeline.context, &mut self.free, (timeline.id, bytes), most)?;
         }
     }
@@ -115,6 +116,11 @@ impl Heap {
     fn insert(&mut self, block: Extent, last_use: Option<&Stamp>) {
         let block = Extent::idle(block.range, block.span);
         let Some(&Stamp { ref timeline, count }) = last_use else { return self.free.insert(block) };
+        self.note_owner(timeline, count);
+        self.free.insert(block.used_by(timeline.id, count));
+    }
+
+    fn note_owner(&mut self, timeline: &Arc<Timeline>, count: u64) {
         if !self.owners.contains_key(&timeline.id) && self.owners.len() == self.owners.capacity() {
             self.owners.retain(|&id, _| self.free.of(id, 0).next().is_some());
             self.owners.reserve(self.owners.len());
@@ -122,7 +128,6 @@ impl Heap {
         let owner = || Owner { timeline: timeline.clone(), counts: (count, count) };
         let counts = &mut self.owners.entry(timeline.id).or_insert_with(owner).counts;
         *counts = (counts.0.min(count), counts.1.max(count));
-        self.free.insert(block.used_by(timeline.id, count));
     }
 
     /// Makes idle whatever the streams other than `except` have finished with.

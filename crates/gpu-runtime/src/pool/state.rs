@@ -181,7 +181,7 @@ impl PoolState {
     /// Has the heap take memory from the device, and gives a block of that.
     pub(super) fn grow(
         &self,
-        timeline: &Timeline,
+        timeline: &Arc<Timeline>,
         bytes: u64,
         effort: Effort,
     ) -> Result<(MemoryKind, Extent)> {

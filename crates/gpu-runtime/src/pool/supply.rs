@@ -63,8 +63,9 @@ impl Supply {
         self.granule.unwrap_or(PLAIN_UNIT)
     }
 
-    /// Adds chunks to `free`, so that `owner` can take `bytes`. Fails rather than have more than
-    /// `most` reserved. What was added before a failure stays.
+    /// Adds chunks to `free`, so that `owner` can take `bytes`. They are its own, or they would merge
+    /// into another's extent. It fails rather than have more than `most` reserved.
+    /// What was added before a failure stays.
     pub(super) fn grow(
         &mut self,
         context: &Context,
@@ -83,7 +84,11 @@ impl Supply {
                 result => result?,
             };
             let start = memory.address().0;
-            self.add(free, Extent::idle(start..start + bytes, start), Some(memory));
+            self.add(
+                free,
+                Extent::idle(start..start + bytes, start).used_by(owner, 0),
+                Some(memory),
+            );
             return Ok(());
         };
         let (gap, missing) = match self.best_gap(free, owner, bytes, granule) {
@@ -107,7 +112,7 @@ impl Supply {
             // SAFETY: the part lies in a gap of this range.
             unsafe { self.ranges[&gap.span].map(offset, bytes)? };
             self.unmapped.cut(start, chunk.clone());
-            self.add(free, Extent::idle(chunk, gap.span), None);
+            self.add(free, Extent::idle(chunk, gap.span).used_by(owner, 0), None);
         }
         Ok(())
     }

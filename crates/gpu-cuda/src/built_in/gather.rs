@@ -16,7 +16,9 @@ const ADDRESS_BITS: u32 = 49;
 const HALF_BITS: u32 = u64::BITS - ADDRESS_BITS;
 
 /// So many blocks fill the bus. More would only wait for it, in the place of other streams' kernels.
-const BLOCKS_ACROSS_THE_BUS: u32 = 16;
+const BLOCKS_FROM_THE_HOST: u32 = 16;
+/// Writes wait for no answer, so far fewer fill it. More queue up ahead of other streams' traffic.
+const BLOCKS_TO_THE_HOST: u32 = 2;
 /// A copy across the bus of this size takes longer than the driver's call for it.
 const LARGE_BYTES: usize = 256 << 10;
 /// So many of the driver's copies leave room in its queue.
@@ -51,10 +53,13 @@ fn entry(copy: &Transfer) -> Option<Entry> {
         .then_some([from | bytes << ADDRESS_BITS, to | (bytes >> HALF_BITS) << ADDRESS_BITS])
 }
 
-fn crosses_bus(copy: &Transfer) -> bool {
-    [copy.source_kind, copy.destination_kind]
-        .iter()
-        .any(|it| matches!(it, MemoryKind::Pinned { .. }))
+/// The most blocks to launch for copies like this one, if it crosses the bus.
+fn blocks_on_the_bus(copy: &Transfer) -> Option<u32> {
+    match (copy.source_kind, copy.destination_kind) {
+        (MemoryKind::Pinned { .. }, _) => Some(BLOCKS_FROM_THE_HOST),
+        (_, MemoryKind::Pinned { .. }) => Some(BLOCKS_TO_THE_HOST),
+        _ => None,
+    }
 }
 
 /// Copies of about one size. A launch gives each as many blocks as the longest needs, so a long
@@ -77,14 +82,12 @@ impl Table {
     }
 
     /// The columns and rows of blocks to launch.
-    fn grid(&self, crosses_bus: bool) -> (u32, u32) {
+    fn grid(&self, most_blocks: Option<u32>) -> (u32, u32) {
         let (columns, rows) =
             (self.longest.div_ceil(BLOCK_BYTES) as u32, self.entries.len() as u32);
-        if !crosses_bus {
-            return (columns, rows);
-        }
-        let rows = rows.min(BLOCKS_ACROSS_THE_BUS);
-        (columns.min(BLOCKS_ACROSS_THE_BUS / rows), rows)
+        let Some(most) = most_blocks else { return (columns, rows) };
+        let rows = rows.min(most);
+        (columns.min(most / rows), rows)
     }
 }
 
@@ -133,15 +136,18 @@ impl BuiltIns {
         alone: impl FnMut(Transfer) -> Result<()>,
     ) -> Option<Result<()>> {
         // This decides only the speed, so the first copy may speak for all.
-        let crosses_bus = crosses_bus(copies.first()?);
+        let most_blocks = blocks_on_the_bus(copies.first()?);
         // The copy engines leave the multiprocessors to other streams.
-        if crosses_bus && copies.len() <= FEW && copies.iter().all(|it| it.bytes >= LARGE_BYTES) {
+        if most_blocks.is_some()
+            && copies.len() <= FEW
+            && copies.iter().all(|it| it.bytes >= LARGE_BYTES)
+        {
             return None;
         }
         let short: (&BuiltIn, _) = (self.short_gather.as_ref()?, SHORT_TABLE);
         let long = self.long_gather.as_ref().map_or(short, |kernel| (kernel, LONG_TABLE));
         let launch = |table: &mut Table| {
-            let (grid, count) = (table.grid(crosses_bus), table.entries.len() as u32);
+            let (grid, count) = (table.grid(most_blocks), table.entries.len() as u32);
             let (kernel, entries) = if table.entries.len() <= SHORT_TABLE { short } else { long };
             // The driver reads the whole parameter.
             table.entries.resize(entries, [0; 2]);
@@ -171,8 +177,8 @@ mod tests {
         };
         let (mut launched, mut left) = (Vec::new(), Vec::new());
         let launch = |table: &mut Table| {
-            let (columns, rows) = table.grid(true);
-            assert!((1..=BLOCKS_ACROSS_THE_BUS).contains(&(columns * rows)));
+            let (columns, rows) = table.grid(Some(BLOCKS_FROM_THE_HOST));
+            assert!((1..=BLOCKS_FROM_THE_HOST).contains(&(columns * rows)));
             launched.push(table.entries.iter().map(read).collect());
             Ok(())
         };

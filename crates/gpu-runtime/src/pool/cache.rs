@@ -121,11 +121,12 @@ impl Cache {
         device: &Device,
         bytes: usize,
     ) -> Result<Arc<Allocation>> {
+        let moving = self.pool.accounts.moving();
         let (mut lists, mut unused) = (self.lists.lock(), SmallVec::<[_; 2]>::new());
         lists.note_miss(bytes, &mut unused);
         let (ready, (visited, _)) = (lists.take(bytes), lists.visited());
         drop(lists);
-        drop(unused);
+        drop((unused, moving));
         if let Some(block) = ready {
             return Ok(block);
         }
@@ -152,6 +153,7 @@ impl Cache {
         effort: Effort,
     ) -> Result<Arc<Allocation>> {
         self.pool.check_size(bytes)?;
+        let _moving = self.pool.accounts.moving();
         self.pool.accounts.charge(bytes as u64)?;
         let found = match self.pool.raw() {
             None => self.carve(device, bytes as u64, effort).map(|(kind, extent)| {
@@ -217,6 +219,7 @@ impl Cache {
 
     /// Makes ready, oldest first, the visited blocks whose visitors `have_finished`. Returns how many.
     pub(super) fn collect_visited(&self, have_finished: impl Fn(&Stamps) -> bool) -> usize {
+        let _moving = self.pool.accounts.moving();
         let (mut busy, mut collected) = (0, 0);
         while busy < MOST_BUSY_QUERIES {
             let Some(block) = self.lists.lock().take_visited(busy) else { break };
@@ -256,6 +259,7 @@ impl Cache {
 
     /// Makes this stream wait for all work on the pool's freed memory, so that it can have any of it.
     pub(super) fn take_over_all(&self, device: &Device) -> Result<()> {
+        let _moving = self.pool.accounts.moving();
         for cache in self.pool.caches() {
             let next = || cache.lists.lock().take_visited(0);
             let (count, _) = cache.lists.lock().visited();
@@ -297,6 +301,7 @@ impl Cache {
 
     /// Frees ready blocks until it has at most `keep` bytes of them. Says whether it freed any.
     pub(super) fn evict(&self, keep: u64) -> bool {
+        let _moving = self.pool.accounts.moving();
         let evicted = self.lists.lock().evict(keep);
         !evicted.is_empty()
     }
@@ -304,6 +309,7 @@ impl Cache {
     /// Frees at least `bytes` of its blocks if it has that many, the visited ones last. Returns how
     /// many it freed.
     pub(super) fn shrink_by(&self, bytes: u64) -> u64 {
+        let _moving = self.pool.accounts.moving();
         let mut lists = self.lists.lock();
         let (before, keep) = (lists.bytes, lists.ready_bytes().saturating_sub(bytes));
         let mut evicted = lists.evict(keep);
@@ -319,6 +325,7 @@ impl Cache {
 
     /// Frees every block, and from now on keeps none.
     pub(crate) fn close(&self) {
+        let _moving = self.pool.accounts.moving();
         self.pool.remove_cache(self);
         let _blocks = self.lists.lock().close();
     }

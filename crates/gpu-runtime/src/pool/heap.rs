@@ -13,7 +13,7 @@ use crate::progress::{Context, Cost, Progress, Stamp, Stamps, Timeline};
 const MOST_PROBES: usize = 8;
 /// Rather than grow this far above the most that it has given out, a heap maps the chunks of its holes
 /// again where they are needed. It is a share of that, or for small heaps a fixed amount.
-const SPARE_SHARE: u64 = 3;
+const SPARE_SHARE: u64 = 4;
 const SPARE_BYTES: u64 = 64 << 20;
 /// Plain chunks cannot be joined, so those that fit no request go back past this size together.
 const SPARE_PLAIN_BYTES: u64 = 256 << 20;

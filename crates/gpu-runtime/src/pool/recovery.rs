@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpu_core::{Error, ErrorKind, Result, Shortage};
 
+use super::accounts::LIMIT_REACHED;
 use super::handlers::Handlers;
 use super::{Cache, PoolState, Pools};
 use crate::device::Device;
@@ -28,6 +29,11 @@ pub(super) enum Effort {
 
 pub(super) fn ran_out<T>(result: &Result<T>) -> bool {
     result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory)
+}
+
+/// Whether it is a pool's limit that refused, and not the device.
+fn is_at_limit<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.message().starts_with(LIMIT_REACHED))
 }
 
 /// A device's [`Recover`](crate::device::Recover).
@@ -112,7 +118,10 @@ impl PoolState {
             }
             let refusal = attempt!(Usual);
             // No wait helps when the pool's own buffers leave no room.
-            if is_over(self.stats()?.live) {
+            let is_full = || self.stats().map(|stats| is_over(stats.live));
+            if is_over(self.accounts.held())
+                && self.accounts.at_rest(is_full).transpose()? == Some(true)
+            {
                 return refusal;
             }
             self.release_idle(0)?;
@@ -134,7 +143,8 @@ impl PoolState {
                     .iter()
                     .any(|pool| pool.accounts.retiring() > 0 || pool.release_is_possible())
             };
-            if !has_drained || start.elapsed() > PATIENCE || !has_more() {
+            let may_get_more = is_at_limit(&refusal) || has_more();
+            if !has_drained || start.elapsed() > PATIENCE || !may_get_more {
                 return refusal;
             }
         }

@@ -45,6 +45,8 @@ fn primary_is_private(t: &Subject) -> Outcome {
         for pool in pools {
             assert_eq!(pool?, primary);
         }
+        // The backend is asked for a pool only once its handle is wanted.
+        assert_ne!(primary.raw()?, device.default_pool()?.raw()?);
         assert_ne!(primary, device.default_pool()?);
         assert_ne!(primary, device.current_pool()?);
         assert_eq!(primary.release_threshold()?, u64::MAX);

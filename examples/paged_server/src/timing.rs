@@ -33,6 +33,8 @@ pub fn run(device: &Device) -> Result<()> {
     };
     let (mut samples, mut overlaps) = ([const { Vec::new() }; 3], 0);
     for _ in 0..ROUNDS {
+        // The last swap has emptied the device's cache, which would slow the baseline.
+        step()?;
         samples[0].push(step()?);
         let (start, swap) = (Instant::now(), cache.swap_out(&unused, &host_pages)?);
         samples[1].push(step()?);

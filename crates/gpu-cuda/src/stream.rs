@@ -307,7 +307,9 @@ unsafe impl Stream for CudaStream {
         // SAFETY: the caller vouches for each.
         unsafe {
             let one_by_one = || copies.iter().try_for_each(|&copy| self.copy(copy));
-            let gathered = self.built_ins.gather(self.raw.0, copies, |copy| self.copy(copy));
+            let is_capturing = || self.is_capturing().unwrap_or(true);
+            let gathered =
+                self.built_ins.gather(self.raw.0, copies, is_capturing, |it| self.copy(it));
             gathered.or_else(|| self.copy_together(copies)).unwrap_or_else(one_by_one)
         }
     }

@@ -308,7 +308,8 @@ fn batch_takes_managed_memory(t: &Subject) -> Outcome {
 fn huge_batch_moves_every_block(t: &Subject) -> Outcome {
     let stream = t.device.stream()?;
     let (mut a, mut b) = (stream.alloc(BATCH_BYTES)?, stream.alloc(BATCH_BYTES)?);
-    check_batch(&stream, (&mut a, &mut b), (0..t.scale(4500, 100_000)).map(|it| 1 + it % 15), 8)
+    let blocks = if &*t.device.info().backend == "cuda" { 100_000 } else { t.scale(4500, 100_000) };
+    check_batch(&stream, (&mut a, &mut b), (0..blocks).map(|it| 1 + it % 15), 8)
 }
 
 fn wide_fill_takes_any_alignment_and_length(t: &Subject) -> Outcome {

@@ -1,15 +1,18 @@
 //! Many copies in one launch. The driver's own batch takes as long, and as much of its queue, as a
 //! call for each.
 
-use cudarc::driver::sys::CUstream;
-use gpu_core::{MemoryKind, Result, Transfer};
+use std::ffi::c_void;
 
+use cudarc::driver::sys::CUstream;
+use gpu_core::{DevicePtr, MemoryKind, Result, Transfer};
+
+use super::slates::SLATE_BYTES;
 use super::{BLOCK_BYTES, BuiltIn, BuiltIns};
 
 /// How many entries, with their count, fit in 4 KiB of parameters.
-pub(super) const SHORT_TABLE: usize = 255;
-/// How many fit in 32,764 bytes.
-pub(super) const LONG_TABLE: usize = 2047;
+const SHORT_TABLE: usize = 255;
+/// How many fit on a slate.
+const LONG_TABLE: usize = SLATE_BYTES / size_of::<Entry>();
 
 const ADDRESS_BITS: u32 = 49;
 /// Half of a length fits above each address.
@@ -27,8 +30,8 @@ const FEW: usize = 32;
 /// One copy, as `gather.ptx` describes it.
 type Entry = [u64; 2];
 
-/// The kernel for a table of `entries`.
-pub(super) fn source(entries: usize) -> String {
+/// The kernel for a short table in its parameters, and the kernel for a table in memory.
+pub(super) fn sources() -> [String; 2] {
     let bodies = [(16, "v4.u32"), (4, "u32"), (1, "u8")].map(|(unit, kind)| {
         let body = include_str!("gather_body.ptx");
         let body = body.replace("UNIT", &unit.to_string()).replace("TYPE", kind);
@@ -40,9 +43,15 @@ pub(super) fn source(entries: usize) -> String {
             body.replace(&format!("VALUE{at}"), &registers)
         })
     });
-    include_str!("gather.ptx")
-        .replace("TABLE_BYTES", &(entries * size_of::<Entry>()).to_string())
-        .replace("BODIES", &bodies.concat())
+    let source = |table: &str, find_it, space| {
+        let kernel = include_str!("gather.ptx").replace("BODIES", &bodies.concat());
+        kernel.replace("TABLE", table).replace("FIND_IT", find_it).replace("SPACE", space)
+    };
+    let short = format!(".align 8 .b8 table[{}]", SHORT_TABLE * size_of::<Entry>());
+    [
+        source(&short, "mov.u64 %x, table", "param"),
+        source(".u64 table", "ld.param.u64 %x, [table]", "global"),
+    ]
 }
 
 /// `None` if the copy has 1 GiB or more, or an address that no device yet has.
@@ -81,10 +90,9 @@ impl Table {
         (usize::BITS - more_blocks.leading_zeros()).div_ceil(2) as usize
     }
 
-    /// The columns and rows of blocks to launch.
-    fn grid(&self, most_blocks: Option<u32>) -> (u32, u32) {
-        let (columns, rows) =
-            (self.longest.div_ceil(BLOCK_BYTES) as u32, self.entries.len() as u32);
+    /// The columns and rows of blocks to launch for `rows` of its entries.
+    fn grid(&self, rows: usize, most_blocks: Option<u32>) -> (u32, u32) {
+        let (columns, rows) = (self.longest.div_ceil(BLOCK_BYTES) as u32, rows as u32);
         let Some(most) = most_blocks else { return (columns, rows) };
         let rows = rows.min(most);
         (columns.min(most / rows), rows)
@@ -96,12 +104,10 @@ impl Table {
 fn tabulate(
     copies: &[Transfer],
     capacity: usize,
-    mut launch: impl FnMut(&mut Table) -> Result<()>,
+    mut launch: impl FnMut(&Table) -> Result<()>,
     mut alone: impl FnMut(Transfer) -> Result<()>,
 ) -> Result<()> {
     let mut tables: [Table; Table::CLASSES] = Default::default();
-    // A long batch starts with a short table, so that the device starts sooner.
-    let mut full = if copies.len() > capacity { capacity.min(SHORT_TABLE) } else { capacity };
     for copy in copies {
         let Some(entry) = entry(copy) else {
             alone(*copy)?;
@@ -109,17 +115,17 @@ fn tabulate(
         };
         let table = &mut tables[Table::class(copy.bytes)];
         if table.entries.is_empty() {
-            table.entries.reserve(capacity);
+            table.entries.reserve(capacity.min(copies.len()));
         }
         table.entries.push(entry);
         table.longest = table.longest.max(copy.bytes);
-        if table.entries.len() == full {
+        if table.entries.len() == capacity {
             launch(table)?;
             table.entries.clear();
-            (table.longest, full) = (0, capacity);
+            table.longest = 0;
         }
     }
-    tables.iter_mut().filter(|table| !table.entries.is_empty()).try_for_each(launch)
+    tables.iter().filter(|table| !table.entries.is_empty()).try_for_each(launch)
 }
 
 impl BuiltIns {
@@ -133,6 +139,7 @@ impl BuiltIns {
         &self,
         stream: CUstream,
         copies: &[Transfer],
+        is_capturing: impl FnOnce() -> bool,
         alone: impl FnMut(Transfer) -> Result<()>,
     ) -> Option<Result<()>> {
         // This decides only the speed, so the first copy may speak for all.
@@ -144,25 +151,38 @@ impl BuiltIns {
         {
             return None;
         }
-        let short: (&BuiltIn, _) = (self.short_gather.as_ref()?, SHORT_TABLE);
-        let long = self.long_gather.as_ref().map_or(short, |kernel| (kernel, LONG_TABLE));
-        let launch = |table: &mut Table| {
-            let (grid, count) = (table.grid(most_blocks), table.entries.len() as u32);
-            let (kernel, entries) = if table.entries.len() <= SHORT_TABLE { short } else { long };
+        let short = self.short_gather.as_ref()?;
+        // A few blocks that each take many entries would wait for the bus at every one.
+        let is_long = copies.len() > SHORT_TABLE && most_blocks.is_none() && !is_capturing();
+        let long = self.long_gather.as_ref().filter(|_| is_long);
+        let launch = |table: &Table| {
+            let run = |kernel: &BuiltIn, entries: *const c_void, count: usize| {
+                let (grid, count) = (table.grid(count, most_blocks), count as u32);
+                // SAFETY: these are the kernel's parameters, and the caller vouches for each copy.
+                unsafe { kernel.launch(stream, grid, &mut [entries, (&raw const count).cast()]) }
+            };
+            let entries = &table.entries[..];
+            if let Some((kernel, slates)) = long.filter(|_| entries.len() > SHORT_TABLE) {
+                let run =
+                    |slate: DevicePtr| run(kernel, (&raw const slate.0).cast(), entries.len());
+                // SAFETY: the stream is live, and is not being captured.
+                if let Some(result) = unsafe { slates.lend(stream, entries, run) } {
+                    return result;
+                }
+            }
             // The driver reads the whole parameter.
-            table.entries.resize(entries, [0; 2]);
-            let arguments = &mut [table.entries.as_ptr().cast(), (&raw const count).cast()];
-            // SAFETY: these are the kernel's parameters, and the caller vouches for each copy.
-            unsafe { kernel.launch(stream, grid, arguments) }
+            let mut parameter = [[0; 2]; SHORT_TABLE];
+            entries.chunks(SHORT_TABLE).try_for_each(|entries| {
+                parameter[..entries.len()].copy_from_slice(entries);
+                run(short, parameter.as_ptr().cast(), entries.len())
+            })
         };
-        Some(tabulate(copies, long.1, launch, alone))
+        Some(tabulate(copies, if long.is_some() { LONG_TABLE } else { SHORT_TABLE }, launch, alone))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use gpu_core::DevicePtr;
-
     use super::*;
 
     fn copy(at: usize, bytes: usize) -> Transfer {
@@ -176,8 +196,8 @@ mod tests {
             Transfer::new(address(from), address(to), ((to >> 49) << 15 | from >> 49) as usize)
         };
         let (mut launched, mut left) = (Vec::new(), Vec::new());
-        let launch = |table: &mut Table| {
-            let (columns, rows) = table.grid(Some(BLOCKS_FROM_THE_HOST));
+        let launch = |table: &Table| {
+            let (columns, rows) = table.grid(table.entries.len(), Some(BLOCKS_FROM_THE_HOST));
             assert!((1..=BLOCKS_FROM_THE_HOST).contains(&(columns * rows)));
             launched.push(table.entries.iter().map(read).collect());
             Ok(())
@@ -203,13 +223,6 @@ mod tests {
         let mut made = [launched.concat(), left].concat();
         made.sort_by_key(|it| it.source);
         assert_eq!(made, copies);
-    }
-
-    #[test]
-    fn a_long_batch_starts_with_a_short_launch() {
-        let copies: Vec<_> = (0..4096).map(|at| copy(at, 16 << 10)).collect();
-        let sizes: Vec<_> = launches(&copies, LONG_TABLE).0.iter().map(Vec::len).collect();
-        assert_eq!(sizes, [SHORT_TABLE, LONG_TABLE, 4096 - SHORT_TABLE - LONG_TABLE]);
     }
 
     #[test]

@@ -4,11 +4,12 @@
 //! every kernel that is running, so it is done when a device is first opened and never later. If it
 //! fails, streams use the driver's calls.
 //!
-//! A launch carries all that it needs in its parameters. So there is no memory to pin or to keep
-//! until it has finished, and it can join another library's graph capture.
+//! A launch carries all that it needs in its parameters, so it can join another library's graph
+//! capture. Outside a capture, a long table of copies is in pinned memory, which is faster.
 
 mod fill;
 mod gather;
+mod slates;
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -18,13 +19,12 @@ use cudarc::driver::sys::{CUdevice, CUfunction, CUstream};
 use gpu_core::{Module, Result};
 use parking_lot::Mutex;
 
+use self::slates::Slates;
 use crate::context::{Context, Handle};
 use crate::module::CudaModule;
 
 /// Every CUDA 12 driver takes this, for every device that it supports.
 const ANY_DEVICE: &str = ".version 6.0\n.target sm_50\n.address_size 64\n";
-/// Allows 32 KiB of parameters in place of 4. It needs CUDA 12.1.
-const LARGE_PARAMETERS: &str = ".version 8.1\n.target sm_70\n.address_size 64\n";
 
 /// The threads of a block.
 const THREADS: u32 = 256;
@@ -35,7 +35,7 @@ const BLOCK_BYTES: usize = 64 * THREADS as usize;
 pub(crate) struct BuiltIns {
     fill: Option<BuiltIn>,
     short_gather: Option<BuiltIn>,
-    long_gather: Option<BuiltIn>,
+    long_gather: Option<(BuiltIn, Slates)>,
 }
 
 impl BuiltIns {
@@ -52,6 +52,9 @@ impl BuiltIns {
                 .inspect_err(|error| tracing::info!(%error, name, "cannot load a built-in kernel"))
                 .ok()
         });
+        let slates = Slates::new(context)
+            .inspect_err(|error| tracing::info!(%error, "cannot pin memory for batched copies"));
+        let long_gather = long_gather.zip(slates.ok());
         let kernels = Arc::new(Self { fill, short_gather, long_gather });
         loaded.retain(|(device, _)| *device != context.device);
         loaded.push((context.device, Arc::downgrade(&kernels)));
@@ -61,11 +64,9 @@ impl BuiltIns {
 
 /// The name and the module of each field of [`BuiltIns`].
 fn sources() -> [(&'static str, String); 3] {
-    [
-        ("fill", format!("{ANY_DEVICE}{}", include_str!("fill.ptx"))),
-        ("gather", format!("{ANY_DEVICE}{}", gather::source(gather::SHORT_TABLE))),
-        ("gather", format!("{LARGE_PARAMETERS}{}", gather::source(gather::LONG_TABLE))),
-    ]
+    let [short, long] = gather::sources();
+    [("fill", include_str!("fill.ptx")), ("gather", &short), ("gather", &long)]
+        .map(|(name, source)| (name, format!("{ANY_DEVICE}{source}")))
 }
 
 struct BuiltIn {
@@ -122,9 +123,8 @@ mod tests {
     #[ignore = "needs NVIDIA's assembler in PTXAS, which `cargo xtask check-kernels` gives it"]
     fn every_kernel_assembles_and_needs_no_stack() {
         let ptxas = std::env::var_os("PTXAS").expect("PTXAS is not set");
-        let oldest = ["sm_50", "sm_50", "sm_70"];
-        for ((name, source), oldest) in super::sources().into_iter().zip(oldest) {
-            for target in [oldest, "sm_90", "sm_120"] {
+        for (name, source) in super::sources() {
+            for target in ["sm_50", "sm_90", "sm_120"] {
                 let output = Command::new(&ptxas)
                     .args(["-v", "-o", "/dev/null", "-arch", target, "--input-as-string", &source])
                     .output()

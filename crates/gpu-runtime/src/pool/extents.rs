@@ -1,9 +1,10 @@
 //! The free memory of a heap, as extents that split and merge. It is only bookkeeping.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+
+use super::bins::Bins;
 
 /// The owner of an extent that any stream may use. No timeline has this id.
 pub(super) const NOBODY: u64 = 0;
@@ -72,8 +73,8 @@ impl Extent {
 pub(super) struct Extents {
     by_start: FxHashMap<u64, Extent>,
     start_by_end: FxHashMap<u64, u64>,
-    /// Each one's owner, size and start.
-    by_size: BTreeSet<(u64, u64, u64)>,
+    /// For each owner. Those with nothing are cleared out whenever it would grow.
+    by_size: FxHashMap<u64, Bins>,
 }
 
 impl Extents {
@@ -91,7 +92,16 @@ impl Extents {
         {
             extent = extent.join(next);
         }
-        self.by_size.insert((extent.owner, extent.bytes(), extent.range.start));
+        self.list(extent);
+    }
+
+    /// Adds an extent that can join neither neighbour.
+    fn list(&mut self, extent: Extent) {
+        if self.by_size.len() == self.by_size.capacity() {
+            self.by_size.retain(|_, bins| !bins.is_empty());
+            self.by_size.reserve(self.by_size.len() + 2);
+        }
+        self.by_size.entry(extent.owner).or_default().insert(extent.bytes(), extent.range.start);
         self.start_by_end.insert(extent.range.end, extent.range.start);
         self.by_start.insert(extent.range.start, extent);
     }
@@ -99,7 +109,7 @@ impl Extents {
     fn remove(&mut self, start: u64) -> Option<Extent> {
         let extent = self.by_start.remove(&start)?;
         self.start_by_end.remove(&extent.range.end);
-        self.by_size.remove(&(extent.owner, extent.bytes(), start));
+        self.by_size.get_mut(&extent.owner)?.remove(extent.bytes(), start);
         Some(extent)
     }
 
@@ -122,23 +132,29 @@ impl Extents {
 
     /// The extents of `owner` that have at least `bytes`, smallest first.
     pub(super) fn of(&self, owner: u64, bytes: u64) -> impl Iterator<Item = &Extent> {
-        let keys = self.by_size.range((owner, bytes, 0)..).take_while(move |key| key.0 == owner);
-        keys.filter_map(|key| self.by_start.get(&key.2))
+        let entries = self.by_size.get(&owner).into_iter().flat_map(move |it| it.at_least(bytes));
+        entries.filter_map(|(_, start)| self.by_start.get(&start))
     }
 
     /// Takes `bytes` from the start of the smallest extent that `owner` can use with no wait.
     pub(super) fn take(&mut self, owner: u64, bytes: u64) -> Option<Extent> {
-        let fit = |owner| self.by_size.range((owner, bytes, 0)..).next().filter(|it| it.0 == owner);
-        let fits = fit(NOBODY).into_iter().chain((owner != NOBODY).then(|| fit(owner)).flatten());
-        let &(_, _, start) = fits.min_by_key(|&&(owner, bytes, _)| (bytes, owner == NOBODY))?;
+        let fit = |owner| self.by_size.get(&owner)?.best_fit(bytes);
+        let own = if owner == NOBODY { None } else { fit(owner) };
+        let (_, start) = own.into_iter().chain(fit(NOBODY)).min_by_key(|&(bytes, _)| bytes)?;
         self.cut(start, start..start + bytes)
     }
 
     /// Takes `range` out of the extent at `start`, which includes it.
     pub(super) fn cut(&mut self, start: u64, range: Range<u64>) -> Option<Extent> {
         let whole = self.remove(start)?;
-        self.insert(whole.part(whole.range.start..range.start));
-        self.insert(whole.part(range.end..whole.range.end));
+        for rest in [whole.range.start..range.start, range.end..whole.range.end] {
+            match (!rest.is_empty()).then(|| whole.part(rest)) {
+                Some(rest) if rest.owner == whole.owner => self.list(rest),
+                // An idle margin may join another owner's extent.
+                Some(rest) => self.insert(rest),
+                None => {}
+            }
+        }
         Some(whole.part(range))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpu_core::{MemoryKind, Result};
+use gpu_core::Result;
 use rustc_hash::FxHashMap;
 
 use super::extents::{Extent, Extents, NOBODY};
@@ -52,9 +52,7 @@ impl Heap {
 
     /// A block that `timeline` can use with no wait, if the heap has one.
     pub(super) fn take(&mut self, timeline: &Timeline, bytes: u64) -> Option<Extent> {
-        // Most streams own nothing, since a block that has been waited for goes back idle.
-        let owner = if self.owners.contains_key(&timeline.id) { timeline.id } else { NOBODY };
-        let block = self.free.take(owner, bytes).or_else(|| {
+        let block = self.free.take(timeline.id, bytes).or_else(|| {
             self.release_finished(timeline.id);
             self.free.take(timeline.id, bytes).or_else(|| self.take_margin(bytes))
         })?;
@@ -97,9 +95,9 @@ impl Heap {
             }
             self.peak_used = self.peak_used.max(self.used + bytes);
             let peak = self.peak_used;
-            let spare = match self.supply.kind() {
-                MemoryKind::Device => SPARE_PLAIN_BYTES,
-                _ => SPARE_BYTES.max(peak / SPARE_SHARE),
+            let spare = match self.supply.is_plain() {
+                true => SPARE_PLAIN_BYTES,
+                false => SPARE_BYTES.max(peak / SPARE_SHARE),
             };
             self.trim(&timeline.context, peak + spare - bytes)?;
             self.note_owner(timeline, 0);
@@ -167,7 +165,7 @@ impl Heap {
         }
         self.release_finished(NOBODY);
         let smallest =
-            if self.supply.kind() == MemoryKind::Device { 0 } else { self.supply.unit() };
+            if self.supply.is_plain() { 0 } else { self.supply.unit() };
         let owners = self.owners.keys().copied().chain([NOBODY]);
         let mut extents: Vec<_> =
             owners.flat_map(|it| self.free.extract(it, smallest, |_| true)).collect();
@@ -195,12 +193,12 @@ impl Heap {
 
     /// Gives all its memory back, once the work that uses it has finished.
     pub(super) fn retire(self, context: &Arc<Context>) {
-        if self.supply.peak_reserved == 0 && self.supply.kind() == MemoryKind::Device {
+        if self.supply.peak_reserved == 0 && self.supply.is_plain() {
             return;
         }
-        let cost = match self.supply.kind() {
-            MemoryKind::Device => Cost::Stalls(self.supply.reserved as usize),
-            _ => Cost::Free,
+        let cost = match self.supply.is_plain() {
+            true => Cost::Stalls(self.supply.reserved as usize),
+            false => Cost::Free,
         };
         context.retire(self.pending(), cost, self.supply);
     }

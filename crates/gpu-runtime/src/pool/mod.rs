@@ -15,6 +15,7 @@
 //! fail, and then asks the users' caches in `handlers.rs`.
 
 mod accounts;
+mod bins;
 mod cache;
 mod extents;
 mod free_lists;

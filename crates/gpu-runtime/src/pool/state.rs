@@ -296,9 +296,9 @@ impl PoolState {
         let before = heap.supply.reserved;
         // A heap that gives out no more blocks has no use for its free memory.
         heap.trim(&self.context, if self.raw().is_some() { 0 } else { keep })?;
-        let (after, kind) = (heap.supply.reserved, heap.supply.kind());
+        let (after, is_plain) = (heap.supply.reserved, heap.supply.is_plain());
         drop(heap);
-        if after < before && kind == MemoryKind::Device {
+        if after < before && is_plain {
             self.context.sweep();
         }
         self.raw().map_or(Ok(()), |raw| raw.trim(keep.saturating_sub(after)))

@@ -54,8 +54,12 @@ impl Supply {
         .then(|| Self { granule: Some(granule), ..Self::plain() })
     }
 
+    pub(super) fn is_plain(&self) -> bool {
+        self.granule.is_none()
+    }
+
     pub(super) fn kind(&self) -> MemoryKind {
-        if self.granule.is_some() { MemoryKind::Mapped } else { MemoryKind::Device }
+        if self.is_plain() { MemoryKind::Device } else { MemoryKind::Mapped }
     }
 
     /// The size that chunks are multiples of.

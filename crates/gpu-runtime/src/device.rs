@@ -63,12 +63,13 @@ impl Device {
     }
 
     /// Makes `call`, which takes about `bytes` of memory outside any pool, or 0 if that is not known. If
-    /// it runs out, empties the caches and tries again.
+    /// it runs out, empties the caches and tries again. That calls users' handlers, so no lock may be held.
     pub(crate) fn retry_when_out_of_memory<T>(
         &self,
         bytes: usize,
         mut call: impl FnMut() -> Result<T>,
     ) -> Result<T> {
+        crate::sync::rank::assert_none_held("memory is found");
         let mut result = call();
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) {
             (self.0.recover)(self, bytes, &mut || call().map(|value| result = Ok(value)))?;

@@ -68,6 +68,9 @@ pub struct LaunchId {
 /// graphs, and arbitrary values after that. Its uses are ordered with all their replays, and no later
 /// capture is given its memory while it lives. Allocate a result that must last before the capture.
 ///
+/// A result of more than 1 MiB lies among the large temporaries, and larger ones cannot grow past it.
+/// So if captures return such results, make the largest first.
+///
 /// The arena grows as captures need, and its memory goes back when it and its graphs are dropped.
 /// Clones are the same arena.
 ///
@@ -120,7 +123,9 @@ impl fmt::Debug for GraphArena {
 impl Built {
     /// Builds `capture`, or leaves that to a replay if some of its memory has been given back.
     fn when_possible(capture: &Capture) -> Result<Self> {
-        capture.keep_mapped().map_or(Ok(Self::default()), |_mapped| Self::new(capture))
+        capture.arena.device().retry_when_out_of_memory(0, || {
+            capture.keep_mapped().map_or(Ok(Self::default()), |_mapped| Self::new(capture))
+        })
     }
 
     /// Builds `capture`, whose memory is being kept mapped.
@@ -139,8 +144,7 @@ impl Built {
             .map(|(step, it)| Node::new(step.action.node(it), &step.after));
         let nodes: Vec<_> = nodes.collect();
         // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
-        let create = || unsafe { device.context().raw.create_graph(&nodes) };
-        match device.retry_when_out_of_memory(0, create) {
+        match unsafe { device.context().raw.create_graph(&nodes) } {
             Err(error) if error.kind() == ErrorKind::Unsupported && !has_foreign_work => {
                 tracing::debug!(%error, "a graph will be replayed step by step");
                 Ok(Self { native: None, at })
@@ -289,6 +293,14 @@ impl Graph {
     /// Applies `changes` to the driver's graph. If it cannot take one, builds `capture` afresh.
     fn patch<'a>(
         &self,
+        changes: impl Iterator<Item = (usize, &'a Step)> + Clone,
+        capture: &Capture,
+    ) -> Result<Option<Built>> {
+        self.device().retry_when_out_of_memory(0, || self.try_patch(changes.clone(), capture))
+    }
+
+    fn try_patch<'a>(
+        &self,
         changes: impl Iterator<Item = (usize, &'a Step)>,
         capture: &Capture,
     ) -> Result<Option<Built>> {
@@ -396,11 +408,16 @@ impl Stream {
         self.context().run_outside_capture("replay", || {
             self.device().check_owns("graph", graph.device())?;
             let Capture { memory, steps, has_foreign_work, has_host_memory, .. } = &graph.capture;
-            let mut built = graph.built.lock();
-            let mapped = graph.capture.keep_mapped()?;
-            if mapped.last_shrunk() >= built.at {
-                graph.replace(&mut built, Built::new(&graph.capture)?);
-            }
+            let lock_current = || {
+                let mut built = graph.built.lock();
+                let mapped = graph.capture.keep_mapped()?;
+                if mapped.last_shrunk() >= built.at {
+                    graph.replace(&mut built, Built::new(&graph.capture)?);
+                }
+                Ok((built, mapped))
+            };
+            // A failed attempt keeps no lock.
+            let (built, _mapped) = self.device().retry_when_out_of_memory(0, lock_current)?;
             if built.native.is_none() && *has_foreign_work {
                 let message = "the driver lost this graph in a failed update: update it again";
                 return Err(Error::new(ErrorKind::InvalidOperation, message));

@@ -1,11 +1,11 @@
 //! Memory that a server can budget: exact sizes, limits that hold, and failures that are true.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
 use gpu_runtime::{Buffer, Pool, PoolOptions, Result, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, case};
-use crate::latch::{Latch, assert_stays_pending};
+use crate::latch::{DEADLINE, Latch, assert_stays_pending};
 use crate::subject::{Subject, contents};
 
 pub(super) const CASES: &[Case] = &[
@@ -19,6 +19,9 @@ pub(super) const CASES: &[Case] = &[
     case!(holes_are_usable_under_a_limit, VirtualMemory).built_in_only(),
     case!(shortage_adds_up_to_the_device),
     case!(users_cache_is_asked_last),
+    case!(memory_that_another_threads_handler_frees_is_found),
+    case!(handler_of_one_pool_is_spared_by_anothers_limit),
+    case!(empty_buffer_fits_a_full_pool),
     case!(pool_whose_handle_is_out_keeps_its_buffers, MemoryPools),
 ];
 
@@ -188,6 +191,45 @@ fn users_cache_is_asked_last(t: &Subject) -> Outcome {
     assert_eq!(left(&spare), Some(1));
     drop(handler);
     assert_fails!(stream.alloc::<u8>(4 * MIB), OutOfMemory, "limit");
+    Ok(())
+}
+
+fn memory_that_another_threads_handler_frees_is_found(t: &Subject) -> Outcome {
+    let (pool, stream) = limited(t, Some(4 * MIB))?;
+    let (other, (asked_again, wait)) = (t.device.stream()?.with_pool(&pool)?, mpsc::channel());
+    let spare = Mutex::new(Some((stream.alloc::<u8>(4 * MIB)?, wait)));
+    // The first caller keeps the buffer until the second has been told that there is nothing.
+    let _handler = pool.on_out_of_memory(move |_| {
+        let Some((_buffer, wait)) = spare.lock().ok().and_then(|mut it| it.take()) else {
+            let _ = asked_again.send(());
+            return false;
+        };
+        assert!(wait.recv_timeout(DEADLINE).is_ok(), "the other thread called no handler");
+        true
+    });
+    std::thread::scope(|scope| {
+        let threads = [&stream, &other].map(|it| scope.spawn(|| it.alloc::<u8>(MIB).map(drop)));
+        Ok(threads.into_iter().try_for_each(|it| it.join().expect("a thread panicked"))?)
+    })
+}
+
+fn handler_of_one_pool_is_spared_by_anothers_limit(t: &Subject) -> Outcome {
+    let ((pool, stream), (_, other)) = (limited(t, Some(MIB))?, limited(t, Some(MIB))?);
+    let (spare, _full) = (Mutex::new(vec![stream.alloc::<u8>(MIB)?]), other.alloc::<u8>(MIB)?);
+    let _handler =
+        pool.on_out_of_memory(move |_| spare.lock().is_ok_and(|mut it| it.pop().is_some()));
+    assert_fails!(other.alloc::<u8>(1), OutOfMemory, "limit");
+    assert_eq!(pool.stats()?.live as usize, MIB);
+    let _fits = stream.alloc::<u8>(1024)?;
+    assert_eq!(pool.stats()?.live, 1024);
+    Ok(())
+}
+
+fn empty_buffer_fits_a_full_pool(t: &Subject) -> Outcome {
+    let (_, stream) = limited(t, Some(MIB))?;
+    let _full = stream.alloc::<u8>(MIB)?;
+    assert!(contents(&stream, &stream.alloc_filled(0, 1u32)?)?.is_empty());
+    assert_fails!(stream.alloc::<u8>(1), OutOfMemory, "limit");
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use gpu_runtime::{Buffer, Graph, Grid, ManagedOptions, Rows, Stream};
+use gpu_runtime::{Buffer, Error, Graph, Grid, ManagedOptions, Rows, Stream};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
 use crate::latch::{Latch, assert_stays_pending};
@@ -15,6 +15,8 @@ pub(super) const CASES: &[Case] = &[
     case!(random_temporaries_on_three_streams_keep_their_values),
     case!(a_result_outlives_its_graph_without_the_rest),
     case!(an_arena_costs_its_largest_graph, VirtualMemory).built_in_only(),
+    case!(an_arenas_first_capture_leaves_nothing_if_it_fails),
+    case!(a_dropped_graphs_replay_comes_before_its_scratch_is_read_again),
     case!(an_arenas_replays_take_turns),
     case!(an_arenas_results_are_ordered_with_every_replay),
     case!(an_arena_takes_one_capture_at_a_time),
@@ -126,9 +128,15 @@ fn a_result_outlives_its_graph_without_the_rest(t: &Subject) -> Outcome {
 fn an_arena_costs_its_largest_graph(t: &Subject) -> Outcome {
     let (streams, arena) = (t.streams::<2>()?, t.device.graph_arena());
     let (mut last, mibs) = (streams[0].alloc(1)?, [1, 3, 6, 12, 2, 9]);
-    let mut graphs = Vec::new();
+    let (mut graphs, mut results) = (Vec::new(), Vec::new());
     for (mibs, stream) in mibs.iter().zip(streams.iter().cycle()) {
-        graphs.push(arena.capture(|| use_scratch(stream, mibs * MIB, &mut last))?.0);
+        let (graph, result) = arena.capture(|| {
+            let scratch = stream.alloc_filled(mibs * MIB, (mibs * MIB) as u32)?;
+            stream.copy(scratch.slice(mibs * MIB - 1..)?, &mut last)?;
+            stream.alloc_filled(LEN, 1u32)
+        })?;
+        graphs.push(graph);
+        results.push(result);
     }
     graphs[0].update(|| use_scratch(&streams[1], MIB, &mut last))?;
     assert!(live_words(t)? < 15 * MIB, "{} words", live_words(t)?);
@@ -137,8 +145,33 @@ fn an_arena_costs_its_largest_graph(t: &Subject) -> Outcome {
         streams[1].replay(graph)?;
         assert_eq!(contents(&streams[0], &last)?, [(mibs * MIB) as u32]);
     }
-    drop((graphs, last));
+    drop((graphs, results, last));
     assert_eq!(live_words(t)?, 0);
+    Ok(())
+}
+
+fn an_arenas_first_capture_leaves_nothing_if_it_fails(t: &Subject) -> Outcome {
+    let (stream, arena) = (t.device.stream()?, t.device.graph_arena());
+    t.device.primary_pool()?.set_limit(Some(16 << 20))?;
+    let twice = || Ok::<_, Error>([stream.alloc::<u32>(10 * MIB)?, stream.alloc(10 * MIB)?]);
+    assert_fails!(arena.capture(twice), OutOfMemory, "limit");
+    stream.alloc::<u32>(16 * MIB)?;
+    let (graph, result) = arena.capture(|| stream.alloc_filled(2, 3u32))?;
+    stream.replay(&graph)?;
+    assert_eq!(contents(&stream, &result)?, [3; 2]);
+    Ok(())
+}
+
+fn a_dropped_graphs_replay_comes_before_its_scratch_is_read_again(t: &Subject) -> Outcome {
+    let [held, free] = t.streams()?;
+    let (graph, address) =
+        t.device.capture(|| held.alloc_filled(LEN, 3u32).map(|scratch| scratch.address()))?;
+    Latch::shut(&held)?.open_soon();
+    held.replay(&graph)?;
+    drop(graph);
+    let fresh = held.alloc::<u32>(LEN)?;
+    assert_eq!(fresh.address(), address);
+    assert_eq!(contents(&free, &fresh)?, [3; LEN]);
     Ok(())
 }
 

@@ -14,6 +14,7 @@ pub(super) const CASES: &[Case] = &[
     case!(bad_parts_give_the_buffer_back),
     case!(unordered_launches_wait_for_nothing),
     case!(unordered_launches_follow_earlier_work),
+    case!(unordered_launches_follow_the_replay_that_made_their_buffer),
     case!(unordered_launches_become_writes_in_the_end),
     case!(unordered_memory_is_not_reused_while_it_runs),
     case!(unordered_memory_is_not_unmapped_while_it_runs, VirtualMemory),
@@ -133,6 +134,18 @@ fn unordered_launches_follow_earlier_work(t: &Subject) -> Outcome {
     unsafe { mark(&writer, &write_at, &cache.unordered()?, 0)? };
     release(latch, &writer)?;
     assert_eq!(contents(&writer, &copy)?, [7]);
+    Ok(())
+}
+
+fn unordered_launches_follow_the_replay_that_made_their_buffer(t: &Subject) -> Outcome {
+    let ([held, writer], write_at) = (t.streams()?, t.kernel("write_at")?);
+    let (graph, result) = t.device.capture(|| held.alloc_filled(2, 7u32))?;
+    let latch = Latch::shut(&held)?;
+    held.replay(&graph)?;
+    // SAFETY: the launch has finished before the download.
+    unsafe { mark(&writer, &write_at, &result.unordered()?, 0)? };
+    release(latch, &writer)?;
+    assert_eq!(contents(&writer, &result)?, [1, 7]);
     Ok(())
 }
 

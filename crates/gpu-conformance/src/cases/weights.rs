@@ -55,6 +55,10 @@ fn split_alone(t: &Subject, channel: &mut Channel) -> Outcome {
     let import = || unsafe { t.device.import_memory::<u32>(&handle) };
     let mut front = import()?;
     assert_fails!(front.split_off(LEN + 1), OutOfBounds);
+    let parts = front.into_parts([7..9, 0..1]).map_err(|it| it.error)?;
+    assert_eq!(free.download(parts.get(0)?)?.wait()?, words(1, LEN)[7..9]);
+    drop(parts);
+    let mut front = import()?;
     let mut middle = front.split_off(100)?;
     let mut back = middle.split_off(900)?;
     assert_fails!(import(), InvalidOperation, "split");

@@ -25,6 +25,10 @@ const ALIGNMENT: usize = 256;
 /// How many lanes a stream looks through before its own grows, which keeps a capture linear.
 const LANES_SEARCHED: usize = 8;
 
+/// A shared arena has separate lanes for cuts up to this size. Results are mostly small and outlive
+/// their capture, and one among the large temporaries would keep the next graph's from growing in place.
+const LARGEST_SMALL: usize = 1 << 20;
+
 /// The starts of cuts that have been dropped, on any thread, and are not yet free.
 type Dropped = Arc<Mutex<rank::Leaf, Vec<u64>>>;
 
@@ -36,9 +40,15 @@ pub(crate) struct Arena {
     stock: Mutex<rank::Leaf, Option<Stock>>,
 }
 
-/// A pool, and how many of a capture's streams allocated from it before this lane's did. So graphs
-/// share their lanes, whichever streams they were captured on.
-type LaneKey = (u64, usize);
+/// Graphs share their lanes, whichever streams they were captured on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct LaneKey {
+    pool: u64,
+    /// How many of a capture's streams allocated from the pool before this lane's did.
+    place: usize,
+    /// Whether it is for a shared arena's small cuts.
+    is_small: bool,
+}
 
 #[derive(Default)]
 struct Stock {
@@ -46,6 +56,8 @@ struct Stock {
     /// By start, the extents that are cuts.
     lent: FxHashMap<u64, (LaneKey, Extent)>,
     dropped: Dropped,
+    /// Whether any capture has succeeded. Until then, one that fails leaves nothing behind.
+    has_graphs: bool,
 }
 
 impl Arena {
@@ -100,8 +112,10 @@ impl Cutter {
         allocation.arena.as_ref().is_some_and(|token| Arc::ptr_eq(token, &self.arena.token))
     }
 
-    /// What the graph's replays must write, unless they have nothing to do with the arena.
-    pub(super) fn hold(&self) -> Option<Hold> {
+    /// Ends a capture that has succeeded. Gives what the graph's replays must write, unless they have
+    /// nothing to do with the arena.
+    pub(super) fn finish(mut self) -> Option<Hold> {
+        self.stock.has_graphs = true;
         (self.arena.is_shared || !self.places.is_empty()).then(|| {
             let mut hold = Hold::new(&self.arena.token);
             hold.note_use(true);
@@ -128,17 +142,20 @@ impl Cutter {
         is_followed: impl Fn(&Turn) -> bool,
     ) -> Result<(Arc<Allocation>, Extent)> {
         let (pool, token) = (supplier.pool(), &self.arena.token);
-        let (size, Stock { lanes, lent, dropped }) =
+        let (size, Stock { lanes, lent, dropped, .. }) =
             (bytes.max(1).next_multiple_of(ALIGNMENT) as u64, &mut self.stock);
         let places = self.places.entry(pool).or_default();
         let next = places.len();
-        let own = (pool, *places.entry(stream).or_insert(next));
+        let is_small = self.arena.is_shared && bytes <= LARGEST_SMALL;
+        let own = LaneKey { pool, place: *places.entry(stream).or_insert(next), is_small };
         let has_room = |key: &LaneKey| {
             let fit = lanes.get(key).and_then(|lane| lane.free.best_fit(size));
             fit.is_some_and(|it| *key == own || it.after.iter().all(&is_followed))
         };
-        let found =
-            [own].into_iter().chain((0..LANES_SEARCHED).map(|at| (pool, at))).find(has_room);
+        let found = [own]
+            .into_iter()
+            .chain((0..LANES_SEARCHED).map(|place| LaneKey { place, ..own }))
+            .find(has_room);
         let key = found.unwrap_or(own);
         let lane = lanes.entry(key).or_default();
         if found.is_none() {
@@ -157,7 +174,8 @@ impl Cutter {
 
 impl Drop for Cutter {
     fn drop(&mut self) {
-        *self.arena.stock.lock() = Some(std::mem::take(&mut self.stock));
+        let stock = Some(std::mem::take(&mut self.stock)).filter(|stock| stock.has_graphs);
+        *self.arena.stock.lock() = Some(stock.unwrap_or_default());
     }
 }
 

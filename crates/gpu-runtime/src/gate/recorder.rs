@@ -110,7 +110,7 @@ pub(crate) fn capture<T, E: From<Error>>(
     let output = RECORDER.set(&state, || Mode::Capturing.scope(body))?;
     let Recorder { steps, outside, cutter, .. } = state.1.into_inner();
     let mut memory: Vec<_> = outside.into_values().map(|(hold, _)| hold).collect();
-    memory.extend(cutter.hold());
+    memory.extend(cutter.finish());
     memory.sort_by_key(|hold| Arc::as_ptr(hold.allocation()));
     let lock_of = |at: &usize| memory[*at].resizable().map(Arc::as_ptr);
     let mut growable: Vec<_> = (0..memory.len()).filter(|at| lock_of(at).is_some()).collect();

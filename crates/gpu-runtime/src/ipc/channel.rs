@@ -144,6 +144,7 @@ impl Channel {
     }
 
     /// Sends one message. One that is larger than the socket's buffer waits for the receiver.
+    /// If that wait times out, the next message follows the rest of this one, and so waits too.
     ///
     /// # Errors
     ///

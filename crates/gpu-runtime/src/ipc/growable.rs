@@ -164,6 +164,11 @@ impl Device {
     /// Maps the elements that another process's growable buffer had when it was exported, without
     /// copying. The result keeps that memory, even after the exporter has exited.
     ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::PeerLost`] if the exporter has exited before this call.
+    /// [`ErrorKind::InvalidHandle`] for a handle of this process, or of another backend.
+    ///
     /// # Safety
     ///
     /// The handle comes from a trusted process. Automatic ordering stops at the edge of this import:

@@ -133,14 +133,15 @@ impl<T: Pod> GrowableBuffer<T> {
                 self.len = len;
             }
             let Some(mappings) = self.allocation().backing::<Mappings>() else { return Ok(()) };
-            let (bytes, mut ends) = (len * size_of::<T>(), mappings.ends.lock());
+            let bytes = len * size_of::<T>();
             if shrinking {
+                let mut ends = mappings.ends.lock();
                 let needed =
                     if bytes == 0 { 0 } else { ends.partition_point(|&end| end < bytes) + 1 };
                 // SAFETY: earlier work has finished, and no graph that needs more can be replayed.
                 return unsafe { mappings.shrink(&mut ends, needed) };
             }
-            let more = bytes.saturating_sub(ends.last().copied().unwrap_or(0));
+            let more = bytes.saturating_sub(mappings.ends.lock().last().copied().unwrap_or(0));
             let granule = device.info().limits.virtual_memory_granule.max(1);
             device.retry_when_out_of_memory(more, || {
                 if more > PIECE_BYTES && more as u64 > device.context().raw.memory_info()?.free {
@@ -149,9 +150,8 @@ impl<T: Pod> GrowableBuffer<T> {
                         "more than the device has free",
                     ));
                 }
-                mappings.grow(&mut ends, bytes, granule)
+                mappings.grow(&mut mappings.ends.lock(), bytes, granule)
             })?;
-            drop(ends);
             mappings.resizable.grow(bytes);
             self.len = len;
             Ok(())

@@ -97,6 +97,17 @@ impl<T: Pod, K> Buffer<T, K> {
         })
     }
 
+    /// Makes it the sole owner of an allocation that can have pieces. It gives `false` if other buffers
+    /// may reach its bytes, so that its pieces could not be ordered separately.
+    pub(super) fn prepare_pieces(&mut self) -> Result<bool> {
+        match self.allocation.backing.as_ref().map(|it| it.split(self.region())) {
+            Some(Split::Aliases) => return Ok(false),
+            Some(Split::Instead(allocation)) => *self = Self::new(allocation, self.len),
+            Some(Split::Pieces) | None => self.check_sole_owner()?,
+        }
+        Ok(true)
+    }
+
     /// How many elements it has.
     #[inline]
     pub fn len(&self) -> usize {
@@ -162,10 +173,8 @@ impl<T: Pod> Buffer<T> {
     pub fn split_off(&mut self, at: usize) -> Result<Self> {
         self.device().clone().context().run("split", || {
             self.view().split_at(at)?;
-            match self.allocation.backing.as_ref().map(|it| it.split(self.region())) {
-                Some(Split::Aliases) => return self.split_off_alias(at),
-                Some(Split::Instead(allocation)) => *self = Self::new(allocation, self.len),
-                Some(Split::Pieces) | None => self.check_sole_owner()?,
+            if !self.prepare_pieces()? {
+                return self.split_off_alias(at);
             }
             let (front, back) = self.view().split_at(at)?;
             let piece = |view: View<'_, T>| {

@@ -39,7 +39,7 @@ macro_rules! divisible {
             /// # Errors
             ///
             /// The error comes with the buffer. The ranges must lie within it and not overlap, and
-            /// no graph, export or [`Unordered`](crate::Unordered) may hold it.
+            /// no graph, export, second import or [`Unordered`](crate::Unordered) may hold it.
             pub fn into_parts(
                 self,
                 ranges: impl IntoIterator<Item = Range<usize>>,
@@ -71,15 +71,20 @@ impl<T: Pod, K> Parts<T, K> {
         ranges: Vec<Range<usize>>,
     ) -> Result<Self, Rejected<Buffer<T, K>>> {
         let parts = whole.device().clone().context().run_outside_capture("divide", || {
-            whole.check_sole_owner()?;
+            ranges.iter().try_for_each(|range| whole.slice(range.clone()).map(drop))?;
+            check_disjoint(ranges.clone())?;
+            if !whole.prepare_pieces()? {
+                let message = "another import or a graph shares the buffer's memory";
+                return Err(Error::new(ErrorKind::InvalidOperation, message));
+            }
+            // A copy has one stamp for each stream, where a join has left one for each part.
+            let history = whole.allocation().part(0, 0);
             let cut = |range: &Range<usize>| {
                 let region = whole.slice(range.clone())?.region();
-                let part = region.allocation.part(region.offset(), region.bytes);
-                let part = part.backed_by(Piece(region.allocation.clone()));
-                Ok(Buffer::new(part, range.len()))
+                let part = history.part(region.offset(), region.bytes);
+                Ok(Buffer::new(part.backed_by(Piece(region.allocation.clone())), range.len()))
             };
-            let parts = ranges.iter().map(cut).collect::<Result<_>>()?;
-            check_disjoint(ranges).map(|()| parts)
+            ranges.iter().map(cut).collect()
         });
         match parts {
             Ok(parts) => Ok(Self { whole, parts }),

@@ -77,7 +77,8 @@ macro_rules! on_the_device {
             /// safe uses of the buffer too, and lasts until the work has finished. Keep them apart by
             /// one stream's order, by [events](crate::Stream::record), or by waiting on the host.
             ///
-            /// A launch outside a graph uses no element that the buffer has given back, or is giving back.
+            /// No launch uses an element that the buffer has given back, or is giving back. A replay
+            /// checks that itself only for the elements that the buffer had in the capture.
             pub unsafe fn unordered(&self) -> Result<Unordered<T>> {
                 Unordered::new(self.region(), self.len())
             }
@@ -93,7 +94,10 @@ impl<T: Pod> Unordered<T> {
         whole.device.context().run_outside_capture("make an unordered argument", || {
             let second = Allocation::new(&whole.device, whole.kind, address, bytes);
             // That includes the allocation itself, and an earlier owner's use of the memory.
-            second.usage.assume_written_by(&whole.usage.pending(true));
+            // A replay stamps only the token of a result's arena.
+            for history in [whole].into_iter().chain(&whole.arena) {
+                second.usage.assume_written_by(&history.usage.pending(true));
+            }
             Ok(Self(Buffer::new(second.backed_by(Tether(Hold::unordered(whole))), len)))
         })
     }

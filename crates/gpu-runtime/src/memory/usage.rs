@@ -227,17 +227,20 @@ impl Usage {
     pub(crate) fn visitors(&self) -> Stamps {
         let mut stamps = Stamps::default();
         if self.flags.load(Acquire) & VISITED != 0 {
-            let mut keep = |timeline: &Arc<Timeline>, count: u64| {
-                if self.is_home(timeline) {
-                    self.home_use.fetch_max(count, AcqRel);
-                    return false;
+            let mut keep = |timeline: &Arc<Timeline>, count: u64, write: bool| {
+                if !self.is_home(timeline) {
+                    stamps.add(timeline, count);
+                    return true;
                 }
-                stamps.add(timeline, count);
-                true
+                self.home_use.fetch_max(count, AcqRel);
+                if write {
+                    self.home_write.fetch_max(count, AcqRel);
+                }
+                false
             };
             self.edit_visits(|visits| {
-                visits.keep_writes(&mut keep);
-                visits.keep_reads(&mut keep);
+                visits.keep_writes(|timeline, count| keep(timeline, count, true));
+                visits.keep_reads(|timeline, count| keep(timeline, count, false));
             });
         }
         stamps

@@ -14,7 +14,7 @@ use crate::gate::{Command, Gate, Operation};
 use crate::memory::{Allocation, Backing, Region, Usage};
 use crate::process;
 use crate::progress::{Stamp, Stamps, unique_id};
-use crate::sync::{AtomicU64, BriefMutex};
+use crate::sync::{AtomicU64, BriefMutex, rank};
 
 /// A stream waits for other streams to finish with its freed blocks, rather than take more memory,
 /// once they have this many of them and this many times the request. That keeps a pipeline full.
@@ -121,6 +121,7 @@ impl Cache {
         device: &Device,
         bytes: usize,
     ) -> Result<Arc<Allocation>> {
+        rank::assert_none_held("memory is found");
         let moving = self.pool.accounts.moving();
         let (mut lists, mut unused) = (self.lists.lock(), SmallVec::<[_; 2]>::new());
         lists.note_miss(bytes, &mut unused);
@@ -137,6 +138,10 @@ impl Cache {
             return Ok(block);
         }
         match self.allocate_block(device, SizeClass::block_for(bytes), Effort::Usual) {
+            // An empty buffer always fits.
+            result if ran_out(&result) && bytes == 0 => {
+                Ok(Arc::new(Allocation::new(device, MemoryKind::Device, DevicePtr::default(), 0)))
+            }
             // Rounding up must never be why memory runs out.
             result if ran_out(&result) => {
                 let exact = |effort| self.allocate_block(device, bytes.max(1), effort);

@@ -115,7 +115,10 @@ impl Pool {
     /// Sets the most memory that its buffers may take, counting dropped ones that work is still using.
     ///
     /// At the limit, a stream that allocates waits for such work. [`ErrorKind::OutOfMemory`] comes
-    /// only when the live buffers leave no room, and buffers that exist stay. `reserved` exceeds the
+    /// only when the live buffers leave no room, and buffers that exist stay. A buffer counts as its
+    /// block, which is up to a quarter larger below 1 MiB, and at most 2 MiB larger above.
+    ///
+    /// `reserved` exceeds the
     /// limit only by the holes in chunks that live buffers share, which have 2 to 32 MiB.
     pub fn set_limit(&self, bytes: Option<u64>) -> Result<()> {
         self.state.context.run("set a pool's limit", || {

@@ -2,10 +2,14 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
+use super::Pool;
+use super::recovery::PATIENCE;
 use crate::device::Device;
-use crate::sync::{Mutex, rank};
+use crate::progress::poll_until;
+use crate::sync::{AtomicU64, Mutex, rank};
 
 type Handler = dyn Fn(usize) -> bool + Send + Sync;
 
@@ -15,28 +19,64 @@ pub struct OutOfMemoryHandler {
     _function: Arc<Handler>,
 }
 
-/// A device's handlers. They may hold its buffers, so it holds them weakly.
+/// A device's handlers.
 #[derive(Default)]
-pub(crate) struct Handlers(Mutex<rank::Leaf, Vec<Weak<Handler>>>);
+pub(crate) struct Handlers {
+    /// Each may hold the device's buffers, so it is held weakly. It comes with the id of the pool
+    /// that it frees, if that is only one.
+    all: Mutex<rank::Leaf, Vec<(Weak<Handler>, Option<u64>)>>,
+    /// How many threads are calling them.
+    callers: AtomicU64,
+    /// How many calls have freed something.
+    successes: AtomicU64,
+}
 
 crate::sync::thread_local! {
     static IS_IN_HANDLER: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Handlers {
-    /// Asks each, oldest first, until one says that it has freed something.
-    pub(super) fn free_some(&self, bytes: usize) -> bool {
-        struct Leave;
-        impl Drop for Leave {
+    /// Read it before each attempt to allocate, for [`free_some`](Self::free_some).
+    pub(super) fn successes(&self) -> u64 {
+        self.successes.load(SeqCst)
+    }
+
+    /// Asks each, oldest first, until one says that it has freed something. If a pool's limit is what
+    /// is `full`, those of other pools are spared.
+    ///
+    /// It says whether any has freed something, on any thread, since there were `seen` successes.
+    pub(super) fn free_some(&self, bytes: usize, full: Option<u64>, seen: u64) -> bool {
+        struct Call<'a>(&'a Handlers);
+        impl Drop for Call<'_> {
             fn drop(&mut self) {
                 IS_IN_HANDLER.with(|it| it.set(false));
+                self.0.callers.fetch_sub(1, SeqCst);
             }
+        }
+        if self.successes() != seen {
+            return true;
         }
         if IS_IN_HANDLER.with(|it| it.replace(true)) {
             return false;
         }
-        let (_leave, handlers) = (Leave, self.0.lock().clone());
-        handlers.iter().filter_map(Weak::upgrade).any(|handler| handler(bytes))
+        self.callers.fetch_add(1, SeqCst);
+        let (call, all) = (Call(self), self.all.lock().clone());
+        let useful = all.iter().filter(|(_, pool)| pool.zip(full).is_none_or(|(a, b)| a == b));
+        if useful.filter_map(|(handler, _)| handler.upgrade()).any(|handler| handler(bytes)) {
+            self.successes.fetch_add(1, SeqCst);
+        }
+        drop(call);
+        // Another thread may have taken the last of a cache, and be about to drop it.
+        let is_settled = || Ok(self.successes() != seen || self.callers.load(SeqCst) == 0);
+        let _ = poll_until(Some(PATIENCE), is_settled);
+        self.successes() != seen
+    }
+
+    fn add(&self, function: Arc<Handler>, pool: Option<u64>) -> OutOfMemoryHandler {
+        let mut all = self.all.lock();
+        all.retain(|(handler, _)| handler.strong_count() > 0);
+        all.push((Arc::downgrade(&function), pool));
+        OutOfMemoryHandler { _function: function }
     }
 }
 
@@ -47,7 +87,10 @@ impl Device {
     /// If it did, the allocation is tried again, and so on until it says no.
     ///
     /// It runs on the thread that allocates, so it must not take a lock that is held around allocations.
-    /// An allocation inside it calls no handler.
+    /// An allocation inside it calls no handler, and during a capture it can only drop buffers.
+    ///
+    /// It is also called when any pool reaches its limit. If the cache's buffers are all from one pool,
+    /// use [`Pool::on_out_of_memory`].
     ///
     /// ```
     /// # use std::sync::Mutex;
@@ -64,11 +107,18 @@ impl Device {
         &self,
         free_some: impl Fn(usize) -> bool + Send + Sync + 'static,
     ) -> OutOfMemoryHandler {
-        let function: Arc<Handler> = Arc::new(free_some);
-        let mut handlers = self.part::<Handlers>().0.lock();
-        handlers.retain(|handler| handler.strong_count() > 0);
-        handlers.push(Arc::downgrade(&function));
-        OutOfMemoryHandler { _function: function }
+        self.part::<Handlers>().add(Arc::new(free_some), None)
+    }
+}
+
+impl Pool {
+    /// As [`Device::on_out_of_memory`], for a cache of this pool's buffers. It is called when the
+    /// device runs out or this pool reaches its limit, but not for another pool's limit.
+    pub fn on_out_of_memory(
+        &self,
+        free_some: impl Fn(usize) -> bool + Send + Sync + 'static,
+    ) -> OutOfMemoryHandler {
+        self.device.part::<Handlers>().add(Arc::new(free_some), Some(self.state.id))
     }
 }
 

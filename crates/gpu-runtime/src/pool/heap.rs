@@ -164,8 +164,7 @@ impl Heap {
             return Ok(());
         }
         self.release_finished(NOBODY);
-        let smallest =
-            if self.supply.is_plain() { 0 } else { self.supply.unit() };
+        let smallest = if self.supply.is_plain() { 0 } else { self.supply.unit() };
         let owners = self.owners.keys().copied().chain([NOBODY]);
         let mut extents: Vec<_> =
             owners.flat_map(|it| self.free.extract(it, smallest, |_| true)).collect();

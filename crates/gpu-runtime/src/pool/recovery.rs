@@ -14,8 +14,8 @@ use crate::gate::Gates;
 use crate::progress::{Context, poll_until};
 
 /// How long to wait for work in flight. A stream may be waiting for the caller.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// How long to wait for trimmed memory to show as free.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for what a backend's pool has trimmed to show as free.
 const LATE_FREES: Duration = Duration::from_millis(200);
 
 /// How far an allocation from a heap goes.
@@ -77,10 +77,16 @@ impl PoolState {
         if ran_out(&result) && bytes as u64 <= self.context.info.total_memory.min(limit) {
             tracing::debug!(bytes, "out of memory: emptying the caches");
             let _drought = Drought::new(device.part::<Pools>().all());
-            let mut recover = || self.try_every_way(device, bytes as u64, cache, &mut allocate);
-            result = recover();
-            while ran_out(&result) && device.part::<Handlers>().free_some(bytes) {
-                result = recover();
+            let (handlers, mut patience) = (device.part::<Handlers>(), LATE_FREES);
+            loop {
+                let seen = handlers.successes();
+                result = self.try_every_way(device, bytes as u64, cache, patience, &mut allocate);
+                let full = is_at_limit(&result).then_some(self.id);
+                if !(ran_out(&result) && handlers.free_some(bytes, full, seen)) {
+                    break;
+                }
+                // A handler may free a little at a time, for thousands of rounds.
+                patience = Duration::ZERO;
             }
         }
         match result {
@@ -97,6 +103,7 @@ impl PoolState {
         device: &Device,
         bytes: u64,
         cache: Option<&Cache>,
+        late_frees: Duration,
         allocate: &mut impl FnMut(Effort) -> Result<T>,
     ) -> Result<T> {
         macro_rules! attempt {
@@ -131,11 +138,13 @@ impl PoolState {
                 let _ = attempt!(Usual);
             }
             let has_drained = pools.release_all(self)?;
-            let _ = attempt!(Last);
-            // A driver may finish freeing on a thread of its own.
-            let enough = || Ok(self.context.raw.memory_info()?.free >= bytes);
-            let _ = poll_until(Some(LATE_FREES), enough);
-            let refusal = attempt!(Last);
+            let mut refusal = attempt!(Last);
+            // A driver's pool may finish freeing on a thread of its own.
+            if pools.all().iter().any(|pool| pool.raw().is_some()) {
+                let enough = || Ok(self.context.raw.memory_info()?.free >= bytes);
+                let _ = poll_until(Some(late_frees), enough);
+                refusal = attempt!(Last);
+            }
             // Other threads may have freed more meanwhile.
             let has_more = || {
                 pools

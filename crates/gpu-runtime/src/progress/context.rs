@@ -89,7 +89,8 @@ impl Context {
     #[cold]
     fn refuse(&self) -> Result<()> {
         process::check()?;
-        let message = "a device cannot be used inside a host function or a foreign scope";
+        let message = "a device cannot be used inside a host function, a foreign scope, or the \
+                       closure of `with_read` or `with_write`";
         Err(self.lost.get().cloned().unwrap_or(Error::new(ErrorKind::InvalidOperation, message)))
     }
 

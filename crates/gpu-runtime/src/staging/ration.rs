@@ -70,11 +70,9 @@ impl Ration {
     ) -> Result<()> {
         let usual = device.part::<Engine>().chunk_bytes(bytes.max(SMALLEST_CHUNK));
         let bytes = usual.max(bytes.div_ceil(MOST_PIECES).next_multiple_of(SMALLEST_CHUNK));
+        let found = self.shared_chunk.lock().upgrade().filter(|chunk| chunk.bytes >= bytes);
+        let chunk = found.map_or_else(|| pinned_allocation(device, bytes, None), Ok)?;
         let mut shared = self.shared_chunk.lock();
-        let chunk = match shared.upgrade().filter(|chunk| chunk.bytes >= bytes) {
-            Some(chunk) => chunk,
-            None => pinned_allocation(device, bytes, None)?,
-        };
         *shared = Arc::downgrade(&chunk);
         let enqueued = enqueue(&chunk);
         // Held until then, so that later downloads find it.

@@ -32,7 +32,7 @@ ranks! {
     Built,
     /// The locks that keep a graph's growable buffers from shrinking, taken together by address.
     Shrinking,
-    /// A growable buffer's mappings. It is held while memory is found for one.
+    /// A growable buffer's mappings. It is held while one is mapped.
     Mappings,
     /// The chunk that a stream's large downloads share. It is held while one is enqueued.
     SharedChunk,
@@ -94,6 +94,16 @@ impl Held {
             #[cfg(debug_assertions)]
             HELD.with(|held| (1 << R::PLACE) & !held.replace(held.get() | 1 << R::PLACE)),
         )
+    }
+}
+
+/// Call before anything that may run a user's code, which could then want any lock.
+#[track_caller]
+pub(crate) fn assert_none_held(what: &str) {
+    if cfg!(debug_assertions)
+        && let Some(last) = HELD.with(Cell::get).checked_ilog2()
+    {
+        panic!("a bug in gpu-runtime: {what} under the lock {}", NAMES[last as usize]);
     }
 }
 

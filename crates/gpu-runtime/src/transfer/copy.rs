@@ -42,22 +42,21 @@ fn accesses<'a>(stream: &Stream, from: Region<'a>, to: Region<'a>) -> Result<[Ac
     // Borrows rule this out, except for a shared buffer, a module's variable or an import.
     let end = |region: Region<'_>| region.address.offset(region.bytes);
     if from.address.max(to.address) < end(from).min(end(to)) {
-        let message = "the source and the destination overlap";
+        let message = "the source and the destination overlap. To copy within one buffer, use \
+                       `copy_within` or `copy_batch_within`";
         return Err(Error::new(ErrorKind::InvalidArgument, message));
     }
     Ok(accesses)
 }
 
-/// The elements from `start` to the end of the last of `count` rows.
+/// The elements up to the end of the last of `count` rows.
 fn span<T: Pod>(
     view: View<'_, T>,
-    start: usize,
     count: usize,
     width: usize,
     stride: usize,
 ) -> Result<Region<'_>> {
-    let len = (count - 1).saturating_mul(stride).saturating_add(width);
-    Ok(view.slice(start..)?.slice(..len)?.region())
+    Ok(view.slice(..(count - 1).saturating_mul(stride).saturating_add(width))?.region())
 }
 
 /// The copies of those `blocks` that are not empty, if all lie within the views.
@@ -84,9 +83,17 @@ pub(super) fn transfers<T: Pod>(
     let mut transfers: Vec<_> = blocks.iter().map(copy).collect();
     if is_unusual {
         for (index, block) in blocks.iter().enumerate() {
-            span(source, block.source, 1, block.len, 0)
-                .and(span(destination, block.destination, 1, block.len, 0))
-                .map_err(|it| Error::new(it.kind(), format!("block {index}, {block:?}: {it}")))?;
+            for (end, start, room) in [
+                ("source", block.source, source.len()),
+                ("destination", block.destination, destination.len()),
+            ] {
+                if !fits(start, block.len, room) {
+                    let message = format!(
+                        "block {index}, {block:?}, does not lie within the {end}'s {room} elements"
+                    );
+                    return Err(Error::new(ErrorKind::OutOfBounds, message));
+                }
+            }
         }
         transfers.retain(|copy| copy.bytes > 0);
     }
@@ -133,8 +140,8 @@ impl Stream {
             if count == 0 || width == 0 || size_of::<T>() == 0 {
                 return Ok(());
             }
-            let from = span(source, 0, count, width, source_stride)?;
-            let to = span(destination.view(), 0, count, width, destination_stride)?;
+            let from = span(source, count, width, source_stride)?;
+            let to = span(destination.view(), count, width, destination_stride)?;
             let bytes = |elements: usize| elements * size_of::<T>();
             let row = from.part(0, bytes(width)).copy_to(to);
             let command = match count {
@@ -152,7 +159,7 @@ impl Stream {
     }
 
     /// Copies many blocks in one call, as paging a KV cache does. Where two blocks overlap in the
-    /// destination, either may win. If any block is out of bounds, none is copied.
+    /// destination, each byte may come from either. If any block is out of bounds, none is copied.
     pub fn copy_batch<'a, T: Pod>(
         &self,
         source: impl Into<View<'a, T>>,

@@ -3,7 +3,7 @@
 use cudarc::driver::sys::CUstream;
 use gpu_core::{ElementFill, Result};
 
-use super::{BLOCK_BYTES, BuiltIns};
+use super::{BLOCK_BYTES, BuiltIns, THREADS};
 
 /// The kernel repeats this many bytes.
 const PERIOD: usize = 16;
@@ -36,7 +36,7 @@ impl BuiltIns {
         let arguments =
             &mut [(&raw const start).cast(), (&raw const end).cast(), pattern.as_ptr().cast()];
         // SAFETY: these are the kernel's parameters, and the caller vouches for the range.
-        Some(unsafe { kernel.launch(stream, (blocks, 1), arguments) })
+        Some(unsafe { kernel.launch(stream, (blocks, 1), THREADS, arguments) })
     }
 }
 

@@ -7,7 +7,7 @@ use cudarc::driver::sys::CUstream;
 use gpu_core::{DevicePtr, MemoryKind, Result, Transfer};
 
 use super::slates::SLATE_BYTES;
-use super::{BLOCK_BYTES, BuiltIn, BuiltIns};
+use super::{BLOCK_BYTES, BuiltIn, BuiltIns, THREADS};
 
 /// How many entries, with their count, fit in 4 KiB of parameters.
 const SHORT_TABLE: usize = 255;
@@ -18,14 +18,22 @@ const ADDRESS_BITS: u32 = 49;
 /// Half of a length fits above each address.
 const HALF_BITS: u32 = u64::BITS - ADDRESS_BITS;
 
-/// So many blocks fill the bus. More would only wait for it, in the place of other streams' kernels.
-const BLOCKS_FROM_THE_HOST: u32 = 16;
-/// Writes wait for no answer, so far fewer fill it. More queue up ahead of other streams' traffic.
-const BLOCKS_TO_THE_HOST: u32 = 2;
+/// So many threads fill the bus. More would only wait for it, in the place of other streams' kernels.
+const FROM_THE_HOST: Crew = Crew { blocks: 16, threads: THREADS };
+/// Writes wait for no answer, so these few nearly fill it. With more in flight they queue up ahead of
+/// other streams' traffic, and those streams slow by a third or more.
+const TO_THE_HOST: Crew = Crew { blocks: 8, threads: 32 };
 /// A copy across the bus of this size takes longer than the driver's call for it.
 const LARGE_BYTES: usize = 256 << 10;
 /// So many of the driver's copies leave room in its queue.
 const FEW: usize = 32;
+
+/// The most blocks that a launch may have, and the threads of each.
+#[derive(Clone, Copy)]
+struct Crew {
+    blocks: u32,
+    threads: u32,
+}
 
 /// One copy, as `gather.ptx` describes it.
 type Entry = [u64; 2];
@@ -62,11 +70,11 @@ fn entry(copy: &Transfer) -> Option<Entry> {
         .then_some([from | bytes << ADDRESS_BITS, to | (bytes >> HALF_BITS) << ADDRESS_BITS])
 }
 
-/// The most blocks to launch for copies like this one, if it crosses the bus.
-fn blocks_on_the_bus(copy: &Transfer) -> Option<u32> {
+/// What to launch for copies like this one, if it crosses the bus.
+fn crew_on_the_bus(copy: &Transfer) -> Option<Crew> {
     match (copy.source_kind, copy.destination_kind) {
-        (MemoryKind::Pinned { .. }, _) => Some(BLOCKS_FROM_THE_HOST),
-        (_, MemoryKind::Pinned { .. }) => Some(BLOCKS_TO_THE_HOST),
+        (MemoryKind::Pinned { .. }, _) => Some(FROM_THE_HOST),
+        (_, MemoryKind::Pinned { .. }) => Some(TO_THE_HOST),
         _ => None,
     }
 }
@@ -91,9 +99,9 @@ impl Table {
     }
 
     /// The columns and rows of blocks to launch for `rows` of its entries.
-    fn grid(&self, rows: usize, most_blocks: Option<u32>) -> (u32, u32) {
+    fn grid(&self, rows: usize, crew: Option<Crew>) -> (u32, u32) {
         let (columns, rows) = (self.longest.div_ceil(BLOCK_BYTES) as u32, rows as u32);
-        let Some(most) = most_blocks else { return (columns, rows) };
+        let Some(Crew { blocks: most, .. }) = crew else { return (columns, rows) };
         let rows = rows.min(most);
         (columns.min(most / rows), rows)
     }
@@ -143,23 +151,24 @@ impl BuiltIns {
         alone: impl FnMut(Transfer) -> Result<()>,
     ) -> Option<Result<()>> {
         // This decides only the speed, so the first copy may speak for all.
-        let most_blocks = blocks_on_the_bus(copies.first()?);
+        let crew = crew_on_the_bus(copies.first()?);
         // The copy engines leave the multiprocessors to other streams.
-        if most_blocks.is_some()
-            && copies.len() <= FEW
-            && copies.iter().all(|it| it.bytes >= LARGE_BYTES)
+        if crew.is_some() && copies.len() <= FEW && copies.iter().all(|it| it.bytes >= LARGE_BYTES)
         {
             return None;
         }
         let short = self.short_gather.as_ref()?;
         // A few blocks that each take many entries would wait for the bus at every one.
-        let is_long = copies.len() > SHORT_TABLE && most_blocks.is_none() && !is_capturing();
+        let is_long = copies.len() > SHORT_TABLE && crew.is_none() && !is_capturing();
         let long = self.long_gather.as_ref().filter(|_| is_long);
+        let threads = crew.map_or(THREADS, |crew| crew.threads);
         let launch = |table: &Table| {
             let run = |kernel: &BuiltIn, entries: *const c_void, count: usize| {
-                let (grid, count) = (table.grid(count, most_blocks), count as u32);
+                let (grid, count) = (table.grid(count, crew), count as u32);
                 // SAFETY: these are the kernel's parameters, and the caller vouches for each copy.
-                unsafe { kernel.launch(stream, grid, &mut [entries, (&raw const count).cast()]) }
+                unsafe {
+                    kernel.launch(stream, grid, threads, &mut [entries, (&raw const count).cast()])
+                }
             };
             let entries = &table.entries[..];
             if let Some((kernel, slates)) = long.filter(|_| entries.len() > SHORT_TABLE) {
@@ -197,8 +206,8 @@ mod tests {
         };
         let (mut launched, mut left) = (Vec::new(), Vec::new());
         let launch = |table: &Table| {
-            let (columns, rows) = table.grid(table.entries.len(), Some(BLOCKS_FROM_THE_HOST));
-            assert!((1..=BLOCKS_FROM_THE_HOST).contains(&(columns * rows)));
+            let (columns, rows) = table.grid(table.entries.len(), Some(FROM_THE_HOST));
+            assert!((1..=FROM_THE_HOST.blocks).contains(&(columns * rows)));
             launched.push(table.entries.iter().map(read).collect());
             Ok(())
         };

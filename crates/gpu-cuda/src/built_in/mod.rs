@@ -26,7 +26,7 @@ use crate::module::CudaModule;
 /// Every CUDA 12 driver takes this, for every device that it supports.
 const ANY_DEVICE: &str = ".version 6.0\n.target sm_50\n.address_size 64\n";
 
-/// The threads of a block.
+/// The threads of a usual block.
 const THREADS: u32 = 256;
 /// What a block moves when each of its threads takes four units of 16 bytes.
 const BLOCK_BYTES: usize = 64 * THREADS as usize;
@@ -84,7 +84,7 @@ impl BuiltIn {
         Ok(Self { context: context.clone(), function, _module: module })
     }
 
-    /// Launches `rows` rows of `columns` blocks.
+    /// Launches `rows` rows of `columns` blocks of `threads`.
     ///
     /// # Safety
     ///
@@ -93,6 +93,7 @@ impl BuiltIn {
         &self,
         stream: CUstream,
         (columns, rows): (u32, u32),
+        threads: u32,
         arguments: &mut [*const c_void],
     ) -> Result<()> {
         let (kernel, values) = (self.function.0, arguments.as_mut_ptr().cast());
@@ -103,7 +104,7 @@ impl BuiltIn {
                 columns,
                 rows,
                 1,
-                THREADS,
+                threads,
                 1,
                 1,
                 0,

@@ -67,4 +67,6 @@ pub use module::{Global, Kernel, KernelLimits, Module};
 pub use pool::{MemPool, PoolUsage};
 pub use signature::{Parameter, ParameterKind, ScalarType};
 pub use stream::{HostFunction, Priority, Stream};
-pub use transfer::{ElementFill, Fill, MemoryKind, Pattern, Transfer, Transfer2d};
+pub use transfer::{
+    BlockCopy, Blocks, ElementFill, Fill, MemoryKind, Pattern, Transfer, Transfer2d,
+};

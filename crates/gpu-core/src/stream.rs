@@ -1,8 +1,8 @@
 use std::any::Any;
 
 use crate::{
-    Capability, Device, DevicePtr, ElementFill, Error, ErrorKind, Event, Fill, Graph, Launch,
-    RawHandle, Recording, Result, Transfer, Transfer2d,
+    Blocks, Capability, Device, DevicePtr, ElementFill, Error, ErrorKind, Event, Fill, Graph,
+    Launch, RawHandle, Recording, Result, Transfer, Transfer2d,
 };
 
 /// How urgently a stream's work is scheduled. A device without
@@ -115,6 +115,16 @@ pub unsafe trait Stream: Any + Send + Sync {
     unsafe fn copy_batch(&self, transfers: &[Transfer]) -> Result<()> {
         // SAFETY: the caller vouched for each.
         transfers.iter().try_for_each(|&transfer| unsafe { self.copy(transfer) })
+    }
+
+    /// As [`copy_batch`](Self::copy_batch), for a backend that can start sooner from the user's own list.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy_batch`](Self::copy_batch).
+    unsafe fn copy_blocks(&self, blocks: Blocks<'_>) -> Result<()> {
+        // SAFETY: they are the same copies.
+        unsafe { self.copy_batch(&Vec::from_iter(blocks.each_block())) }
     }
 
     /// Repeats an element of any size, at any alignment. After an error, part of it may be enqueued.

@@ -94,6 +94,46 @@ impl Transfer2d {
     }
 }
 
+/// One block of a batch of copies, in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlockCopy {
+    /// Where it starts in the source.
+    pub source: usize,
+    /// Where it goes in the destination.
+    pub destination: usize,
+    /// Its length.
+    pub len: usize,
+}
+
+/// Many copies between one source and one destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Blocks<'a> {
+    /// The copy of one element, from the start of the source to the start of the destination.
+    pub element: Transfer,
+    /// There is at least one, and none is empty.
+    pub blocks: &'a [BlockCopy],
+}
+
+impl<'a> Blocks<'a> {
+    /// The copies of `blocks`, whose unit is `element`.
+    pub const fn new(element: Transfer, blocks: &'a [BlockCopy]) -> Self {
+        Self { element, blocks }
+    }
+
+    /// The same work as contiguous copies.
+    #[inline]
+    pub fn each_block(self) -> impl ExactSizeIterator<Item = Transfer> + Clone + 'a {
+        let Transfer { source, destination, bytes: size, .. } = self.element;
+        self.blocks.iter().map(move |block| Transfer {
+            source: source.offset(block.source * size),
+            destination: destination.offset(block.destination * size),
+            bytes: block.len * size,
+            ..self.element
+        })
+    }
+}
+
 /// The value that a [`Fill`] repeats. There will be no others: see [`ElementFill`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUfunction, CUmemorytype, CUstream, CUstream_flags};
 use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
-    Device, DevicePtr, Dim3, ElementFill, Error, ErrorKind, Event, Fill, Graph, HostFunction,
-    Launch, MemoryKind, Pattern, Priority, RawHandle, Recording, Result, Stream, Transfer,
-    Transfer2d, downcast,
+    Blocks, Device, DevicePtr, Dim3, ElementFill, Error, ErrorKind, Event, Fill, Graph,
+    HostFunction, Launch, MemoryKind, Pattern, Priority, RawHandle, Recording, Result, Stream,
+    Transfer, Transfer2d, downcast,
 };
 
 use crate::api::{BatchAttributes, Driver};
@@ -127,6 +127,24 @@ impl CudaStream {
                 self.context.call(|cu| unsafe { self.start(cu, function, launch, arguments) })
             }
             Some(status) => status.check(self.context.driver),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Stream::copy_batch`].
+    unsafe fn copy_many(
+        &self,
+        copies: impl ExactSizeIterator<Item = Transfer> + Clone,
+    ) -> Result<()> {
+        let is_capturing = || self.is_capturing().unwrap_or(true);
+        // SAFETY: the caller vouches for each.
+        unsafe {
+            let alone = |copy| self.copy(copy);
+            self.built_ins
+                .gather(self.raw.0, copies.clone(), is_capturing, alone)
+                .or_else(|| self.copy_together(&Vec::from_iter(copies.clone())))
+                .unwrap_or_else(|| copies.clone().try_for_each(alone))
         }
     }
 
@@ -305,13 +323,12 @@ unsafe impl Stream for CudaStream {
 
     unsafe fn copy_batch(&self, copies: &[Transfer]) -> Result<()> {
         // SAFETY: the caller vouches for each.
-        unsafe {
-            let one_by_one = || copies.iter().try_for_each(|&copy| self.copy(copy));
-            let is_capturing = || self.is_capturing().unwrap_or(true);
-            let gathered =
-                self.built_ins.gather(self.raw.0, copies, is_capturing, |it| self.copy(it));
-            gathered.or_else(|| self.copy_together(copies)).unwrap_or_else(one_by_one)
-        }
+        unsafe { self.copy_many(copies.iter().copied()) }
+    }
+
+    unsafe fn copy_blocks(&self, blocks: Blocks<'_>) -> Result<()> {
+        // SAFETY: the caller vouches for each.
+        unsafe { self.copy_many(blocks.each_block()) }
     }
 
     unsafe fn fill_elements(&self, fill: ElementFill<'_>) -> Result<()> {

@@ -99,9 +99,9 @@ pub use dlpack::DlpackTensor;
 pub use event::Event;
 pub use gpu_compiler::{self as compiler, Bundle, Source};
 pub use gpu_core::{
-    Advice, Backend, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3, Error,
-    ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind, PciAddress,
-    Priority, RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
+    Advice, Backend, BlockCopy, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3,
+    Error, ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind,
+    PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
 };
 pub use graph::{Graph, GraphArena, LaunchId};
 pub use half::{bf16, f16};
@@ -121,7 +121,7 @@ pub use registry::{backends, compiler_for, register};
 pub use rejected::Rejected;
 pub use staging::TransferLimits;
 pub use stream::Stream;
-pub use transfer::{BlockCopy, Rows};
+pub use transfer::Rows;
 pub use wait::Wait;
 
 /// Property tests draw the same cases on every run.

@@ -110,27 +110,41 @@ impl Table {
 /// Sorts `copies` into tables of up to `capacity`. Each goes to `launch` as soon as it is full, so
 /// that the device works while the next is made. A copy that no entry can hold goes to `alone`.
 fn tabulate(
-    copies: &[Transfer],
+    mut copies: impl ExactSizeIterator<Item = Transfer>,
     capacity: usize,
     mut launch: impl FnMut(&Table) -> Result<()>,
     mut alone: impl FnMut(Transfer) -> Result<()>,
 ) -> Result<()> {
     let mut tables: [Table; Table::CLASSES] = Default::default();
-    for copy in copies {
-        let Some(entry) = entry(copy) else {
-            alone(*copy)?;
+    let most = capacity.min(copies.len());
+    // A long batch starts with a shorter table. The device takes about as long for that as the host
+    // takes for the rest.
+    let mut full = if most >= LONG_TABLE / 2 { most * 3 / 8 } else { capacity };
+    let mut next = copies.next();
+    while let Some(copy) = next {
+        let Some(first) = entry(&copy) else {
+            alone(copy)?;
+            next = copies.next();
             continue;
         };
         let table = &mut tables[Table::class(copy.bytes)];
-        if table.entries.is_empty() {
-            table.entries.reserve(capacity.min(copies.len()));
-        }
-        table.entries.push(entry);
         table.longest = table.longest.max(copy.bytes);
-        if table.entries.len() == capacity {
+        table.entries.reserve(most - table.entries.len());
+        table.entries.push(first);
+        // The device waits while this runs, and pages have one size, so such a run has a tight loop.
+        let (mut entries, mut other) = (std::mem::take(&mut table.entries), None);
+        for it in copies.by_ref().take(full - entries.len()) {
+            let Some(entry) = entry(&it).filter(|_| it.bytes == copy.bytes) else {
+                other = Some(it);
+                break;
+            };
+            entries.push(entry);
+        }
+        (table.entries, next) = (entries, other.or_else(|| copies.next()));
+        if table.entries.len() == full {
             launch(table)?;
             table.entries.clear();
-            table.longest = 0;
+            (table.longest, full) = (0, capacity);
         }
     }
     tables.iter().filter(|table| !table.entries.is_empty()).try_for_each(launch)
@@ -146,14 +160,14 @@ impl BuiltIns {
     pub(crate) unsafe fn gather(
         &self,
         stream: CUstream,
-        copies: &[Transfer],
+        copies: impl ExactSizeIterator<Item = Transfer> + Clone,
         is_capturing: impl FnOnce() -> bool,
         alone: impl FnMut(Transfer) -> Result<()>,
     ) -> Option<Result<()>> {
         // This decides only the speed, so the first copy may speak for all.
-        let crew = crew_on_the_bus(copies.first()?);
+        let crew = crew_on_the_bus(&copies.clone().next()?);
         // The copy engines leave the multiprocessors to other streams.
-        if crew.is_some() && copies.len() <= FEW && copies.iter().all(|it| it.bytes >= LARGE_BYTES)
+        if crew.is_some() && copies.len() <= FEW && copies.clone().all(|it| it.bytes >= LARGE_BYTES)
         {
             return None;
         }
@@ -215,7 +229,7 @@ mod tests {
             left.push(copy);
             Ok(())
         };
-        tabulate(copies, capacity, launch, alone).unwrap();
+        tabulate(copies.iter().copied(), capacity, launch, alone).unwrap();
         (launched, left)
     }
 
@@ -232,6 +246,14 @@ mod tests {
         let mut made = [launched.concat(), left].concat();
         made.sort_by_key(|it| it.source);
         assert_eq!(made, copies);
+    }
+
+    #[test]
+    fn a_long_batch_starts_with_a_shorter_table() {
+        let copies: Vec<_> = (0..10_000).map(|at| copy(at, 16 << 10)).collect();
+        let (launched, _) = launches(&copies, LONG_TABLE);
+        assert_eq!(Vec::from_iter(launched.iter().map(Vec::len)), [1536, 4096, 4096, 272]);
+        assert_eq!(launched.concat(), copies);
     }
 
     #[test]

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use gpu_core::{
-    self as raw, Attachment, Capability, DevicePtr, ElementFill, Error, Event, Fill, HostFunction,
-    Launch, Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
+    self as raw, Attachment, Blocks, Capability, DevicePtr, ElementFill, Error, Event, Fill,
+    HostFunction, Launch, Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
 };
 
 use super::Step;
@@ -26,7 +26,7 @@ pub(crate) enum Command<'a> {
     Launch(&'a Launch<'a>, &'a Kernel),
     Copy(Transfer),
     Copy2d(Transfer2d),
-    CopyBatch(&'a [Transfer]),
+    CopyBatch(Blocks<'a>),
     CopyFromPeer(&'a Context, Transfer),
     Fill(Fill),
     FillElements(ElementFill<'a>),
@@ -155,7 +155,7 @@ impl Command<'_> {
     pub(super) fn is_awaited(&self) -> bool {
         match self {
             Self::Copy(copy) | Self::Copy2d(Transfer2d { row: copy, .. }) => crosses_bus(copy),
-            Self::CopyBatch(copies) => copies.first().is_some_and(crosses_bus),
+            Self::CopyBatch(batch) => crosses_bus(&batch.element),
             // A mark of its own tells a wait that is stuck from later work that is slow.
             Self::CopyFromPeer(..) | Self::Record(_) | Self::WaitForProcess(..) => true,
             _ => false,
@@ -167,7 +167,7 @@ impl Command<'_> {
         use Command::*;
         match self {
             Allocate(..) | Free(..) | Order | Mark | Point(_) | WaitFor(_) | Record(_) => 0,
-            CopyBatch(copies) => HEAVY + copies.len() as u64,
+            CopyBatch(batch) => HEAVY + batch.blocks.len() as u64,
             // A backend may write the first element in pieces, and then double it.
             FillElements(fill) => HEAVY + fill.element.len() as u64 + u64::from(usize::BITS),
             Replay(steps, _) => HEAVY + steps.len() as u64,
@@ -189,7 +189,7 @@ impl Command<'_> {
                 Self::Launch(launch, _) => stream.launch(launch),
                 Self::Copy(copy) => stream.copy(copy),
                 Self::Copy2d(rows) => stream.copy_2d(rows),
-                Self::CopyBatch(copies) => stream.copy_batch(copies),
+                Self::CopyBatch(batch) => stream.copy_blocks(batch),
                 Self::CopyFromPeer(peer, copy) => stream.copy_from_peer(&**peer.raw, copy),
                 Self::Fill(fill) | Self::Paint(fill) => stream.fill(fill),
                 Self::FillElements(fill) => stream.fill_elements(fill),

@@ -158,7 +158,9 @@ pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
         Command::Launch(launch, kernel) => add(Action::launch(launch, kernel)),
         Command::Copy(copy) => add(Action::Copy(copy)),
         Command::Copy2d(rows) => add(Action::Copy2d(rows)),
-        Command::CopyBatch(copies) => copies.iter().try_for_each(|&copy| add(Action::Copy(copy))),
+        Command::CopyBatch(batch) => {
+            batch.each_block().try_for_each(|copy| add(Action::Copy(copy)))
+        }
         Command::Fill(fill) => add(Action::Fill(fill)),
         Command::Foreign(enqueue) if gate.context().has(Capability::ForeignCapture) => {
             add(Action::Foreign(Raw::new(gate.capture_foreign(enqueue)?)))

@@ -1,5 +1,7 @@
+use std::borrow::Cow;
+
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Result, Transfer, Transfer2d};
+use gpu_core::{BlockCopy, Blocks, Error, ErrorKind, Result, Transfer2d};
 
 use super::download::zeroes;
 use super::upload::write_bytes;
@@ -22,17 +24,6 @@ pub struct Rows {
     pub source_stride: usize,
     /// From one destination row's start to the next; at least `width`.
     pub destination_stride: usize,
-}
-
-/// One block of a [`Stream::copy_batch`], in elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BlockCopy {
-    /// Where it starts in the source.
-    pub source: usize,
-    /// Where it goes in the destination.
-    pub destination: usize,
-    /// Its length.
-    pub len: usize,
 }
 
 /// The accesses of a copy between two regions, if `stream` can make it.
@@ -59,45 +50,31 @@ fn span<T: Pod>(
     Ok(view.slice(..(count - 1).saturating_mul(stride).saturating_add(width))?.region())
 }
 
-/// The copies of those `blocks` that are not empty, if all lie within the views.
-pub(super) fn transfers<T: Pod>(
-    source: View<'_, T>,
-    destination: View<'_, T>,
+/// Those `blocks` that are not empty, if all lie within a source and a destination of these lengths.
+pub(super) fn checked_blocks(
     blocks: &[BlockCopy],
-) -> Result<Vec<Transfer>> {
-    let (whole, size) = (source.region().copy_to(destination.region()), size_of::<T>());
+    source: usize,
+    destination: usize,
+) -> Result<Cow<'_, [BlockCopy]>> {
     let fits = |start: usize, len, room: usize| start <= room && len <= room - start;
-    // The device waits while this runs, so it is one pass that only notes what is unusual.
-    let mut is_unusual = size == 0;
-    let copy = |&BlockCopy { source: from, destination: to, len }| {
-        let mut copy = whole;
-        if len > 0 && fits(from, len, source.len()) && fits(to, len, destination.len()) {
-            copy.source = whole.source.offset(from * size);
-            copy.destination = whole.destination.offset(to * size);
-            copy.bytes = len * size;
-        } else {
-            (copy.bytes, is_unusual) = (0, true);
-        }
-        copy
+    let is_usual = |it: &BlockCopy| {
+        it.len > 0 && fits(it.source, it.len, source) && fits(it.destination, it.len, destination)
     };
-    let mut transfers: Vec<_> = blocks.iter().map(copy).collect();
-    if is_unusual {
-        for (index, block) in blocks.iter().enumerate() {
-            for (end, start, room) in [
-                ("source", block.source, source.len()),
-                ("destination", block.destination, destination.len()),
-            ] {
-                if !fits(start, block.len, room) {
-                    let message = format!(
-                        "block {index}, {block:?}, does not lie within the {end}'s {room} elements"
-                    );
-                    return Err(Error::new(ErrorKind::OutOfBounds, message));
-                }
-            }
-        }
-        transfers.retain(|copy| copy.bytes > 0);
+    // The device waits while this runs, so the usual batch takes one pass and is not copied.
+    if blocks.iter().all(is_usual) {
+        return Ok(Cow::Borrowed(blocks));
     }
-    Ok(transfers)
+    for (index, block) in blocks.iter().enumerate() {
+        let ends =
+            [("source", block.source, source), ("destination", block.destination, destination)];
+        if let Some((end, _, room)) = ends.iter().find(|it| !fits(it.1, block.len, it.2)) {
+            let message = format!(
+                "block {index}, {block:?}, does not lie within the {end}'s {room} elements"
+            );
+            return Err(Error::new(ErrorKind::OutOfBounds, message));
+        }
+    }
+    Ok(blocks.iter().copied().filter(|block| block.len > 0).collect())
 }
 
 /// # Between buffers
@@ -169,25 +146,30 @@ impl Stream {
         let (source, destination) = (source.into(), destination.into());
         self.context().run("copy", || {
             let accesses = accesses(self, source.region(), destination.region())?;
-            let transfers = transfers(source, destination.view(), blocks)?;
+            let blocks = checked_blocks(blocks, source.len(), destination.len())?;
             // SAFETY: every block is within its view, and the views do not overlap.
-            unsafe { self.submit_batch(&transfers, &accesses) }
+            unsafe { self.submit_batch(source, destination.view(), &blocks, &accesses) }
         })
     }
 
     /// # Safety
     ///
-    /// The copies touch only what `accesses` declare, and no destination overlaps a source.
-    pub(super) unsafe fn submit_batch(
+    /// The blocks are [checked](checked_blocks), `accesses` declare both views, and no destination
+    /// overlaps a source.
+    pub(super) unsafe fn submit_batch<T: Pod>(
         &self,
-        transfers: &[Transfer],
+        source: View<'_, T>,
+        destination: View<'_, T>,
+        blocks: &[BlockCopy],
         accesses: &[Access<'_>],
     ) -> Result<()> {
-        let command = match *transfers {
-            [] => return Ok(()),
-            [only] => Command::Copy(only),
-            _ => Command::CopyBatch(transfers),
-        };
+        if blocks.is_empty() || size_of::<T>() == 0 {
+            return Ok(());
+        }
+        let element = source.region().part(0, size_of::<T>()).copy_to(destination.region());
+        let batch = Blocks::new(element, blocks);
+        let only = batch.each_block().next().filter(|_| blocks.len() == 1);
+        let command = only.map_or(Command::CopyBatch(batch), Command::Copy);
         // SAFETY: the caller says so.
         unsafe { self.submit(command, accesses) }
     }

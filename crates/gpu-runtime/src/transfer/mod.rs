@@ -11,7 +11,7 @@ mod fill;
 mod upload;
 mod within;
 
-pub use copy::{BlockCopy, Rows};
+pub use copy::Rows;
 pub(crate) use download::read_bytes;
 
 use gpu_core::{Error, ErrorKind, Result};

@@ -3,10 +3,9 @@
 use std::ops::{Range, RangeBounds};
 
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Result};
+use gpu_core::{BlockCopy, Error, ErrorKind, Result};
 
-use super::BlockCopy;
-use super::copy::transfers;
+use super::copy::checked_blocks;
 use crate::gate::{self, Command};
 use crate::memory::{Region, ViewMut};
 use crate::stream::Stream;
@@ -130,7 +129,7 @@ impl Stream {
         self.context().run("copy", || {
             let accesses = [buffer.region().read(), buffer.region().write()];
             self.gate().check_owns(&accesses)?;
-            let transfers = transfers(buffer.view(), buffer.view(), blocks)?;
+            let checked = checked_blocks(blocks, buffer.len(), buffer.len())?;
             if let Some((writer, reader)) = clash(blocks) {
                 let message = format!(
                     "block {writer}, {:?}, writes what block {reader}, {:?}, reads",
@@ -139,7 +138,7 @@ impl Stream {
                 return Err(Error::new(ErrorKind::InvalidArgument, message));
             }
             // SAFETY: every block is within the view, and no destination overlaps a source.
-            unsafe { self.submit_batch(&transfers, &accesses) }
+            unsafe { self.submit_batch(buffer.view(), buffer.view(), &checked, &accesses) }
         })
     }
 }

@@ -43,6 +43,19 @@ KERNEL tiles(const u64* in, u64* out) {
     Table<u64>(out) << block.thread_rank() << tile.thread_rank() << sum;
 }
 
+template <unsigned N> __device__ void vote_in_tiles(Table<u64>& table, u64 x) {
+    const cooperative_groups::thread_block_tile<N> tile =
+        cooperative_groups::tiled_partition<N>(cooperative_groups::this_thread_block());
+    table << tile.ballot(x & 1) << tile.any(threadIdx.x == 70) << tile.all(threadIdx.x != 70)
+        << tile.meta_group_rank();
+}
+
+KERNEL tile_votes(const u64* in, u64* out) {
+    Table<u64> table(out);
+    vote_in_tiles<8>(table, in[COLUMN]);
+    vote_in_tiles<32>(table, in[COLUMN]);
+}
+
 // NVRTC has the grid only with the toolkit's header.
 #if !defined(__CUDACC_RTC__) || !defined(__GPU_COOPERATIVE_GROUPS_H)
 // Every value moves one block along, three times.

@@ -5,6 +5,7 @@
 #![doc(hidden)]
 
 pub mod dialect;
+pub mod intrinsics;
 
 /// The kernels that the conformance suite runs on every backend.
 pub const SUITE: &str = include_str!("../suite.cu");

@@ -17,9 +17,38 @@ __GPU_WITH_NARROW(long)
 __GPU_WITH_NARROW(size_t)
 __GPU_WITH_NARROW(int64_t)
 __GPU_WITH_NARROW(uint64_t)
+__GPU_MIXED(long, size_t)
 __GPU_MIXED(long, int64_t)
+__GPU_MIXED(long, uint64_t)
 __GPU_MIXED(size_t, int64_t)
 __GPU_MIXED(size_t, uint64_t)
+__GPU_MIXED(int64_t, uint64_t)
+#endif
+
+// hiprtc's own templates would also take the types that are promoted to int.
+#ifdef __HIPCC_RTC__
+namespace __gpu {
+template <class _A, class _B> using __common = decltype(_A() % 1 + _B() % 1);
+}
+#define __GPU_PROMOTING(name, _N) \
+    template <class _B, class = char[sizeof(_B) < 4 || __is_class(_B) ? -1 : 1]> \
+    __device__ inline __gpu::__common<_N, _B> name(_N a, _B b) { return name(+a, +b); } \
+    template <class _A, class = char[__is_same(_A, _N) || __is_class(_A) ? -1 : 1]> \
+    __device__ inline __gpu::__common<_A, _N> name(_A a, _N b) { return name(+a, +b); }
+#define __GPU_PROMOTED(_N) __GPU_EXTREMES(_N, _N) __GPU_PROMOTING(min, _N) __GPU_PROMOTING(max, _N)
+__GPU_PROMOTED(bool)
+__GPU_PROMOTED(char)
+__GPU_PROMOTED(int8_t)
+__GPU_PROMOTED(uint8_t)
+__GPU_PROMOTED(int16_t)
+__GPU_PROMOTED(uint16_t)
+#endif
+
+// Starts a function whose operations must not fuse with their neighbours. On the CPU none ever do.
+#ifdef __HIPCC_RTC__
+#define __GPU_UNFUSED _Pragma("clang fp contract(off)")
+#else
+#define __GPU_UNFUSED
 #endif
 
 // Only NVIDIA's compiler takes `alignas` after `__shared__`, so unit.rs puts this in its place.
@@ -94,7 +123,7 @@ __GPU_BYTEWISE(__vcmpne4, unsigned char, -(a != b))
 
 #define __GPU_DOT_OF_TWO(_T, _Short, _Byte) \
     template <int = 0> __device__ inline _T __dp2a_lo(_T a, _T b, _T sum) { \
-        return sum + (_Short)a * (_Byte)b + (_Short)(a >> 16) * (_Byte)(b >> 8); \
+        return unsigned(sum) + (_Short)a * (_Byte)b + (_Short)(a >> 16) * (_Byte)(b >> 8); \
     } \
     template <int = 0> __device__ inline _T __dp2a_hi(_T a, _T b, _T sum) { return __dp2a_lo(a, b >> 16, sum); }
 __GPU_DOT_OF_TWO(int, short, signed char)
@@ -104,7 +133,7 @@ __GPU_DOT_OF_TWO(unsigned, unsigned short, unsigned char)
 #ifndef __CUDACC_RTC__
 #define __GPU_DOT(_T, _Byte, types) \
     __device__ inline _T __gpu_dp4a(_T a, _T b, _T sum) { \
-        for (int at = 0; at < 32; at += 8) sum += (_Byte)(a >> at) * (_Byte)(b >> at); \
+        for (int at = 0; at < 32; at += 8) sum += unsigned((_Byte)(a >> at) * (_Byte)(b >> at)); \
         return sum; \
     }
 #elif __CUDACC_VER_MAJOR__ < 13 && __CUDA_ARCH__ >= 610

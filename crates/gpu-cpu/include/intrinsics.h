@@ -1,10 +1,7 @@
-// Bit, integer, conversion and memory intrinsics.
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
-inline int __popcll(__gpu::u64 x) { return __builtin_popcountll(x); }
+// Bit, integer, conversion and memory intrinsics for which AMD uses HIP's. The compiler crate's
+// arithmetic.h has the rest.
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline unsigned __brev(unsigned x) {
     x = (x & 0x55555555) << 1 | (x >> 1 & 0x55555555);
     x = (x & 0x33333333) << 2 | (x >> 2 & 0x33333333);
@@ -31,13 +28,6 @@ inline unsigned __umulhi(unsigned x, unsigned y) { return __gpu::u64(x) * y >> 3
 inline long long __mul64hi(long long x, long long y) { return (__int128)x * y >> 64; }
 inline __gpu::u64 __umul64hi(__gpu::u64 x, __gpu::u64 y) { return (unsigned __int128)x * y >> 64; }
 inline int __mul24(int x, int y) { return (long long)(int(unsigned(x) << 8) >> 8) * (int(unsigned(y) << 8) >> 8); }
-inline unsigned __umul24(unsigned x, unsigned y) { return (x & 0xffffff) * (y & 0xffffff); }
-inline int __hadd(int x, int y) { return ((long long)x + y) >> 1; }
-inline int __rhadd(int x, int y) { return ((long long)x + y + 1) >> 1; }
-inline unsigned __uhadd(unsigned x, unsigned y) { return (__gpu::u64(x) + y) >> 1; }
-inline unsigned __urhadd(unsigned x, unsigned y) { return (__gpu::u64(x) + y + 1) >> 1; }
-inline unsigned __sad(int x, int y, unsigned sum) { return unsigned(max(x, y)) - min(x, y) + sum; }
-inline unsigned __usad(unsigned x, unsigned y, unsigned sum) { return max(x, y) - min(x, y) + sum; }
 
 #define __GPU_BITS(name, To, From) inline To name(From x) { return __gpu::bits_as<To>(x); }
 __GPU_BITS(__float_as_int, int, float)
@@ -51,12 +41,6 @@ inline int __double2loint(double x) { return __double_as_longlong(x); }
 inline double __hiloint2double(int high, int low) { return __longlong_as_double(__gpu::u64(high) << 32 | unsigned(low)); }
 
 namespace __gpu {
-template <class To> inline To saturate(double x) {
-    constexpr bool is_signed = To(-1) < 0;
-    constexpr To highest = ~0ull >> (64 - 8 * sizeof(To) + is_signed), lowest = ~highest;
-    return x != x ? 0 : x <= double(lowest) ? lowest : x >= double(highest) ? highest : To(x);
-}
-
 // A long double holds every source type exactly.
 template <class To> inline To round_towards(long double x, long double target) {
     const To nearest = To(x);
@@ -69,17 +53,11 @@ template <class To> inline To round_towards(long double x, long double target) {
     inline To __##from##2##To##_rz(From x) { return __gpu::round_towards<To>(x, 0); } \
     inline To __##from##2##To##_ru(From x) { return __gpu::round_towards<To>(x, INFINITY); } \
     inline To __##from##2##To##_rd(From x) { return __gpu::round_towards<To>(x, -INFINITY); }
-#define __GPU_CONVERT(from, From, to, To) \
-    inline To __##from##2##to##_rn(From x) { return __gpu::saturate<To>(rint(x)); } \
-    inline To __##from##2##to##_rz(From x) { return __gpu::saturate<To>(x); } \
-    inline To __##from##2##to##_ru(From x) { return __gpu::saturate<To>(ceil(x)); } \
-    inline To __##from##2##to##_rd(From x) { return __gpu::saturate<To>(floor(x)); } \
-    __GPU_TO_FLOAT(to, To, From)
 #define __GPU_CONVERSIONS(T) \
-    __GPU_CONVERT(T, T, int, int) \
-    __GPU_CONVERT(T, T, uint, unsigned) \
-    __GPU_CONVERT(T, T, ll, long long) \
-    __GPU_CONVERT(T, T, ull, unsigned long long)
+    __GPU_TO_FLOAT(int, int, T) \
+    __GPU_TO_FLOAT(uint, unsigned, T) \
+    __GPU_TO_FLOAT(ll, long long, T) \
+    __GPU_TO_FLOAT(ull, unsigned long long, T)
 __GPU_CONVERSIONS(float)
 __GPU_CONVERSIONS(double)
 __GPU_TO_FLOAT(double, double, float)

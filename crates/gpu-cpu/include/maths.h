@@ -32,6 +32,9 @@ inline double erfc_scaled(double x) {
     for (int term = 8; term > 0; --term) fraction = x + 0.5 * term / fraction;
     return 0.5 * M_2_SQRTPI / fraction;
 }
+// The tail magnifies the rounding of the argument, so that is done in a wider type.
+inline float normal_cdf(float x) { return 0.5 * erfc(-M_SQRT1_2 * x); }
+inline double normal_cdf(double x) { return 0.5L * erfcl(-0.70710678118654752440L * x); }
 }
 
 #define __GPU_IF_NUMBERS(A, B) class = decltype(A() + B()), class = char[__is_class(A) || __is_class(B) ? -1 : 1]
@@ -41,17 +44,10 @@ template <class A, class B, __GPU_IF_NUMBERS(A, B)> constexpr auto min(A a, B b)
 template <class A, class B, __GPU_IF_NUMBERS(A, B)> constexpr auto max(A a, B b) {
     return __gpu::most(decltype(a + b)(a), decltype(a + b)(b));
 }
-inline unsigned umin(unsigned a, unsigned b) { return min(a, b); }
-inline unsigned umax(unsigned a, unsigned b) { return max(a, b); }
-inline long long llmin(long long a, long long b) { return min(a, b); }
-inline long long llmax(long long a, long long b) { return max(a, b); }
-inline __gpu::u64 ullmin(__gpu::u64 a, __gpu::u64 b) { return min(a, b); }
-inline __gpu::u64 ullmax(__gpu::u64 a, __gpu::u64 b) { return max(a, b); }
 
 #define __GPU_UNARY(name, result) \
     template <int = 0> inline double name(double x) { return result; } \
-    template <int = 0> inline float name##f(float x) { return result; } \
-    template <class T, class = char[__is_same(T, float) ? 1 : -1]> inline float name(T x) { return name##f(x); }
+    template <int = 0> inline float name##f(float x) { return result; }
 __GPU_UNARY(rsqrt, 1 / sqrt(x))
 __GPU_UNARY(rcbrt, 1 / cbrt(x))
 __GPU_UNARY(sinpi, __gpu::sin_pi(x))
@@ -59,7 +55,7 @@ __GPU_UNARY(cospi, __gpu::cos_pi(x))
 __GPU_UNARY(erfinv, __gpu::erf_inverse(x))
 __GPU_UNARY(erfcinv, __gpu::erfc_inverse(x))
 __GPU_UNARY(erfcx, __gpu::erfc_scaled(x))
-__GPU_UNARY(normcdf, 0.5 * erfc(-M_SQRT1_2 * x))
+__GPU_UNARY(normcdf, __gpu::normal_cdf(x))
 __GPU_UNARY(normcdfinv, -M_SQRT2 * __gpu::erfc_inverse(2.0 * x))
 
 #define __GPU_NORMS(T, f) \
@@ -71,7 +67,6 @@ __GPU_UNARY(normcdfinv, -M_SQRT2 * __gpu::erfc_inverse(2.0 * x))
     inline void sincospi##f(T x, T* sine, T* cosine) { *sine = __gpu::sin_pi(x), *cosine = __gpu::cos_pi(x); }
 __GPU_NORMS(float, f)
 __GPU_NORMS(double, )
-inline void sincos(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 inline float fdividef(float x, float y) { return x / y; }
 
 // The C library declares these names without exporting them, hence macros.
@@ -87,17 +82,6 @@ inline float fdividef(float x, float y) { return x / y; }
 #define __sincosf sincosf
 #define __powf powf
 #define __fdividef fdividef
-inline float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
 
-#define __GPU_ROUNDED(T, f) \
-    inline T __##f##add_rn(T x, T y) { return x + y; } \
-    inline T __##f##sub_rn(T x, T y) { return x - y; } \
-    inline T __##f##mul_rn(T x, T y) { return x * y; } \
-    inline T __##f##div_rn(T x, T y) { return x / y; } \
-    inline T __##f##rcp_rn(T x) { return 1 / x; } \
-    inline T __##f##sqrt_rn(T x) { return sqrt(x); }
-__GPU_ROUNDED(float, f)
-__GPU_ROUNDED(double, d)
-inline float __frsqrt_rn(float x) { return 1 / sqrt(double(x)); }
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 inline double __fma_rn(double x, double y, double z) { return fma(x, y, z); }

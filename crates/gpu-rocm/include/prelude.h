@@ -12,6 +12,11 @@
 
 namespace __gpu {
 using u64 = unsigned long long;
+#if __GPU_WARP_SIZE == 64
+using Mask = u64;
+#else
+using Mask = unsigned;
+#endif
 
 // A 32-bit mask was written for 32 lanes, so in a wave of 64 it stands for both halves.
 struct Lanes {
@@ -38,7 +43,7 @@ __GPU_HIP_SHUFFLE(shfl_up)
 __GPU_HIP_SHUFFLE(shfl_down)
 __GPU_HIP_SHUFFLE(shfl_xor)
 
-__device__ inline u64 ballot(Lanes lanes, int vote) { return __ballot(vote) & lanes.mask; }
+__device__ inline Mask ballot(Lanes lanes, int vote) { return __ballot(vote) & lanes.mask; }
 __device__ inline int any(Lanes lanes, int vote) { return ballot(lanes, vote) != 0; }
 __device__ inline int all(Lanes lanes, int vote) { return ballot(lanes, !vote) == 0; }
 __device__ inline void sync_warp(Lanes = 0) {
@@ -55,13 +60,13 @@ template <class T, class Visit> __device__ inline void each_lane(Lanes lanes, T 
         if (lanes.mask >> lane & 1) visit(lane, theirs);
     }
 }
-template <class T> __device__ inline u64 match_any(Lanes lanes, T value) {
+template <class T> __device__ inline Mask match_any(Lanes lanes, T value) {
     u64 equal = 0, own = 0;
     __builtin_memcpy(&own, &value, sizeof value);
     each_lane(lanes, own, [&](int lane, u64 theirs) { equal |= u64(theirs == own) << lane; });
     return equal;
 }
-template <class T> __device__ inline u64 match_all(Lanes lanes, T value, int* are_equal) {
+template <class T> __device__ inline Mask match_all(Lanes lanes, T value, int* are_equal) {
     const u64 present = ballot(lanes, 1);
     *are_equal = match_any(lanes, value) == present;
     return *are_equal ? present : 0;
@@ -96,7 +101,7 @@ __GPU_HIP_REDUCE(xor, a ^ b)
 #define __reduce_or_sync ::__gpu::reduce_or
 #define __reduce_xor_sync ::__gpu::reduce_xor
 #define __syncwarp ::__gpu::sync_warp
-#define __activemask() __ballot(1)
+#define __activemask() ::__gpu::Mask(__ballot(1))
 #define __nanosleep(nanoseconds) ((void)(nanoseconds), __builtin_amdgcn_s_sleep(2))
 #define __trap __builtin_trap
 #define __tanhf tanhf
@@ -110,6 +115,14 @@ __GPU_HIP_REDUCE(xor, a ^ b)
 #define atomicOr_block atomicOr
 #define atomicXor_block atomicXor
 #define atomicCAS_block atomicCAS
+#define atomicInc_block atomicInc
+#define atomicDec_block atomicDec
+template <int = 0> __device__ inline unsigned atomicInc_system(unsigned* address, unsigned limit) {
+    return __builtin_amdgcn_atomic_inc32(address, limit, __ATOMIC_RELAXED, "");
+}
+template <int = 0> __device__ inline unsigned atomicDec_system(unsigned* address, unsigned limit) {
+    return __builtin_amdgcn_atomic_dec32(address, limit, __ATOMIC_RELAXED, "");
+}
 template <int = 0>
 __device__ inline unsigned short atomicCAS(unsigned short* address, unsigned short expected, unsigned short value) {
     __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);

@@ -7,7 +7,21 @@ use hip_runtime_sys::hiprtc::Hiprtc;
 
 use crate::{comgr, exit, stand_in};
 
-const OPTIONS: [&str; 4] = ["-std=c++17", "-O3", "-fno-strict-aliasing", "-Wno-c++11-narrowing"];
+const OPTIONS: [&str; 5] = [
+    "-std=c++17",
+    "-O3",
+    "-fno-strict-aliasing",
+    "-Wno-c++11-narrowing",
+    // HIP's `<=` and `>=` of halves hold for a NaN. The dialect defines every operator in their place.
+    "-D__HIP_NO_HALF_OPERATORS__=1",
+];
+
+/// The lanes in a wave. HIP's own macro for this is deprecated, and its `warpSize` is no constant.
+fn warp_size(architecture: &str, options: &[String]) -> u32 {
+    let chosen = options.iter().rfind(|option| option.ends_with("wavefrontsize64"));
+    let is_wide = chosen.is_some_and(|option| option == "-mwavefrontsize64");
+    if architecture.starts_with("gfx1") && !is_wide { 32 } else { 64 }
+}
 
 /// The compiler for an `architecture` such as `gfx942` or `gfx942:sramecc+:xnack-`.
 pub(crate) fn compiler(architecture: &str) -> Result<Option<Box<dyn Compiler>>> {
@@ -53,12 +67,14 @@ unsafe impl Compiler for RocmCompiler {
     }
 
     fn prelude(&self) -> &str {
-        include_str!("../include/prelude.h")
+        concat!(include_str!("../include/prelude.h"), include_str!("../include/replaced.h"))
     }
 
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
         let mut options = vec![format!("--offload-arch={}", self.architecture)];
         options.extend(OPTIONS.map(String::from));
+        options
+            .push(format!("-D__GPU_WARP_SIZE={}", warp_size(&self.architecture, &request.options)));
         options.extend(request.options.iter().filter_map(|option| match option.as_str() {
             "--use_fast_math" | "-use_fast_math" => Some("-fgpu-approx-transcendentals".into()),
             "--expt-relaxed-constexpr" => None,

@@ -11,7 +11,8 @@ __GPU_INLINE unsigned short __bfloat16_bits(float value) {
 }
 __GPU_INLINE float __bfloat16_value(unsigned bits) { return __uint_as_float(bits << 16); }
 }
-__GPU_FLOAT16(__nv_bfloat16, __nv_bfloat162, bfloat16)
+__GPU_FLOAT16_TYPES(__nv_bfloat16, __nv_bfloat162, bfloat16)
+__GPU_FLOAT16_FUNCTIONS(__nv_bfloat16, __nv_bfloat162, bfloat16)
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
 #endif

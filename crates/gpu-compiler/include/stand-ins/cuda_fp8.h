@@ -27,6 +27,8 @@ __GPU_INLINE __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t code, __nv_fp
     return __float2half(256 * __half2float(__ushort_as_half((code & 0x80) << 8 | (code & 0x7f) << 7)));
 }
 
+#define __GPU_FLOAT8_CAST(_Q, _T) \
+    __GPU_INLINE explicit operator _T() const { return __gpu::__clamp<_T>(this->operator float()); }
 #define __GPU_FLOAT8(_Q, format) \
     struct _Q { \
         __nv_fp8_storage_t __x; \
@@ -37,6 +39,7 @@ __GPU_INLINE __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t code, __nv_fp
         template <class _T, class = decltype(_T(0.0f) + _T(0.0f))> __GPU_INLINE explicit operator _T() const { \
             return _T(__half2float(__nv_cvt_fp8_to_halfraw(__x, format))); \
         } \
+        __GPU_EACH_INTEGER(__GPU_FLOAT8_CAST, _Q) \
     };
 __GPU_FLOAT8(__nv_fp8_e4m3, __NV_E4M3)
 __GPU_FLOAT8(__nv_fp8_e5m2, __NV_E5M2)

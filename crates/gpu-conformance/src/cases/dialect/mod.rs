@@ -2,6 +2,7 @@
 
 mod execution;
 mod idioms;
+mod intrinsics;
 mod language;
 mod narrow_floats;
 mod numbers;
@@ -10,6 +11,7 @@ mod warp;
 
 use execution::*;
 use idioms::*;
+use intrinsics::*;
 use language::*;
 use narrow_floats::*;
 use numbers::*;
@@ -31,6 +33,7 @@ pub(super) const CASES: &[Case] = &[
     case!(shuffles_at_the_devices_warp_size).compiling(),
     case!(votes_and_ballots_at_the_devices_warp_size).compiling(),
     case!(cooperative_group_tiles).compiling(),
+    case!(tiles_vote_among_their_own_lanes).compiling(),
     case!(cooperative_grid_synchronises, CooperativeLaunch).compiling(),
     case!(vector_types_and_their_makers).compiling(),
     case!(maths_library_in_both_precisions).compiling(),
@@ -43,6 +46,13 @@ pub(super) const CASES: &[Case] = &[
     case!(half_precision_saturates_and_is_volatile).compiling(),
     case!(bfloat16).compiling(),
     case!(eight_bit_floats_round_and_saturate).compiling(),
+    case!(edge_values_of_integers).compiling(),
+    case!(edge_values_of_floats).compiling(),
+    case!(edge_values_of_maths).compiling(),
+    case!(edge_values_of_half).compiling(),
+    case!(edge_values_of_bfloat16).compiling(),
+    case!(edge_values_of_eight_bit_floats).compiling(),
+    case!(edge_values_of_atomics_and_warps).compiling(),
     case!(qualifiers_and_launch_bounds).compiling(),
     case!(kernels_are_found_by_cpp_name).compiling(),
     case!(macros_make_kernels).compiling(),

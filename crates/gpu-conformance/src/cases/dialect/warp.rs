@@ -68,6 +68,27 @@ pub(super) fn cooperative_group_tiles(t: &Subject) -> Outcome {
     )
 }
 
+pub(super) fn tiles_vote_among_their_own_lanes(t: &Subject) -> Outcome {
+    let (program, x, _) = prepare(t)?;
+    let ballot = |at: usize, size: usize| {
+        x[at / size * size..][..size].iter().rev().fold(0, |lanes, x| lanes << 1 | x & 1)
+    };
+    program.check(
+        "tile_votes",
+        &x,
+        &[
+            ("ballot of 8", &|at| ballot(at, 8)),
+            ("any of 8", &|at| (at / 8 == 70 / 8).into()),
+            ("all of 8", &|at| (at / 8 != 70 / 8).into()),
+            ("rank among tiles of 8", &|at| at as u64 / 8),
+            ("ballot of 32", &|at| ballot(at, 32)),
+            ("any of 32", &|at| (at / 32 == 70 / 32).into()),
+            ("all of 32", &|at| (at / 32 != 70 / 32).into()),
+            ("rank among tiles of 32", &|at| at as u64 / 32),
+        ],
+    )
+}
+
 pub(super) fn cooperative_grid_synchronises(t: &Subject) -> Outcome {
     let (program, blocks) = (prepare(t)?.0, t.device.info().multiprocessors.min(8));
     let (mut x, grid) = (long_words(2, blocks as usize * 64), Grid::new(blocks, 64).cooperative());

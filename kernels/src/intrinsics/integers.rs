@@ -1,0 +1,159 @@
+//! Bits, integer arithmetic, `min` and `max`, and vectors.
+
+use super::row::{Row, row};
+use super::types::*;
+
+pub(super) fn rows() -> Vec<Row> {
+    [bits(), arithmetic(), packed(), extremes(), vectors()].into_iter().flatten().collect()
+}
+
+fn bits() -> Vec<Row> {
+    let first_set = |[a, ..]: [i128; 4]| if a == 0 { 0 } else { (a.trailing_zeros() + 1).into() };
+    let mut rows = vec![
+        row(I32, "__popc(a)", &[U32]).integer(|[a, ..]| a.count_ones().into()),
+        row(I32, "__popcll(a)", &[U64]).integer(|[a, ..]| a.count_ones().into()),
+        row(I32, "__clz(a)", &[I32]).integer(|[a, ..]| (a as u32).leading_zeros().into()),
+        row(I32, "__clzll(a)", &[I64]).integer(|[a, ..]| (a as u64).leading_zeros().into()),
+        row(I32, "__ffs(a)", &[I32]).integer(first_set),
+        row(I32, "__ffs(a)", &[U32]).integer(first_set),
+        row(I32, "__ffsll(a)", &[I64]).integer(first_set),
+        row(I32, "__ffsll(a)", &[U64]).integer(first_set),
+        // The type of a ballot, in a warp of 32 and in one of 64.
+        row(I32, "__ffs(a)", &[U64]).integer(|[a, ..]| first_set([U32.wrap(a); 4])),
+        row(I32, "__ffsll(a)", &[U32]).integer(first_set),
+        row(U32, "__brev(a)", &[U32]).integer(|[a, ..]| (a as u32).reverse_bits().into()),
+        row(U64, "__brevll(a)", &[U64]).integer(|[a, ..]| (a as u64).reverse_bits().into()),
+    ];
+    let (low, high) = ([0x8382_8180u32.into(), 1.0], [0xf7e6_d5c4u32.into(), 0.0]);
+    let selectors = [0x3210, 0x7654, 0x0527, 0xfa98, 0xffff_1670u32].map(f64::from);
+    rows.push(
+        row(U32, "__byte_perm(a, b, c)", &[U32; 3]).over(&[&low, &high, &selectors]).integer(
+            |[a, b, c, _]| {
+                (0..4)
+                    .map(|at| ((b << 32 | a) >> (8 * (c >> (4 * at) & 7)) & 0xff) << (8 * at))
+                    .sum()
+            },
+        ),
+    );
+    let shifts = [0, 32, 33, 1, 31, 64, u32::MAX].map(f64::from);
+    for (suffix, limit) in [("", (|by| by & 31) as fn(i128) -> i128), ("c", |by| by.min(32))] {
+        let shift = |way| {
+            row(U32, format!("__funnelshift_{way}{suffix}(a, b, c)"), &[U32; 3])
+                .over(&[&low, &high, &shifts])
+        };
+        rows.push(shift('l').integer(|[a, b, c, _]| (b << 32 | a) << limit(c) >> 32));
+        rows.push(shift('r').integer(|[a, b, c, _]| (b << 32 | a) >> limit(c)));
+    }
+    rows
+}
+
+fn arithmetic() -> Vec<Row> {
+    let low_24 = |x: i128| x << 104 >> 104;
+    let mut rows = vec![
+        row(I32, "__mulhi(a, b)", &[I32; 2]).integer(|[a, b, ..]| (a * b) >> 32),
+        row(U32, "__umulhi(a, b)", &[U32; 2]).integer(|[a, b, ..]| (a * b) >> 32),
+        row(I64, "__mul64hi(a, b)", &[I64; 2]).integer(|[a, b, ..]| (a * b) >> 64),
+        row(U64, "__umul64hi(a, b)", &[U64; 2]).integer(|[a, b, ..]| a.wrapping_mul(b) >> 64),
+        row(I32, "__mul24(a, b)", &[I32; 2]).integer(|[a, b, ..]| low_24(a) * low_24(b)),
+        row(U32, "__umul24(a, b)", &[U32; 2])
+            .integer(|[a, b, ..]| (a & 0xff_ffff) * (b & 0xff_ffff)),
+    ];
+    for (u, kind) in [("", I32), ("u", U32)] {
+        rows.extend([
+            row(kind, format!("__{u}hadd(a, b)"), &[kind; 2]).integer(|[a, b, ..]| (a + b) >> 1),
+            row(kind, format!("__{u}rhadd(a, b)"), &[kind; 2])
+                .integer(|[a, b, ..]| (a + b + 1) >> 1),
+            row(U32, format!("__{u}sad(a, b, c)"), &[kind, kind, U32])
+                .integer(|[a, b, c, _]| (a - b).abs() + c),
+        ]);
+    }
+    for (name, kind) in [("abs", I32), ("abs", LONG), ("abs", I64), ("labs", LONG), ("llabs", I64)]
+    {
+        rows.push(row(kind, format!("{name}(a)"), &[kind]).gives(|[a, ..]| {
+            (a.integer() != kind.range().0).then(|| Value::Integer(a.integer().abs()))
+        }));
+    }
+    rows
+}
+
+fn packed() -> Vec<Row> {
+    let part = |kind: Type, x: i128, at: u32| kind.wrap(x >> (at * kind.width()));
+    let bytewise = |name, byte: Type, each: fn(i128, i128) -> i128| {
+        row(U32, format!("__v{name}4(a, b)"), &[U32; 2]).integer(|[a, b, ..]| {
+            (0..4).map(|at| (each(part(byte, a, at), part(byte, b, at)) & 0xff) << (8 * at)).sum()
+        })
+    };
+    let mut rows = vec![
+        bytewise("add", U8, |a, b| a + b),
+        bytewise("sub", U8, |a, b| a - b),
+        bytewise("addss", I8, |a, b| (a + b).clamp(-128, 127)),
+        bytewise("subss", I8, |a, b| (a - b).clamp(-128, 127)),
+        bytewise("addus", U8, |a, b| (a + b).min(255)),
+        bytewise("subus", U8, |a, b| (a - b).max(0)),
+        bytewise("cmpeq", U8, |a, b| -i128::from(a == b)),
+        bytewise("cmpne", U8, |a, b| -i128::from(a != b)),
+        bytewise("maxu", U8, i128::max),
+        bytewise("maxs", I8, i128::max),
+        bytewise("minu", U8, i128::min),
+        bytewise("mins", I8, i128::min),
+        bytewise("absdiffu", U8, |a, b| (a - b).abs()),
+        bytewise("absdiffs", I8, |a, b| (a - b).abs()),
+    ];
+    for (word, short, byte) in [(I32, I16, I8), (U32, U16, U8)] {
+        for (name, left, first) in [("4a", byte, 0), ("2a_lo", short, 0), ("2a_hi", short, 2)] {
+            rows.push(row(word, format!("__dp{name}(a, b, c)"), &[word; 3]).integer(
+                |[a, b, c, _]| {
+                    let product = |at| part(left, a, at) * part(byte, b, first + at);
+                    c + (0..32 / left.width()).map(product).sum::<i128>()
+                },
+            ));
+        }
+    }
+    rows
+}
+
+/// Integers of different types compare in the type that C++ would add them in.
+fn extremes() -> Vec<Row> {
+    let ranks = [I32, U32, LONG, ULONG, I64, U64];
+    let rank = |kind| ranks.iter().position(|&it| it == kind).unwrap_or(0);
+    let wide = ranks.iter().flat_map(|&a| ranks.map(|b| (a, b)));
+    let narrow = [(I16, I16), (U8, I8), (I16, I32), (U32, I8), (U16, I64), (U64, I16), (LONG, U8)];
+    let mut rows = Vec::new();
+    for (name, pick) in [("min", i128::min as fn(_, _) -> _), ("max", i128::max)] {
+        for (a, b) in wide.clone().chain(narrow) {
+            let common = match (a, b) {
+                (ULONG, I64) | (I64, ULONG) => U64,
+                _ => ranks[rank(a).max(rank(b))],
+            };
+            let both = row(common, format!("{name}(a, b)"), &[a, b]);
+            rows.push(both.integer(|[a, b, ..]| pick(common.wrap(a), common.wrap(b))));
+        }
+        for (prefix, kind) in [("u", U32), ("ll", I64), ("ull", U64)] {
+            let named = row(kind, format!("{prefix}{name}(a, b)"), &[kind; 2]);
+            rows.push(named.integer(|[a, b, ..]| pick(a, b)));
+        }
+    }
+    rows
+}
+
+fn vectors() -> Vec<Row> {
+    let names = "char uchar short ushort int uint long ulong longlong ulonglong float double";
+    let kinds = [I8, U8, I16, U16, I32, U32, LONG, ULONG, I64, U64, F32, F64];
+    let mut rows = Vec::new();
+    for (name, kind) in names.split(' ').zip(kinds) {
+        // HIP's `char1` holds a plain `char`, so narrow fields are promoted before they are judged.
+        let promoted = if kind.width() < 32 { I32 } else { kind };
+        for (len, field) in (1..).zip(['x', 'y', 'z', 'w']) {
+            let made = format!("+make_{name}{len}({}a).{field}", "0, ".repeat(len - 1));
+            rows.push(row(promoted, made, &[kind]).over(&[&[-1.0, 100.0]]).converts());
+            let size = i128::from(kind.width() / 8) * len as i128;
+            rows.push(row(ULONG, format!("sizeof({name}{len})"), &[]).integer(|_| size));
+            let alignment = if len == 3 { size / 3 } else { size.min(16) };
+            // HIP aligns vectors of 32 bytes to 32, and the dialect keeps HIP's types.
+            if size < 32 {
+                rows.push(row(ULONG, format!("alignof({name}{len})"), &[]).integer(|_| alignment));
+            }
+        }
+    }
+    rows
+}

@@ -11,6 +11,11 @@ typedef u64 Lanes;
 typedef unsigned Lanes;
 #endif
 
+// HIP's `memcpy` is a loop, which is slow to fold thousands of times.
+#ifdef __HIPCC_RTC__
+#define memcpy __builtin_memcpy
+#endif
+
 template <class To, class From> __device__ __forceinline__ To as(From from) {
     To to = To();
     memcpy((void*)&to, (const void*)&from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));

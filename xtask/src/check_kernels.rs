@@ -1,11 +1,18 @@
 //! `cargo xtask check-kernels`: every shared kernel file through the vendors' real compilers.
 
+mod amd_arithmetic;
+mod coverage;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
+use gpu_compiler::Bundle;
+use gpu_kernels::intrinsics::PARTS;
 use serde_json::Value;
 
+use crate::process::step;
 use crate::{cargo, downloads, process};
 
 const TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90"];
@@ -34,11 +41,90 @@ const VENDORS_OWN: [(&str, &str, &str); 3] = [
     ),
 ];
 
-pub(crate) fn run() -> Result<()> {
-    let gpu = cargo::build_gpu()?;
-    shared_files_compile(&gpu)?;
-    process::step("the CUDA backend's own kernels", built_ins_assemble)?;
-    process::step("vendors' own constructs, and portable options", || single_sources(&gpu))
+/// What a file written for HIP expects of the types whose functions the dialect replaces.
+const HIP_IDIOMS: &str = "
+    __global__ void without_an_include(__half2* x) { x->data *= 2; *x += ++x[1] * __hne2(x[2], -x[3]); }
+    #include <hip/hip_cooperative_groups.h>
+    #include <hip/hip_fp16.h>
+    namespace cg = cooperative_groups;
+    __device__ unsigned rank(const cg::thread_group& group) { return group.thread_rank(); }
+    __global__ void log1p(__half* x, int* n) {
+        const auto tile = cg::tiled_partition<8>(cg::this_thread_block());
+        *n = rank(tile) + cg::tiled_partition(cg::this_thread_block(), 4).size() + cg::coalesced_threads().size();
+        *x = __shfl_xor(*x, 1) + __half(std::log1p(1.0f) + std::expm1(2) + min(*n, 2.5f) + max('a', 1.5));
+        cg::sync(tile);
+    }";
+/// PyTorch's extensions compile with HIP's conversions off.
+const WITHOUT_HALF_CONVERSIONS: &str = "
+    #include <cuda_fp16.h>
+    __global__ void k(__half* x) { *x = __hadd_sat(__int2half_rz(__half2int_rn(x[1])), x[2] * x[3]); }";
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Folds every sample in the table of intrinsics, and has NVRTC check its types too
+    #[arg(long)]
+    thorough: bool,
+}
+
+/// The `gpu` command, and the vendors' compilers for it to load.
+#[derive(Clone)]
+struct Compilers {
+    gpu: PathBuf,
+    rocm: PathBuf,
+    cuda: PathBuf,
+}
+
+impl Compilers {
+    /// With no kernel cache, so that the compilers really run.
+    fn command(&self, source: &Path, bundle: &Path) -> Command {
+        let mut command = Command::new(&self.gpu);
+        command
+            .env("ROCM_PATH", &self.rocm)
+            .env("CUDA_HOME", &self.cuda)
+            .env("GPU_CACHE_BYTES", "0");
+        command.arg("compile").arg(source).arg("-o").arg(bundle);
+        command
+    }
+
+    /// What `text` compiles to.
+    fn code(&self, text: &str, target: &str, options: &[&str]) -> Result<Vec<u8>> {
+        let scratch = tempfile::tempdir()?;
+        let (source, bundle) = (scratch.path().join("check.cu"), scratch.path().join("bundle"));
+        std::fs::write(&source, text)?;
+        let mut command = self.command(&source, &bundle);
+        command.args(["--target", target]).args(options.iter().flat_map(|it| ["--option", it]));
+        process::output(&mut command)?;
+        let bundle = Bundle::from_bytes(&std::fs::read(bundle)?)?;
+        Ok(bundle.images().first().context("the bundle is empty")?.code().into())
+    }
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let compilers =
+        Compilers { gpu: cargo::build_gpu()?, rocm: downloads::rocm()?, cuda: downloads::cuda()? };
+    // An NVRTC that has no toolkit beside it, so that our headers stand in.
+    let cuda = downloads::conda("nvrtc-12.9.86", &["cuda-nvrtc=12.9.86"])?;
+    let bare = Compilers { cuda, ..compilers.clone() };
+
+    shared_files_compile(&bare)?;
+    step("the CUDA backend's own kernels", built_ins_assemble)?;
+    step("vendors' own constructs, and portable options", || single_sources(&compilers))?;
+    step("the table names every intrinsic", coverage::table_is_complete)?;
+    step("AMD's machine code rounds as told", || amd_arithmetic::roundings_are_kept(&compilers))?;
+    step("AMD's compiler agrees with the table", || {
+        amd_arithmetic::table_folds(&compilers, arguments.thorough)
+    })?;
+    if arguments.thorough {
+        step("NVRTC agrees with the table's types", || table_compiles(&[compilers, bare]))?;
+    }
+    Ok(())
+}
+
+fn table_compiles(each: &[Compilers]) -> Result<()> {
+    process::in_parallel(&PARTS, |part| {
+        let text = part.kernel(&(part.rows)());
+        each.iter().try_for_each(|compilers| compilers.code(&text, "sm_90", &[]).map(drop))
+    })
 }
 
 /// With the last assembler that still has the oldest targets.
@@ -50,19 +136,12 @@ fn built_ins_assemble() -> Result<()> {
     process::output(&mut command).map(drop)
 }
 
-fn single_sources(gpu: &Path) -> Result<()> {
-    let (rocm, cuda, scratch) = (downloads::rocm()?, downloads::cuda()?, tempfile::tempdir()?);
-    let compile = |text: &str, target: &str, options: &[&str]| {
-        let file = tempfile::Builder::new().suffix(".cu").tempfile_in(&scratch)?;
-        std::fs::write(&file, text)?;
-        let mut command = Command::new(gpu);
-        command.env("ROCM_PATH", &rocm).env("CUDA_HOME", &cuda).env("GPU_CACHE_BYTES", "0");
-        command.arg("compile").arg(file.path()).args(["--target", target]);
-        process::output(command.args(options.iter().flat_map(|it| ["--option", it])))
-    };
+fn single_sources(compilers: &Compilers) -> Result<()> {
+    compilers.code(HIP_IDIOMS, "gfx942", &[])?;
+    compilers.code(WITHOUT_HALF_CONVERSIONS, "gfx942", &["-D__HIP_NO_HALF_CONVERSIONS__"])?;
     process::in_parallel(&["sm_90", "gfx942", "cpu"], |&target| {
         for (construct, home, text) in VENDORS_OWN {
-            match compile(text, target, &[]) {
+            match compilers.code(text, target, &[]) {
                 Ok(_) => ensure!(target == home, "{target} accepts {construct}"),
                 Err(error) if target == home => return Err(error),
                 Err(error) => ensure!(format!("{error}").contains(construct), "{error}"),
@@ -70,26 +149,18 @@ fn single_sources(gpu: &Path) -> Result<()> {
         }
         let text = "template <class T> concept Any = true;
                     __global__ void k(float* x) { static_assert(Any<int>); *x = sinf(*x) + N; }";
-        compile(text, target, &["-std=c++20", "--use_fast_math", "-DN=1"]).map(drop)
+        compilers.code(text, target, &["-std=c++20", "--use_fast_math", "-DN=1"]).map(drop)
     })
 }
 
-/// With an NVRTC that has no toolkit beside it, so that our headers stand in.
-fn shared_files_compile(gpu: &Path) -> Result<()> {
-    let rocm = downloads::rocm()?;
-    let cuda = downloads::conda("nvrtc-12.9.86", &["cuda-nvrtc=12.9.86"])?;
+fn shared_files_compile(compilers: &Compilers) -> Result<()> {
     let files = sources(&cargo::root().join("kernels"))?;
     ensure!(!files.is_empty(), "there is no .cu file under kernels/");
-    // An empty kernel cache, so that the compilers really run.
     let scratch = tempfile::tempdir()?;
     let compile = |file: &PathBuf| {
-        let mut command = Command::new(gpu);
-        command
-            .env("ROCM_PATH", &rocm)
-            .env("CUDA_HOME", &cuda)
-            .env("GPU_CACHE_DIR", scratch.path());
         let bundle = tempfile::NamedTempFile::new_in(&scratch)?.into_temp_path();
-        command.arg("compile").arg(file).arg("--json").arg("-o").arg(&bundle);
+        let mut command = compilers.command(file, &bundle);
+        command.arg("--json");
         command.args(TARGETS.iter().flat_map(|target| ["--target", target]));
         let report: Value = serde_json::from_str(&process::output(&mut command)?)?;
         let kernels = report["kernels"].as_array().map_or(0, Vec::len);

@@ -34,8 +34,8 @@ enum Task {
     Sim(sim::Arguments),
     /// Checks our HIP and HSA declarations against AMD's headers.
     CheckAbi,
-    /// Compiles every shared kernel with the real hiprtc and NVRTC.
-    CheckKernels,
+    /// Compiles every shared kernel with the real hiprtc and NVRTC, and checks AMD's intrinsics.
+    CheckKernels(check_kernels::Arguments),
     /// Checks all that can be shown of ROCm with no AMD GPU.
     CheckRocm,
     /// Tries the crates as a new user would, and with each feature and the oldest Rust.
@@ -76,7 +76,7 @@ fn main() -> ExitCode {
         Task::Strict(arguments) => strict::run(&arguments),
         Task::ExampleBackend => example_backend::run().map(done),
         Task::CheckAbi => check_abi::run().map(done),
-        Task::CheckKernels => check_kernels::run().map(done),
+        Task::CheckKernels(arguments) => check_kernels::run(&arguments).map(done),
         Task::CheckPackage => package::run().map(done),
         Task::CheckApi(arguments) => api::run(&arguments).map(done),
         Task::CheckLayers => layers::run().map(done),

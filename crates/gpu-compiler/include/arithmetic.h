@@ -45,7 +45,11 @@ template <class _To, class _From> __device__ inline _To __saturate(_From x) {
     constexpr _To top = _To(1ull << (8 * sizeof(_To) - 1)), lowest = top < 0 ? top : 0, highest = ~lowest;
     constexpr _To of_nan = sizeof(_To) == 8 || sizeof(_From) == 8 ? top : 0;
     constexpr _From too_high = _From(highest / 2 + 1) * 2;
-    return x != x ? of_nan : x >= too_high ? highest : x > _From(lowest) ? _To(x) : lowest;
+    // One step at a time, which compiles to no branches.
+    const _From raised = x > _From(lowest) ? x : _From(lowest);
+    const _To whole = _To(x >= too_high ? 0 : raised);
+    const _To clamped = whole | (x >= too_high ? highest : 0);
+    return x != x ? of_nan : clamped;
 }
 }
 #define __GPU_TO_INTEGER(_From, f, to, _To) \
@@ -66,16 +70,6 @@ __GPU_OF_FLOAT(rsqrt) __GPU_OF_FLOAT(rcbrt) __GPU_OF_FLOAT(exp10) __GPU_OF_FLOAT
 __GPU_OF_FLOAT(erfinv) __GPU_OF_FLOAT(erfcinv) __GPU_OF_FLOAT(erfcx) __GPU_OF_FLOAT(normcdf) __GPU_OF_FLOAT(normcdfinv)
 __GPU_SHARED void sincos(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 __GPU_SHARED void sincospi(float x, float* sine, float* cosine) { sincospif(x, sine, cosine); }
-
-// C lets a library choose what zero and NaN give, and libraries differ.
-template <class _T> __device__ inline int __gpu_ilogb(_T x) { return x < 0 || x > 0 ? ilogb(x) : -0x7fffffff - 1; }
-__GPU_SHARED int __gpu_ilogbf(float x) { return __gpu_ilogb(x); }
-namespace std {
-using ::__gpu_ilogb;
-using ::__gpu_ilogbf;
-}
-#define ilogb __gpu_ilogb
-#define ilogbf __gpu_ilogbf
 #endif
 
 // hiprtc has the half types whether or not a file asks for them.

@@ -67,6 +67,15 @@ __GPU_UNARY(normcdfinv, -M_SQRT2 * __gpu::erfc_inverse(2.0 * x))
     inline void sincospi##f(T x, T* sine, T* cosine) { *sine = __gpu::sin_pi(x), *cosine = __gpu::cos_pi(x); }
 __GPU_NORMS(float, f)
 __GPU_NORMS(double, )
+
+// C lets a library choose what `ilogb` gives for zero and NaN. On AArch64 it is not what CUDA gives.
+#if FP_ILOGB0 != -0x7fffffff - 1 || FP_ILOGBNAN != -0x7fffffff - 1
+template <class T> inline int __gpu_ilogb(T x) { return x < 0 || x > 0 ? ilogb(x) : -0x7fffffff - 1; }
+namespace std { using ::__gpu_ilogb; }
+#define ilogb(x) __gpu_ilogb(x)
+#define ilogbf(x) __gpu_ilogb<float>(x)
+#endif
+
 inline float fdividef(float x, float y) { return x / y; }
 
 // The C library declares these names without exporting them, hence macros.

@@ -5,6 +5,31 @@
 // The name is also that of half's addition, which HIP has right.
 __device__ inline __half __gpu_hadd(__half a, __half b) { return __hadd(a, b); }
 
+// Both halves in one instruction, which the shared definitions get only by luck.
+#define __GPU_PACKED(name, op) \
+    __device__ inline __half2 __gpu_h##name##2_rn(__half2 a, __half2 b) { \
+        _Pragma("clang fp contract(off)") return __half2(a.data op b.data); \
+    }
+__GPU_PACKED(add, +)
+__GPU_PACKED(sub, -)
+__GPU_PACKED(mul, *)
+#define __hadd2_rn __gpu_hadd2_rn
+#define __hsub2_rn __gpu_hsub2_rn
+#define __hmul2_rn __gpu_hmul2_rn
+
+// A kernel may share a name with a function of the maths library, so those are not renamed. Of two
+// overloads that are otherwise alike, clang takes the one with `enable_if`.
+#define __GPU_PREFERRED(Result, name, T, result) \
+    __device__ inline Result name(T x) __attribute__((enable_if(true, ""))) { return result; }
+#define __GPU_GUARDED(Float, Double, name, is_usual, otherwise) \
+    __GPU_PREFERRED(Float, name##f, float, is_usual ? __ocml_##name##_f32(x) : otherwise) \
+    __GPU_PREFERRED(Float, name, float, name##f(x)) \
+    __GPU_PREFERRED(Double, name, double, is_usual ? __ocml_##name##_f64(x) : otherwise)
+// AMD's library drops the sign of a zero, and takes a NaN's exponent to be the greatest int.
+__GPU_GUARDED(float, double, expm1, x != 0, x)
+__GPU_GUARDED(float, double, log1p, x != 0, x)
+__GPU_GUARDED(int, int, ilogb, x == x, -0x7fffffff - 1)
+
 // These have another type in HIP, or overloads that make a call with a ballot ambiguous.
 #define __popc __gpu_popc
 #define __popcll __gpu_popcll

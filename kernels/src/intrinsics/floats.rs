@@ -35,7 +35,7 @@ pub(super) fn cancelling(kind: Type) -> [f64; 3] {
 fn arithmetic() -> Vec<Row> {
     let mut rows = vec![
         row(F32, "__saturatef(a)", &[F32]).real(|[a, ..]| if a > 0.0 { a.min(1.0) } else { 0.0 }),
-        row(F32, "__frsqrt_rn(a)", &[F32]).real(|[a, ..]| 1.0 / a.sqrt()),
+        row(F32, "__frsqrt_rn(a)", &[F32]).partly_folding().real(|[a, ..]| 1.0 / a.sqrt()),
     ];
     for (f, fma, kind) in [('f', "__fmaf_rn", F32), ('d', "__fma_rn", F64)] {
         let of = |name: &str, arity| row(kind, format!("__{f}{name}"), &vec![kind; arity]);
@@ -45,7 +45,7 @@ fn arithmetic() -> Vec<Row> {
             of("mul_rn(a, b)", 2).real(|[a, b, ..]| a * b),
             of("div_rn(a, b)", 2).real(|[a, b, ..]| a / b),
             of("rcp_rn(a)", 1).real(|[a, ..]| 1.0 / a),
-            of("sqrt_rn(a)", 1).real(|[a, ..]| a.sqrt()),
+            of("sqrt_rn(a)", 1).partly_folding().real(|[a, ..]| a.sqrt()),
             row(kind, format!("{fma}(a, b, c)"), &[kind; 3])
                 .also(&cancelling(kind))
                 .real(|x| fused(kind, x)),

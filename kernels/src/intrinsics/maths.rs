@@ -40,8 +40,7 @@ fn exact(f: &str, kind: Type) -> Vec<Row> {
     let of = |name: &str, arity: usize| {
         row(kind, format!("{name}{f}({})", ["a", "b", "c"][..arity].join(", ")), &vec![kind; arity])
     };
-    let unary: [(_, Unary); 8] = [
-        ("sqrt", f64::sqrt),
+    let unary: [(_, Unary); 7] = [
         ("fabs", f64::abs),
         ("floor", f64::floor),
         ("ceil", f64::ceil),
@@ -54,10 +53,11 @@ fn exact(f: &str, kind: Type) -> Vec<Row> {
         Vec::from(unary.map(|(name, it)| of(name, 1).also(&[-0.5]).real(|[a, ..]| it(a))));
     let exponent = |a: f64| (-1074..1024).rev().find(|&power| two_to(power) <= a.abs());
     rows.extend([
+        of("sqrt", 1).partly_folding().real(|[a, ..]| a.sqrt()),
         of("fma", 3).also(&cancelling(kind)).real(|x| fused(kind, x)),
         of("copysign", 2).real(|[a, b, ..]| a.copysign(b)),
         of("fdim", 2).real(|[a, b, ..]| if a <= b { 0.0 } else { a - b }),
-        of("fmod", 2).at_run_time().real(|[a, b, ..]| a % b),
+        of("fmod", 2).partly_folding().real(|[a, b, ..]| a % b),
         row(kind, format!("ldexp{f}(a, b)"), &[kind, I32])
             .over(&[SPECIAL, &[0.0, 3.0, -149.0, -150.0, 128.0]])
             .real(|[a, b, ..]| a * two_to(b as i32)),

@@ -18,7 +18,7 @@ mod types;
 
 use std::fmt::Write;
 
-pub use row::{Row, Sample};
+pub use row::{Folds, Row, Sample};
 
 /// Rows that are compiled together.
 pub struct Part {

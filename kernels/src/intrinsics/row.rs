@@ -13,9 +13,8 @@ pub struct Row {
     pub expression: String,
     /// The likeliest to go wrong come first. There are none if only the type is promised.
     pub samples: Vec<Sample>,
-    /// Whether the compiler alone can work out a sample: the row needs no memory, no other thread
-    /// and no approximation by the hardware.
-    pub folds: bool,
+    /// How many of them a compiler can work out by itself.
+    pub folds: Folds,
     /// The preprocessor's condition for a target to have this row, if some lack it.
     pub condition: Option<&'static str>,
     result: Type,
@@ -24,6 +23,17 @@ pub struct Row {
     /// Takes the place of the edges.
     inputs: Option<Vec<[u64; 4]>>,
     rounding: Rounding,
+}
+
+/// Which of a row's samples an optimiser turns into constants.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Folds {
+    /// So one that stays is a fault.
+    All,
+    /// The others need an instruction that the optimiser does not evaluate.
+    Some,
+    /// The row needs memory, or other threads.
+    Never,
 }
 
 /// The bits of a row's arguments, and of its result.
@@ -39,7 +49,7 @@ pub(super) fn row(result: Type, expression: impl Into<String>, arguments: &[Type
     Row {
         expression: expression.into(),
         samples: Vec::new(),
-        folds: true,
+        folds: Folds::All,
         condition: None,
         result,
         arguments: arguments.into(),
@@ -57,11 +67,15 @@ impl Row {
 
     /// Allows an error of this many units in the last place.
     pub(super) fn within(self, ulps: u64) -> Self {
-        Self { ulps, folds: self.folds && ulps == 0, ..self }
+        Self { ulps, folds: if ulps > 0 { Folds::Some } else { self.folds }, ..self }
     }
 
     pub(super) fn at_run_time(self) -> Self {
-        Self { folds: false, ..self }
+        Self { folds: Folds::Never, ..self }
+    }
+
+    pub(super) fn partly_folding(self) -> Self {
+        Self { folds: Folds::Some, ..self }
     }
 
     pub(super) fn only_if(self, condition: Option<&'static str>) -> Self {

@@ -4,7 +4,7 @@
 #define __GPU_FLOAT16_H
 #define __GPU_INLINE __device__ inline
 // A template yields to the function that hiprtc has for half, unless the prelude has renamed it.
-#define __GPU_YIELDING template <int = 0> __GPU_INLINE
+#define __GPU_YIELDING template <int _Later = 0> __GPU_INLINE
 
 namespace __gpu {
 // Rounds to odd, after which rounding again to fewer bits is as good as rounding once.
@@ -81,10 +81,6 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
 #define __GPU_HALVES_OF_THREE(_H2, pair, one) \
     __GPU_YIELDING _H2 pair(_H2 a, _H2 b, _H2 c) { return _H2(one(a.x, b.x, c.x), one(a.y, b.y, c.y)); }
 
-#define __GPU_OPERATOR(_T, op, function) \
-    __GPU_YIELDING _T operator op(const _T& a, const _T& b) { return function(a, b); } \
-    __GPU_YIELDING _T& operator op##=(_T& a, const _T& b) { return a = function(a, b); }
-
 #define __GPU_ARITHMETIC(_H, _H2, h, name, op) \
     __GPU_YIELDING _H __h##name(_H a, _H b) { return __float2##h(__##h##2float(a) op __##h##2float(b)); } \
     __GPU_YIELDING _H __h##name##_rn(_H a, _H b) { \
@@ -92,10 +88,9 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     } \
     __GPU_YIELDING _H __h##name##_sat(_H a, _H b) { return __float2##h(__saturatef(__##h##2float(__h##name(a, b)))); } \
     __GPU_HALVES(_H2, __h##name##2, __h##name) \
-    __GPU_HALVES(_H2, __h##name##2_sat, __h##name##_sat) \
-    __GPU_OPERATOR(_H, op, __h##name)
+    __GPU_HALVES(_H2, __h##name##2_sat, __h##name##_sat)
 
-// A NaN passes the comparisons whose names end in `u`, and the operator `!=`.
+// A NaN passes the comparisons whose names end in `u`.
 #define __GPU_RELATION(_H, _H2, h, name, holds) \
     __GPU_YIELDING bool __h##name(_H a, _H b) { \
         const float x = __##h##2float(a), y = __##h##2float(b); \
@@ -103,11 +98,9 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     } \
     __GPU_YIELDING _H2 __h##name##2(_H2 a, _H2 b) { return __floats2##h##2_rn(__h##name(a.x, b.x), __h##name(a.y, b.y)); } \
     __GPU_YIELDING bool __hb##name##2(_H2 a, _H2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
-#define __GPU_COMPARISON(_H, _H2, h, name, op, as_operator) \
+#define __GPU_COMPARISON(_H, _H2, h, name, op) \
     __GPU_RELATION(_H, _H2, h, name, x op y && x == x && y == y) \
-    __GPU_RELATION(_H, _H2, h, name##u, x op y || x != x || y != y) \
-    __GPU_YIELDING bool operator op(const _H& a, const _H& b) { return __h##as_operator(a, b); } \
-    __GPU_YIELDING bool operator op(const _H2& a, const _H2& b) { return __hb##as_operator##2(a, b); }
+    __GPU_RELATION(_H, _H2, h, name##u, x op y || x != x || y != y)
 
 #define __GPU_MATHS(_H, _H2, h, one, pair, result) \
     __GPU_YIELDING _H one(_H value) { const float x = __##h##2float(value); return __float2##h(result); } \
@@ -131,6 +124,12 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INTEGER_CONVERSION(__VA_ARGS__, rn, rintf) __GPU_INTEGER_CONVERSION(__VA_ARGS__, rz, ) \
     __GPU_INTEGER_CONVERSION(__VA_ARGS__, ru, ceilf) __GPU_INTEGER_CONVERSION(__VA_ARGS__, rd, floorf)
 
+#define __GPU_OPERATOR(_T, op, function) \
+    __GPU_YIELDING _T operator op(const _T& a, const _T& b) { return function(a, b); } \
+    __GPU_YIELDING _T& operator op##=(_T& a, const _T& b) { return a = function(a, b); }
+#define __GPU_RELATIONAL(_H, _H2, op, name) \
+    __GPU_YIELDING bool operator op(const _H& a, const _H& b) { return __h##name(a, b); } \
+    __GPU_YIELDING bool operator op(const _H2& a, const _H2& b) { return __hb##name##2(a, b); }
 #define __GPU_STEP(_T, op, one) \
     __GPU_YIELDING _T& operator op##op(_T& x) { return x op##= one; } \
     __GPU_YIELDING _T operator op##op(_T& x, int) { const _T old = x; return op##op x, old; }
@@ -212,7 +211,7 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INLINE _H2 __ldg(const _H2* address) { return *address; } \
     __GPU_SHUFFLES(_H) __GPU_SHUFFLES(_H2)
 
-#define __GPU_FLOAT16_FUNCTIONS(_H, _H2, h) \
+#define __GPU_NAMED_FUNCTIONS(_H, _H2, h) \
     __GPU_YIELDING _H __double2##h(double x) { return __float2##h(__gpu::__sticky_float(x)); } \
     __GPU_INTEGER_CONVERSIONS(_H, h, short, short) __GPU_INTEGER_CONVERSIONS(_H, h, ushort, unsigned short) \
     __GPU_INTEGER_CONVERSIONS(_H, h, int, int) __GPU_INTEGER_CONVERSIONS(_H, h, uint, unsigned) \
@@ -221,16 +220,13 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_ARITHMETIC(_H, _H2, h, mul, *) __GPU_ARITHMETIC(_H, _H2, h, div, /) \
     __GPU_HALVES(_H2, __hadd2_rn, __hadd_rn) __GPU_HALVES(_H2, __hsub2_rn, __hsub_rn) \
     __GPU_HALVES(_H2, __hmul2_rn, __hmul_rn) __GPU_HALVES(_H2, __h2div, __hdiv) \
-    __GPU_OPERATOR(_H2, +, __hadd2) __GPU_OPERATOR(_H2, -, __hsub2) \
-    __GPU_OPERATOR(_H2, *, __hmul2) __GPU_OPERATOR(_H2, /, __h2div) \
-    __GPU_COMPARISON(_H, _H2, h, eq, ==, eq) __GPU_COMPARISON(_H, _H2, h, ne, !=, neu) \
-    __GPU_COMPARISON(_H, _H2, h, lt, <, lt) __GPU_COMPARISON(_H, _H2, h, le, <=, le) \
-    __GPU_COMPARISON(_H, _H2, h, gt, >, gt) __GPU_COMPARISON(_H, _H2, h, ge, >=, ge) \
+    __GPU_COMPARISON(_H, _H2, h, eq, ==) __GPU_COMPARISON(_H, _H2, h, ne, !=) \
+    __GPU_COMPARISON(_H, _H2, h, lt, <) __GPU_COMPARISON(_H, _H2, h, le, <=) \
+    __GPU_COMPARISON(_H, _H2, h, gt, >) __GPU_COMPARISON(_H, _H2, h, ge, >=) \
     __GPU_YIELDING _H __hneg(_H x) { return __ushort_as_##h(__##h##_as_ushort(x) ^ 0x8000); } \
     __GPU_YIELDING _H __habs(_H x) { return __ushort_as_##h(__##h##_as_ushort(x) & 0x7fff); } \
     __GPU_YIELDING _H2 __hneg2(_H2 pair) { return _H2(__hneg(pair.x), __hneg(pair.y)); } \
     __GPU_YIELDING _H2 __habs2(_H2 pair) { return _H2(__habs(pair.x), __habs(pair.y)); } \
-    __GPU_UNARY_OPERATORS(_H, __hneg, __float2##h(1)) __GPU_UNARY_OPERATORS(_H2, __hneg2, __float2##h##2_rn(1)) \
     __GPU_YIELDING _H __hfma(_H a, _H b, _H c) { \
         return __float2##h(__gpu::__sticky_fma(__##h##2float(a), __##h##2float(b), __##h##2float(c))); \
     } \
@@ -252,6 +248,21 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_LIBRARY(_H, _H2, h, exp2) __GPU_LIBRARY(_H, _H2, h, log2) \
     __GPU_LIBRARY(_H, _H2, h, exp10) __GPU_LIBRARY(_H, _H2, h, log10) \
     __GPU_LIBRARY(_H, _H2, h, ceil) __GPU_LIBRARY(_H, _H2, h, floor) \
-    __GPU_LIBRARY(_H, _H2, h, rint) __GPU_LIBRARY(_H, _H2, h, trunc) \
+    __GPU_LIBRARY(_H, _H2, h, rint) __GPU_LIBRARY(_H, _H2, h, trunc)
+
+// The named functions reach their types through a template, so that a compiler checks the body of one
+// only if a kernel calls it. Checking them all would add a third to a small compilation for AMD.
+// Operators and atomics name their types outright, to be preferred to a kernel's own templates.
+#define __GPU_FLOAT16_FUNCTIONS(_H, _H2, h) \
+    template <int> struct __gpu_##h##_types { using __one = _H; using __two = _H2; }; \
+    __GPU_NAMED_FUNCTIONS(typename __gpu_##h##_types<_Later>::__one, typename __gpu_##h##_types<_Later>::__two, h) \
+    __GPU_OPERATOR(_H, +, __hadd) __GPU_OPERATOR(_H2, +, __hadd2) \
+    __GPU_OPERATOR(_H, -, __hsub) __GPU_OPERATOR(_H2, -, __hsub2) \
+    __GPU_OPERATOR(_H, *, __hmul) __GPU_OPERATOR(_H2, *, __hmul2) \
+    __GPU_OPERATOR(_H, /, __hdiv) __GPU_OPERATOR(_H2, /, __h2div) \
+    __GPU_RELATIONAL(_H, _H2, ==, eq) __GPU_RELATIONAL(_H, _H2, !=, neu) \
+    __GPU_RELATIONAL(_H, _H2, <, lt) __GPU_RELATIONAL(_H, _H2, <=, le) \
+    __GPU_RELATIONAL(_H, _H2, >, gt) __GPU_RELATIONAL(_H, _H2, >=, ge) \
+    __GPU_UNARY_OPERATORS(_H, __hneg, __float2##h(1)) __GPU_UNARY_OPERATORS(_H2, __hneg2, __float2##h##2_rn(1)) \
     __GPU_ATOMIC_ADD(_H) __GPU_ATOMIC_ADD(_H2)
 #endif

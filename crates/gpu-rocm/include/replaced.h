@@ -17,6 +17,18 @@ __GPU_PACKED(mul, *)
 #define __hsub2_rn __gpu_hsub2_rn
 #define __hmul2_rn __gpu_hmul2_rn
 
+// HIP 7 makes these of a comparison, to which the two zeros are equal. The instructions order them.
+__device__ inline __half __gpu_hmin(__half a, __half b) {
+    return __half_raw{__builtin_fminf16(__half_raw(a).data, __half_raw(b).data)};
+}
+__device__ inline __half __gpu_hmax(__half a, __half b) {
+    return __half_raw{__builtin_fmaxf16(__half_raw(a).data, __half_raw(b).data)};
+}
+#define __hmin __gpu_hmin
+#define __hmax __gpu_hmax
+#define __hmin_nan __gpu_hmin_nan
+#define __hmax_nan __gpu_hmax_nan
+
 // A kernel may share a name with a function of the maths library, so those are not renamed. Of two
 // overloads that are otherwise alike, clang takes the one with `enable_if`.
 #define __GPU_PREFERRED(Result, name, T, result) \

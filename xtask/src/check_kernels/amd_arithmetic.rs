@@ -21,7 +21,8 @@ const TARGETS: [&str; 2] = ["gfx942", "gfx1100"];
 const QUICK_SAMPLES: usize = 25;
 
 /// Each sample that folds leaves its row's number, its own and its result in the section `.folded`.
-/// A row has a function of its own, since undefined behaviour erases the whole of one.
+/// A row has a function of its own, since undefined behaviour erases the whole of one. A result that is
+/// undefined makes the compiler complain of an "invalid operand", under the row's name.
 const FOLD: &str = r#"
 #define FOLD(row, sample, ...) { \
     const u64 bits = row_##row(__VA_ARGS__, 0).bits; \
@@ -68,6 +69,7 @@ fn part_folds(
     let mut text = part.functions(&rows) + FOLD + "__global__ void nothing() {}\n";
     for (number, row) in folding() {
         writeln!(text, "__attribute__((used)) __device__ void fold_{number}() {{")?;
+        writeln!(text, "#line 1 \"{}, sample\"", row.title())?;
         for (at, sample) in row.samples.iter().take(samples(row)).enumerate() {
             let [a, b, c, d] = sample.arguments;
             writeln!(text, "FOLD({number}, {at}, {a:#x}, {b:#x}, {c:#x}, {d:#x})")?;

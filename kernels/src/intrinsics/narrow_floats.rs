@@ -25,6 +25,8 @@ pub(super) fn bfloat16() -> Vec<Row> {
 
 /// $A function of up to three numbers, where something is promised.
 type Reference<'a> = &'a dyn Fn([f64; 4]) -> Option<f64>;
+type Operation = fn([f64; 4]) -> f64;
+type Relation = fn(&f64, &f64) -> bool;
 
 fn cast(to: Type, from: Type) -> Row {
     row(to, format!("static_cast<{}>(a)", to.name()), &[from])
@@ -150,7 +152,7 @@ impl Narrow {
         let signless =
             |x: f64| Some(self.one.nearest(x)).filter(|x| *x != 0.0 || x.is_sign_positive());
         let clamped = |x| signless(x).map(|x| if x > 0.0 { x.min(1.0) } else { 0.0 });
-        let operations: [(_, _, fn([f64; 4]) -> f64); 3] = [
+        let operations: [(_, _, Operation); 3] = [
             ("add", '+', |[a, b, ..]| a + b),
             ("sub", '-', |[a, b, ..]| a - b),
             ("mul", '*', |[a, b, ..]| a * b),
@@ -197,7 +199,7 @@ impl Narrow {
             self.row(I32, "__hisinf(a)")
                 .real(|[a, ..]| if a.is_infinite() { a.signum() } else { 0.0 }),
         ];
-        let relations: [(_, _, fn(&f64, &f64) -> bool); 6] = [
+        let relations: [(_, _, Relation); 6] = [
             ("eq", "==", f64::eq),
             ("ne", "!=", f64::ne),
             ("lt", "<", f64::lt),

@@ -6,13 +6,16 @@
 use super::row::{Row, row};
 use super::types::*;
 
+/// What an atomic leaves in memory.
+type Stored = fn([i128; 4]) -> i128;
+
 pub(super) fn rows() -> Vec<Row> {
     let all = [atomics(), accesses(), warps(), blocks()];
     all.into_iter().flatten().map(Row::at_run_time).collect()
 }
 
 fn atomics() -> Vec<Row> {
-    let operations: [(_, &[Type], fn([i128; 4]) -> i128); 11] = [
+    let operations: [(_, &[Type], Stored); 11] = [
         ("Add", &[I32, U32, U64], |[a, b, ..]| a + b),
         ("Sub", &[I32, U32], |[a, b, ..]| a - b),
         ("Exch", &[I32, U32, U64], |[_, b, ..]| b),

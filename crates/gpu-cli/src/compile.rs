@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use console::style;
 use gpu_runtime::compiler::{DiskCache, Image, KernelInfo};
-use gpu_runtime::{Bundle, Source};
+use gpu_runtime::{Bundle, Source, TargetFeatures};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -22,6 +22,10 @@ pub(crate) struct Arguments {
     /// An architecture to compile for, such as cpu, sm_90 or gfx942. Repeat it for more.
     #[arg(long = "target", short, value_name = "TARGET", required = true, value_delimiter = ',')]
     targets: Vec<String>,
+    /// Lets kernels use what only each target's family or very architecture has, as sm_100f and
+    /// sm_90a do.
+    #[arg(long, value_enum, default_value = "baseline")]
+    features: Features,
     /// Adds a folder to search for headers.
     #[arg(short = 'I', value_name = "DIR")]
     include_dirs: Vec<PathBuf>,
@@ -42,6 +46,13 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Features {
+    Baseline,
+    Family,
+    Architecture,
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let source = source(arguments)?;
     let mut seen = HashSet::new();
@@ -56,7 +67,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let cache = DiskCache::from_env()?;
     let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
-    let bundle = Bundle::new(images.collect::<Result<_, _>>()?);
+    let mut images = images.collect::<Result<Vec<_>, _>>()?;
+    // With `--features`, two targets can come to the same.
+    let mut seen = HashSet::new();
+    images.retain(|image| seen.insert(image.architecture().to_owned()));
+    let bundle = Bundle::new(images);
     ensure!(
         !kernels(&bundle).is_empty(),
         "{} has no `__global__` function. A template needs --instantiate",
@@ -83,6 +98,11 @@ fn source(arguments: &Arguments) -> Result<Source> {
         source.define(name, value)
     });
     let source = arguments.options.iter().fold(source, Source::option);
+    let source = source.features(match arguments.features {
+        Features::Baseline => TargetFeatures::Baseline,
+        Features::Family => TargetFeatures::Family,
+        Features::Architecture => TargetFeatures::Architecture,
+    });
     Ok(arguments.instantiations.iter().fold(source, Source::instantiate))
 }
 

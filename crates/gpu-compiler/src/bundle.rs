@@ -1,5 +1,6 @@
 use gpu_core::{DeviceInfo, Error, ErrorKind, Result};
 
+use crate::targets::distance;
 use crate::{Image, container};
 
 const MAGIC: &[u8] = b"GPUBUNDL";
@@ -69,7 +70,8 @@ impl Bundle {
     /// The image that suits `device` best.
     ///
     /// That is one for its very architecture, or else the nearest that it runs: `sm_80` on `sm_86`,
-    /// `compute_80` on `sm_90`, or `gfx942` on `gfx942:sramecc+:xnack-`.
+    /// `compute_80` on `sm_90`, or `gfx942` on `gfx942:sramecc+:xnack-`. A Tegra gets PTX rather than
+    /// another architecture's cubin.
     ///
     /// # Errors
     ///
@@ -87,28 +89,5 @@ impl Bundle {
             );
             Error::new(ErrorKind::InvalidImage, message).on(device)
         })
-    }
-}
-
-/// How far code for `image` is from the best for `device`; `None` if it does not run there.
-fn distance(image: &str, device: &str) -> Option<usize> {
-    let number =
-        |name: &str, prefix| name.strip_prefix(prefix)?.parse::<u16>().ok().map(usize::from);
-    if image == device {
-        Some(0)
-    } else if let Some(device) = number(device, "sm_") {
-        if let Some(ptx) = number(image, "compute_") {
-            return Some(100 + device.checked_sub(ptx)?);
-        } else if let Some(specific) = image.strip_suffix('a') {
-            return (number(specific, "sm_")? == device).then_some(0);
-        }
-        let cubin = number(image.trim_end_matches('f'), "sm_").filter(|n| n / 10 == device / 10)?;
-        Some(1 + device.checked_sub(cubin)?)
-    } else {
-        // Code that leaves a feature open runs with it on or off.
-        let (mut image, mut device) = (image.split(':'), device.split(':'));
-        let same_processor = image.next() == device.next();
-        let fits = image.clone().all(|feature| device.clone().any(|own| own == feature));
-        (same_processor && fits).then(|| 1 + device.count().saturating_sub(image.count()))
     }
 }

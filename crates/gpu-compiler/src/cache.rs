@@ -60,6 +60,8 @@ impl DiskCache {
     ///
     /// Those of [`compile`](crate::compile). The cache adds none.
     pub fn compile(&self, compiler: &dyn Compiler, source: &Source) -> Result<Image> {
+        let variant = compiler.with_features(source.features);
+        let compiler = variant.as_deref().unwrap_or(compiler);
         let unit = Unit::gather(compiler, source)?;
         let Some(key) = (self.max_bytes > 0).then(|| key(compiler, &unit)).flatten() else {
             return compile_unit(compiler, &unit);

@@ -15,6 +15,8 @@ use crate::{Image, KernelInfo, Source, keep, names, portability};
 /// - [`InvalidArgument`](ErrorKind::InvalidArgument) for a malformed define or option.
 /// - [`Io`](ErrorKind::Io) for a header that cannot be read.
 pub fn compile(compiler: &dyn Compiler, source: &Source) -> Result<Image> {
+    let variant = compiler.with_features(source.features);
+    let compiler = variant.as_deref().unwrap_or(compiler);
     compile_unit(compiler, &Unit::gather(compiler, source)?)
 }
 

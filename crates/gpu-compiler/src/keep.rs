@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use gpu_core::{Error, ErrorKind, Result};
+use gpu_core::{Error, ErrorKind, Result, TargetFeatures};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::container::{self, Reader, Writer};
@@ -75,6 +75,8 @@ fn decode(bytes: &[u8]) -> Option<(Source, Image)> {
         defines: input.list(pair)?,
         options: input.list(Reader::text)?,
         instantiations: input.list(Reader::text)?,
+        // The image's architecture says which it had.
+        features: TargetFeatures::Baseline,
     };
     Some((source, container::read(MAGIC, input.0).ok()?.pop()?))
 }

@@ -19,11 +19,13 @@ mod portability;
 mod signature;
 mod source;
 mod stand_ins;
+mod targets;
 mod unit;
 
 pub use bundle::Bundle;
 pub use cache::DiskCache;
 pub use compile::compile;
+pub use gpu_core::TargetFeatures;
 pub use image::{Image, KernelInfo};
 #[doc(hidden)]
 pub use keep::kept;

@@ -1,7 +1,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use gpu_core::{Error, ErrorKind, Result};
+use gpu_core::{Error, ErrorKind, Result, TargetFeatures};
 
 /// Kernel source in the CUDA dialect, with all that is needed to compile it.
 ///
@@ -28,6 +28,7 @@ pub struct Source {
     pub(crate) defines: Vec<(String, String)>,
     pub(crate) options: Vec<String>,
     pub(crate) instantiations: Vec<String>,
+    pub(crate) features: TargetFeatures,
 }
 
 impl Source {
@@ -45,6 +46,7 @@ impl Source {
             defines: Vec::new(),
             options: Vec::new(),
             instantiations: Vec::new(),
+            features: TargetFeatures::Baseline,
         }
     }
 
@@ -111,6 +113,27 @@ impl Source {
                 self
             }
         }
+    }
+
+    /// Lets the kernels use instructions that only the target's family, or only its very
+    /// architecture, has. So an `sm_90` device compiles for `sm_90a`, as `wgmma` needs.
+    ///
+    /// ```
+    /// use gpu_compiler::{Source, TargetFeatures};
+    ///
+    /// let source = Source::new(
+    ///     r#"__global__ void fence() {
+    ///        #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    ///            asm volatile("wgmma.fence.sync.aligned;");
+    ///        #endif
+    ///        }"#,
+    /// )
+    /// .features(TargetFeatures::Architecture);
+    /// ```
+    #[must_use]
+    pub fn features(mut self, features: TargetFeatures) -> Self {
+        self.features = features;
+        self
     }
 
     /// Instantiates a template kernel, such as `scale<float>`, which is then found by that name.

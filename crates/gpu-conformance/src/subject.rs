@@ -78,10 +78,8 @@ impl Subject {
                         "give the suite its kernels with `Suite::kernels`",
                     )
                 };
-                let compiler = self
-                    .backend()
-                    .compiler(&self.device.info().architecture)?
-                    .ok_or_else(missing)?;
+                let compiler =
+                    self.backend().device_compiler(self.device.info())?.ok_or_else(missing)?;
                 DiskCache::from_env()?
                     .compile(&*compiler, &Source::new(file.source).named(file.name))?
             }

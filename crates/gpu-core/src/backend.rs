@@ -31,4 +31,10 @@ pub trait Backend: Send + Sync + 'static {
         let _ = architecture;
         Ok(None)
     }
+
+    /// The compiler for one of this backend's devices. Unlike [`compiler`](Self::compiler), it may
+    /// suit its output to the installed driver, or to a device that is newer than the compiler.
+    fn device_compiler(&self, device: &DeviceInfo) -> Result<Option<Box<dyn Compiler>>> {
+        self.compiler(&device.architecture)
+    }
 }

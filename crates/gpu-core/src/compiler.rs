@@ -35,6 +35,13 @@ pub unsafe trait Compiler: Send + Sync {
         false
     }
 
+    /// The compiler for the variant of its architecture that has `features`, such as `sm_90a` for
+    /// `sm_90`. `None` when this one already offers all such features that there are.
+    fn with_features(&self, features: TargetFeatures) -> Option<Box<dyn Compiler>> {
+        let _ = features;
+        None
+    }
+
     /// Compiles as C++17, unless an option says otherwise.
     ///
     /// # Errors
@@ -43,6 +50,22 @@ pub unsafe trait Compiler: Send + Sync {
     /// [`CompilerUnavailable`](crate::ErrorKind::CompilerUnavailable) with what was tried and what
     /// to install.
     fn compile(&self, request: &CompileRequest) -> Result<Compiled>;
+}
+
+/// Which of an architecture's instructions a kernel may use. Each includes those before it.
+///
+/// Only NVIDIA tells them apart. Other targets, and NVIDIA's that have no such variant, compile as
+/// they do for `Baseline`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum TargetFeatures {
+    /// Those that every later architecture keeps.
+    #[default]
+    Baseline,
+    /// Also those of its family, as in `sm_100f`. There are families from `sm_100` on.
+    Family,
+    /// All that it has, as in `sm_90a`, which `wgmma` needs. The code runs on no other architecture.
+    Architecture,
 }
 
 /// One translation unit. No string in it holds a NUL.

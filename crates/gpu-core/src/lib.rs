@@ -51,7 +51,7 @@ mod transfer;
 
 pub use backend::Backend;
 pub use capability::{Capabilities, Capability};
-pub use compiler::{CompileRequest, Compiled, Compiler, Header};
+pub use compiler::{CompileRequest, Compiled, Compiler, Header, TargetFeatures};
 pub use compiler_file::CompilerFile;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result, Shortage, VendorCode};

@@ -8,9 +8,12 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::*;
+use gpu_core::support::loaded_libraries;
 use gpu_core::{Dim3, ErrorKind, Library, Result};
 
 use crate::error::Status;
+
+const MISSING: ErrorKind = ErrorKind::BackendUnavailable;
 
 gpu_core::function_table! {
     /// The CUDA driver.
@@ -171,16 +174,21 @@ pub(crate) fn driver() -> Result<&'static Driver> {
     DRIVER.get_or_init(load).as_ref().map_err(Clone::clone)
 }
 
-fn load() -> Result<Driver> {
+/// The driver's functions. Finding them initialises nothing.
+pub(crate) fn functions() -> Result<Driver> {
     const ADVICE: &str = "Install NVIDIA's driver, 525 or newer. In a container, pass the GPU in.";
-    let kind = ErrorKind::BackendUnavailable;
     let names = ["libcuda.so.1", "libcuda.so", "/usr/lib/wsl/lib/libcuda.so.1"].map(Into::into);
+    let paths = loaded_libraries("libcuda").into_iter().chain(names);
     // SAFETY: these names are NVIDIA's driver, whose signatures the table repeats.
-    let driver = unsafe { Driver::load(&Library::open("the CUDA driver", names, kind, ADVICE)?)? };
+    unsafe { Driver::load(&Library::open("the CUDA driver", paths, MISSING, ADVICE)?) }
+}
+
+fn load() -> Result<Driver> {
+    let driver = functions()?;
     // SAFETY: takes no pointer.
     match unsafe { (driver.cuInit)(0) } {
         Status::SUCCESS => Ok(driver),
-        status => Err(status.error_as(&driver, kind, |cause| {
+        status => Err(status.error_as(&driver, MISSING, |cause| {
             format!("the CUDA driver does not start: {cause}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
         })),
     }

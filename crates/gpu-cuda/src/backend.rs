@@ -4,9 +4,11 @@ use gpu_core::{Backend, Compiler, Device, DeviceInfo, Error, ErrorKind, Result};
 
 use crate::api::{Driver, driver, output};
 use crate::built_in::BuiltIns;
+use crate::compiler::Purpose;
 use crate::context::Context;
 use crate::device::CudaDevice;
 use crate::info::describe;
+use crate::version::Version;
 
 /// NVIDIA's GPUs, under the name `cuda`.
 #[derive(Debug, Default)]
@@ -55,6 +57,11 @@ impl Backend for CudaBackend {
     }
 
     fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {
-        crate::compiler::compiler(architecture)
+        Ok(crate::compiler::compiler(architecture, Purpose::Target))
+    }
+
+    fn device_compiler(&self, device: &DeviceInfo) -> Result<Option<Box<dyn Compiler>>> {
+        let driver = Version::of(driver()?)?;
+        Ok(crate::compiler::compiler(&device.architecture, Purpose::Device { driver }))
     }
 }

@@ -7,6 +7,7 @@ use gpu_core::{Capability, DeviceInfo, Dim3, PciAddress, Result, Uuid};
 use crate::address_range::properties;
 use crate::api::{Driver, output};
 use crate::stream::INLINE_WRITE_BYTES;
+use crate::version::Version;
 
 /// An attribute that cudarc has only with its version features from 12.0 on.
 const IPC_EVENT_SUPPORTED: u32 = 125;
@@ -20,7 +21,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
         (driver.cuDeviceGetName)(name.as_mut_ptr().cast(), 255, device).check(driver)?;
         (
             device,
-            output(|out| (driver.cuDriverGetVersion)(out).check(driver))?,
+            Version::of(driver)?,
             output(|out| (driver.cuDeviceTotalMem_v2)(out, device).check(driver))?,
             output(|out| (driver.cuDeviceGetUuid_v2)(out, device).check(driver))?,
         )
@@ -54,7 +55,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
     info.total_memory = total as u64;
     info.multiprocessors = number(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     info.warp_size = number(CU_DEVICE_ATTRIBUTE_WARP_SIZE)?;
-    info.driver_version = format!("CUDA {}.{}", version / 1000, version % 1000 / 10);
+    info.driver_version = format!("CUDA {version}");
 
     let limits = &mut info.limits;
     limits.threads_per_block = number(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;

@@ -24,5 +24,7 @@ mod numa;
 mod nvrtc;
 mod pool;
 mod stream;
+mod toolkit;
+mod version;
 
 pub use backend::CudaBackend;

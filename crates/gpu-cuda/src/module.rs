@@ -11,6 +11,7 @@ use gpu_core::{
 
 use crate::context::{Context, Handle};
 use crate::error::Status;
+use crate::version::Version;
 
 pub(crate) struct CudaModule {
     context: Arc<Context>,
@@ -46,7 +47,16 @@ impl CudaModule {
             return Ok(Self { context: context.clone(), raw: Handle(raw) });
         }
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        let driver = Version::of(context.driver)?;
         Err(status.error_as(context.driver, status.kind(), |cause| {
+            if let Some(made_by) = Version::that_made(image)
+                && let Some(need) = made_by.needs_more_than(driver)
+            {
+                return format!(
+                    "code from CUDA {made_by} {need}. Update the driver, or compile with CUDA {}",
+                    driver.major
+                );
+            }
             let too_new = status == Status::UNSUPPORTED_PTX_VERSION || log.contains(".version");
             explain(&context.info, cause, too_new.then(|| ptx_version(image)).flatten(), log.trim())
         }))

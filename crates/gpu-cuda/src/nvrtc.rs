@@ -7,7 +7,9 @@ use std::sync::OnceLock;
 use gpu_core::support::Rtc;
 use gpu_core::{CompileRequest, Compiled, CompilerFile, ErrorKind, Library, Result};
 
-const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+use crate::toolkit::Toolkit;
+use crate::version::Version;
+
 const MISSING: ErrorKind = ErrorKind::CompilerUnavailable;
 const ADVICE: &str = "Install the CUDA toolkit or just its NVRTC, version 12 or newer, \
                       or set CUDA_HOME to where it is.";
@@ -26,20 +28,9 @@ gpu_core::function_table! {
     }
 }
 
-/// Where NVRTC may be, best first. A bare name is for the loader's path.
-pub(crate) fn candidates() -> Vec<PathBuf> {
-    let chosen = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
-    let chosen = chosen.filter(|root| !root.is_empty()).map(PathBuf::from);
-    let mut folders: Vec<_> =
-        chosen.flat_map(|root| [root.join("lib64"), root.join("lib")]).collect();
-    folders.extend(["", "/usr/local/cuda/lib64"].map(PathBuf::from));
-    folders.iter().flat_map(|folder| NAMES.map(|name| folder.join(name))).collect()
-}
-
 pub(crate) struct Nvrtc {
     rtc: Rtc,
-    /// Such as `13.0`.
-    pub(crate) version: String,
+    pub(crate) version: Version,
     /// What it compiles for, such as 90 for `sm_90`, in rising order.
     pub(crate) architectures: Vec<u32>,
 }
@@ -48,7 +39,8 @@ impl Nvrtc {
     /// The process's one copy, loaded on first use.
     pub(crate) fn get() -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Nvrtc>> = OnceLock::new();
-        LOADED.get_or_init(|| Self::load(candidates())).as_ref().map_err(Clone::clone)
+        let load = || Self::load(Toolkit::get().candidates.clone());
+        LOADED.get_or_init(load).as_ref().map_err(Clone::clone)
     }
 
     fn load(candidates: Vec<PathBuf>) -> Result<Self> {
@@ -68,8 +60,8 @@ impl Nvrtc {
             rtc.check((functions.nvrtcGetSupportedArchs)(architectures.as_mut_ptr().cast()))?;
         }
         architectures.sort_unstable();
-        let version = format!("{major}.{minor}");
-        load_builtins(library.path(), &version);
+        let version = Version::new(major as u32, minor as u32);
+        load_builtins(library.path(), version);
         Ok(Self { rtc, version, architectures })
     }
 
@@ -93,7 +85,7 @@ impl Nvrtc {
 
 /// NVRTC asks the loader for this library by name, which fails in a folder off the loader's path
 /// unless it is loaded already. If it cannot be found here either, NVRTC says so when compiling.
-fn load_builtins(nvrtc: &Path, version: &str) {
+fn load_builtins(nvrtc: &Path, version: Version) {
     let file =
         CompilerFile::library([nvrtc.to_owned()]).and_then(|file| file.path().canonicalize().ok());
     let beside = file.map(|file| file.with_file_name(format!("libnvrtc-builtins.so.{version}")));

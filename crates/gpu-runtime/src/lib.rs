@@ -101,7 +101,8 @@ pub use gpu_compiler::{self as compiler, Bundle, Source};
 pub use gpu_core::{
     Advice, Backend, BlockCopy, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3,
     Error, ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind,
-    PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, Uuid, VendorCode,
+    PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, TargetFeatures, Uuid,
+    VendorCode,
 };
 pub use graph::{Graph, GraphArena, LaunchId};
 pub use half::{bf16, f16};

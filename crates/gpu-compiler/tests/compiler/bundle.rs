@@ -74,6 +74,53 @@ fn a_device_gets_the_nearest_image_that_it_runs() {
     }
 }
 
+/// The target that a device gets from a bundle of `present`, whichever order they are in.
+fn choice(present: &str, architecture: &str) -> Option<String> {
+    let mut images: Vec<_> =
+        present.split(' ').map(|name| Image::new(name, Vec::new(), Vec::new())).collect();
+    let [first, second] = [(); 2].map(|()| {
+        images.reverse();
+        let bundle = Bundle::new(images.clone());
+        bundle.image_for(&device(architecture)).ok().map(|image| image.architecture().to_owned())
+    });
+    assert_eq!(first, second, "{present} on {architecture}");
+    first
+}
+
+#[test]
+fn code_with_a_suffix_goes_only_to_its_architecture_or_family() {
+    for (present, architecture, expected) in [
+        ("compute_90a", "sm_90", Some("compute_90a")),
+        ("compute_90a sm_90a", "sm_100", None),
+        ("compute_100a sm_100a", "sm_103", None),
+        ("compute_100f", "sm_100", Some("compute_100f")),
+        ("compute_100f compute_90", "sm_103", Some("compute_100f")),
+        ("compute_100f sm_100f", "sm_120", None),
+        ("compute_100f sm_100f", "sm_101", None),
+        ("compute_103f sm_103f", "sm_100", None),
+        ("sm_120f compute_121a", "sm_121", Some("sm_120f")),
+        ("sm_100 sm_100f sm_100a", "sm_100", Some("sm_100a")),
+        ("sm_100 sm_100f sm_100a", "sm_103", Some("sm_100f")),
+        ("sm_90aa sm_+90 sm_090", "sm_90", None),
+    ] {
+        assert_eq!(choice(present, architecture).as_deref(), expected, "{present}, {architecture}");
+    }
+}
+
+#[test]
+fn ptx_comes_before_a_cubin_that_crosses_to_or_from_a_tegra() {
+    for (present, architecture, expected) in [
+        ("sm_80 sm_86 compute_75", "sm_87", "compute_75"),
+        ("sm_87 compute_87", "sm_87", "sm_87"),
+        ("sm_70 compute_70", "sm_72", "compute_70"),
+        ("sm_80 sm_87", "sm_89", "sm_80"),
+        ("sm_87 compute_80", "sm_89", "compute_80"),
+        ("sm_80", "sm_87", "sm_80"),
+    ] {
+        assert_eq!(choice(present, architecture).unwrap(), expected);
+    }
+}
+
 #[test]
 fn each_kind_of_bad_bundle_is_told_apart() {
     let mut later = VERSION_1.to_vec();

@@ -3,6 +3,7 @@
 //! | to | use |
 //! |---|---|
 //! | read an environment variable | [`Setting`] |
+//! | use the copy of a library that the process already has | [`loaded_libraries`], [`library_version`] |
 //! | wait for something that can only be asked about | [`poll`] |
 //! | call a driver like CUDA's | [`with_argument_pointers`], [`look_up`], [`copy_on_host`] |
 //! | call a compiler like NVRTC | [`Rtc`] |
@@ -13,6 +14,8 @@ mod arguments;
 mod event_page;
 mod handle_bytes;
 mod host_copy;
+mod loaded;
+mod nvidia_target;
 mod peer;
 pub mod poll;
 mod rtc;
@@ -24,6 +27,9 @@ pub use arguments::with_argument_pointers;
 pub use event_page::{EventPage, Writer};
 pub use handle_bytes::{handle_bytes, handle_words, invalid_handle};
 pub use host_copy::copy_on_host;
+pub use loaded::{library_version, loaded_libraries};
+#[doc(hidden)]
+pub use nvidia_target::NvidiaTarget;
 pub use peer::Peer;
 pub use rtc::Rtc;
 pub use setting::Setting;

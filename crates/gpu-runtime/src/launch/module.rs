@@ -140,7 +140,7 @@ impl Device {
         self.context().run("compile", || {
             let architecture = &self.info().architecture;
             let compiler = get_or_try_init(&self.0.compiler, || {
-                self.0.backend.compiler(architecture)?.ok_or_else(|| {
+                self.0.backend.device_compiler(self.info())?.ok_or_else(|| {
                     let message = format!(
                         "the backend has no compiler for {architecture}. Load a prebuilt image"
                     );

@@ -38,7 +38,8 @@ pub(crate) fn run() -> Result<()> {
     let (hip6, hip7) = (downloads::hip_headers("3.4.0")?, downloads::hip_headers("3.9.0")?);
     let hsa = downloads::conda_rocm()?.join("include");
     let version = |major| format!("#if HIP_VERSION_MAJOR != {major}\n#error another HIP\n#endif\n");
-    let runtime = |major| format!("#include <hip/hip_runtime_api.h>\n{}", version(major));
+    let header = "#include <hip/hip_runtime_api.h>\ntypedef enum hipLimit_t hipLimit_t;\n";
+    let runtime = |major| format!("{header}{}", version(major));
     // This header is C but for its linkage. Its one function of ours is called only on HIP 6.
     let extension =
         std::fs::read_to_string(hip6.join("hip/hip_ext.h"))?.replace("extern \"C\"", "");

@@ -34,7 +34,8 @@ const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
 ];
 
 /// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
-const BACKEND_TESTS: [(&str, u32, Variables); 6] = [
+const BACKEND_TESTS: [(&str, u32, Variables); 7] = [
+    ("loading", 1, &[]),
     ("two_sockets", 2, &[]),
     ("ranges", 2, &[]),
     ("transfers", 1, &[]),

@@ -3,9 +3,9 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 
 use crate::{
-    AddressRange, Attachment, Capability, DeviceInfo, Error, Event, EventKind, Graph, IpcEvent,
-    ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Node, Priority, RawHandle, Result, Sharing,
-    Stream,
+    AddressRange, Attachment, Capability, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
+    EventKind, Graph, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo,
+    MemoryKind, Module, Node, Priority, RawHandle, Result, Sharing, Stream,
 };
 
 /// One GPU, or whatever stands for one. It makes every other object.
@@ -59,6 +59,24 @@ pub unsafe trait Device: Any + Send + Sync {
         false
     }
 
+    /// The bytes of `memory` that kernels have. `None` when it grows as they need.
+    fn kernel_memory(&self, memory: KernelMemory) -> Result<Option<usize>> {
+        Err(Error::new(ErrorKind::Unsupported, format!("the backend does not size its {memory}")))
+    }
+
+    /// Asks for `bytes` of a `memory` that [has a size](Self::kernel_memory), for later launches. It
+    /// never shrinks, even when threads ask at once. The device may round the size or hold it to its
+    /// limit, so the caller reads it back. This may block until the device is idle.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](ErrorKind::InvalidArgument) for a size that the device never takes, and
+    /// [`InvalidOperation`](ErrorKind::InvalidOperation) when it is too late to change it.
+    fn grow_kernel_memory(&self, memory: KernelMemory, bytes: usize) -> Result<()> {
+        let _ = bytes;
+        Err(Error::new(ErrorKind::Unsupported, format!("the backend cannot resize its {memory}")))
+    }
+
     /// Makes a new pool, distinct from every other, whose release threshold is the maximum.
     ///
     /// Needs [`Capability::MemoryPools`], and [`Capability::PoolExport`] for
@@ -98,6 +116,13 @@ pub unsafe trait Device: Any + Send + Sync {
     unsafe fn register_host(&self, start: NonNull<u8>, bytes: usize) -> Result<Box<dyn Memory>> {
         let _ = (start, bytes);
         Err(Error::unsupported(Capability::HostRegistration))
+    }
+
+    /// How this device reaches the host's byte at `address`, which another library may have pinned or
+    /// made managed: its address here, and its kind. `None` for any other memory, or if unknown.
+    fn locate_host_memory(&self, address: NonNull<u8>) -> Result<Option<(DevicePtr, MemoryKind)>> {
+        let _ = address;
+        Ok(None)
     }
 
     /// Whether the vendor's own calls work across neighbouring mappings of an [`AddressRange`] as they

@@ -134,6 +134,23 @@ macro_rules! function_table {
                 $((stringify!($o_name), &[$(stringify!($o_type)),*], stringify!($o_result)),)*
             ];
 
+            /// A table whose required functions are all `function`, for a test to replace some of.
+            ///
+            /// # Safety
+            ///
+            /// Any of them that is called can be called as `function`, whose arguments it ignores.
+            #[cfg(test)]
+            #[allow(dead_code)]
+            $visibility unsafe fn all(function: *const ()) -> Self {
+                // SAFETY: the caller vouches for the calls.
+                unsafe {
+                    Self {
+                        $($name: ::std::mem::transmute::<*const (), unsafe extern "C" fn($($type),*) -> $result>(function),)*
+                        $($o_name: None,)*
+                    }
+                }
+            }
+
             /// Finds every function. A required one that is missing is an error that names it.
             ///
             /// # Safety

@@ -12,7 +12,8 @@ pub enum Attachment<'a> {
     Global,
     /// The host at any time; no stream.
     Host,
-    /// This stream, which is also the one that attaches it; the host while it is idle.
+    /// This stream, which is also the one that attaches it; the host while it is idle. A vendor's
+    /// default stream stands for all streams, so there it may mean [`Global`](Self::Global).
     Stream(&'a dyn Stream),
 }
 

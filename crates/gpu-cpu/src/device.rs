@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use gpu_core::support::SharedFile;
 use gpu_core::{
     AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
-    EventKind, IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Priority, RawHandle,
-    Result, Sharing, Stream,
+    EventKind, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, Module,
+    Priority, RawHandle, Result, Sharing, Stream,
 };
 
 use crate::address_range::CpuAddressRange;
 use crate::capacity::Capacity;
 use crate::event::CpuEvent;
+use crate::fiber::KERNEL_STACK_BYTES;
 use crate::ipc_event::CpuIpcEvent;
 use crate::managed::{CpuManagedBuffer, Turnstile};
 use crate::memory::CpuMemory;
@@ -124,6 +125,16 @@ unsafe impl Device for CpuDevice {
     unsafe fn load_module(&self, image: &[u8]) -> Result<Box<dyn Module>> {
         // SAFETY: the caller trusts the image.
         Ok(self.make(|| unsafe { CpuModule::load(image, Some(self.info().warp_size)) })?)
+    }
+
+    fn kernel_memory(&self, memory: KernelMemory) -> Result<Option<usize>> {
+        // `malloc` and `printf` are the C library's.
+        Ok((memory == KernelMemory::Stack).then_some(KERNEL_STACK_BYTES))
+    }
+
+    fn grow_kernel_memory(&self, _: KernelMemory, _: usize) -> Result<()> {
+        // Every stack is already at its limit.
+        Ok(())
     }
 
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {

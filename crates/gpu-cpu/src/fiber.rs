@@ -13,8 +13,10 @@ use gpu_core::Result;
 use crate::abi::{EntryPoint, Run, Wait};
 use crate::mapping::Mapping;
 
-/// CUDA gives a thread at most 512 KiB of local memory. The rest is for the C library.
-const STACK_BYTES: usize = 640 << 10;
+/// The most local memory that CUDA gives a thread.
+pub(crate) const KERNEL_STACK_BYTES: usize = 512 << 10;
+/// The rest is for the guard and the C library.
+const STACK_BYTES: usize = KERNEL_STACK_BYTES + (128 << 10);
 const GUARD_BYTES: usize = 64 << 10;
 const STACKS_PER_SLAB: usize = 32;
 /// A guard costs two of the 65,530 mappings that a process may have. Past this many, only a slab's

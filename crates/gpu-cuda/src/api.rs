@@ -37,6 +37,8 @@ gpu_core::function_table! {
             fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
             fn cuCtxSetCurrent(context: CUcontext) -> Status;
             fn cuCtxGetStreamPriorityRange(least: *mut c_int, greatest: *mut c_int) -> Status;
+            fn cuCtxGetLimit(bytes: *mut usize, limit: CUlimit) -> Status;
+            fn cuCtxSetLimit(limit: CUlimit, bytes: usize) -> Status;
             fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint) -> Status;
 
             fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int) -> Status;
@@ -65,6 +67,7 @@ gpu_core::function_table! {
             fn cuMemHostRegister_v2(address: *mut c_void, bytes: usize, flags: c_uint) -> Status;
             fn cuMemHostUnregister(address: *mut c_void) -> Status;
             fn cuMemHostGetDevicePointer_v2(address: *mut CUdeviceptr, host: *mut c_void, flags: c_uint) -> Status;
+            fn cuPointerGetAttributes(count: c_uint, attributes: *mut CUpointer_attribute, values: *mut *mut c_void, address: CUdeviceptr) -> Status;
             fn cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint) -> Status;
             fn cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, to: CUdevice, stream: CUstream) -> Status;
             fn cuMemAdvise(address: CUdeviceptr, bytes: usize, advice: CUmem_advise, device: CUdevice) -> Status;

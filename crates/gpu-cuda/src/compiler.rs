@@ -10,6 +10,8 @@ use crate::version::Version;
 /// Lets a file have functions with no annotation. It also turns every constant into a variable on
 /// the device, so it is given only when NVRTC asks for it.
 const DEFAULT_DEVICE: &str = "-default-device";
+/// What the assembler says of an instruction that the target lacks.
+const NOT_ON_TARGET: &str = "not supported on .target";
 /// These need the toolkit's `crt` folder, which installs without nvcc lack.
 const RUNTIME_HEADERS: [&str; 7] = [
     "builtin_types.h",
@@ -113,6 +115,15 @@ unsafe impl Compiler for CudaCompiler {
             Err(error) if error.message().contains(DEFAULT_DEVICE) => {
                 options.push(DEFAULT_DEVICE.into());
                 nvrtc.compile(request, &options)
+            }
+            Err(error)
+                if error.message().contains(NOT_ON_TARGET)
+                    && self.with_features(TargetFeatures::Architecture).is_some() =>
+            {
+                let advice = "For the instructions that only this architecture has, use \
+                              `Source::features` or `--features architecture`.";
+                Err(error
+                    .restate(error.kind(), format!("{}\n{advice}", error.message().trim_end())))
             }
             outcome => outcome,
         }

@@ -3,9 +3,12 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use cudarc::driver::sys::CUmemorytype;
+use cudarc::driver::sys::CUpointer_attribute_enum::*;
 use gpu_core::{
-    AddressRange, Attachment, Device, DeviceInfo, Event, EventKind, Graph, IpcEvent, ManagedBuffer,
-    MemPool, Memory, MemoryInfo, Module, Node, Priority, RawHandle, Result, Sharing, Stream,
+    AddressRange, Attachment, Device, DeviceInfo, DevicePtr, Event, EventKind, Graph, IpcEvent,
+    KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, MemoryKind, Module, Node, Priority,
+    RawHandle, Result, Sharing, Stream,
 };
 
 use crate::address_range::CudaAddressRange;
@@ -14,6 +17,7 @@ use crate::context::Context;
 use crate::error::Status;
 use crate::event::CudaEvent;
 use crate::graph::CudaGraph;
+use crate::kernel_memory;
 use crate::managed::CudaManaged;
 use crate::memory::CudaMemory;
 use crate::module::CudaModule;
@@ -63,6 +67,14 @@ unsafe impl Device for CudaDevice {
         true
     }
 
+    fn kernel_memory(&self, memory: KernelMemory) -> Result<Option<usize>> {
+        kernel_memory::size(&self.context, memory).map(Some)
+    }
+
+    fn grow_kernel_memory(&self, memory: KernelMemory, bytes: usize) -> Result<()> {
+        kernel_memory::grow(&self.context, memory, bytes)
+    }
+
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
         Ok(Box::new(CudaPool::new(&self.context, sharing)?))
     }
@@ -89,6 +101,28 @@ unsafe impl Device for CudaDevice {
     unsafe fn register_host(&self, start: NonNull<u8>, bytes: usize) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller keeps the memory valid.
         Ok(Box::new(unsafe { CudaMemory::register(&self.context, start, bytes)? }))
+    }
+
+    fn locate_host_memory(&self, address: NonNull<u8>) -> Result<Option<(DevicePtr, MemoryKind)>> {
+        let host = DevicePtr::from_ptr(address.as_ptr());
+        let (mut place, mut is_managed, mut here) = (0u32, 0u32, 0u64);
+        let mut attributes = [
+            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+        ];
+        let mut values =
+            [(&raw mut place).cast(), (&raw mut is_managed).cast(), (&raw mut here).cast()];
+        // SAFETY: each value has its attribute's size. They are 0 for an address that is not CUDA's.
+        self.context.call(|cu| unsafe {
+            (cu.cuPointerGetAttributes)(3, attributes.as_mut_ptr(), values.as_mut_ptr(), host.0)
+        })?;
+        if is_managed != 0 {
+            return Ok(Some((host, MemoryKind::Managed)));
+        }
+        let is_pinned = place == CUmemorytype::CU_MEMORYTYPE_HOST as u32 && here != 0;
+        Ok(is_pinned
+            .then(|| (DevicePtr(here), MemoryKind::Pinned { to_host: host.0.wrapping_sub(here) })))
     }
 
     fn mappings_are_seamless(&self) -> bool {
@@ -143,6 +177,10 @@ unsafe impl Device for CudaDevice {
             // SAFETY: the peer's context is live.
             match context.status(|cu| unsafe { (cu.cuCtxEnablePeerAccess)(peer.raw.0, 0) }) {
                 Status::PEER_ACCESS_ALREADY_ENABLED => {}
+                // Without NVSwitch, a device reaches at most eight others.
+                status @ (Status::TOO_MANY_PEERS | Status::PEER_ACCESS_UNSUPPORTED) => {
+                    tracing::debug!(?status, peer = %peer.info, "peer copies will be staged");
+                }
                 status => status.check(context.driver)?,
             }
         }

@@ -8,17 +8,21 @@ use crate::api::Driver;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 #[must_use]
-pub(crate) struct Status(c_uint);
+pub(crate) struct Status(pub(crate) c_uint);
 
 impl Status {
     pub(crate) const SUCCESS: Self = Self(0);
     pub(crate) const INVALID_VALUE: Self = Self(1);
     pub(crate) const INVALID_DEVICE: Self = Self(101);
     pub(crate) const INVALID_CONTEXT: Self = Self(201);
+    pub(crate) const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub(crate) const UNSUPPORTED_PTX_VERSION: Self = Self(222);
     pub(crate) const INVALID_HANDLE: Self = Self(400);
     pub(crate) const NOT_READY: Self = Self(600);
+    const ILLEGAL_ADDRESS: Self = Self(700);
     pub(crate) const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
+    pub(crate) const TOO_MANY_PEERS: Self = Self(711);
+    const HARDWARE_STACK_ERROR: Self = Self(714);
     pub(crate) const NOT_SUPPORTED: Self = Self(801);
     pub(crate) const STREAM_CAPTURE_IMPLICIT: Self = Self(906);
 
@@ -26,8 +30,20 @@ impl Status {
     pub(crate) fn check(self, driver: &Driver) -> Result<()> {
         match self {
             Self::SUCCESS => Ok(()),
-            _ => Err(self.error_as(driver, self.kind(), str::to_owned)),
+            _ => Err(self.error(driver)),
         }
+    }
+
+    #[cold]
+    fn error(self, driver: &Driver) -> Error {
+        self.error_as(driver, self.kind(), |cause| match self {
+            // The driver has no status that means only a full stack.
+            Self::ILLEGAL_ADDRESS | Self::HARDWARE_STACK_ERROR => format!(
+                "{cause}. A kernel that recurses may have outgrown its stack: see \
+                 `Device::reserve_kernel_memory`"
+            ),
+            _ => cause.into(),
+        })
     }
 
     pub(crate) fn kind(self) -> ErrorKind {

@@ -9,12 +9,13 @@ use cudarc::driver::sys::{
 use gpu_core::support::with_argument_pointers;
 use gpu_core::{
     DevicePtr, Error, ErrorKind, Fill, Graph, MemoryKind, Node, Operation, Pattern, Recording,
-    Result, Transfer2d, downcast,
+    Result, Transfer, Transfer2d, downcast,
 };
 
 use crate::api::KernelNode;
 use crate::context::{Context, Handle};
 use crate::module::CudaKernel;
+use crate::stream::MAX_PITCH;
 
 /// A `CUgraph`: work that is described, but not ready to launch.
 pub(crate) struct CudaRecording {
@@ -47,6 +48,40 @@ impl CudaRecording {
         let clone = unsafe { context.get(|cu, out| (cu.cuGraphClone)(out, captured.raw.0)) };
         let clone = clone.map_err(|error| error.reclassify(ErrorKind::NotCapturable, advice))?;
         Ok(Self { context: context.clone(), raw: Handle(clone) })
+    }
+
+    /// # Safety
+    ///
+    /// `after` are nodes of this graph, and the operation is as [`CudaGraph::new`] asks.
+    unsafe fn add(&self, operation: &Operation<'_>, after: &[CUgraphNode]) -> Result<CUgraphNode> {
+        let (context, graph) = (&self.context, self.raw.0);
+        let (after, count, owner) = (after.as_ptr(), after.len(), context.raw.0);
+        // SAFETY: the caller vouches for the operation, and the output is a handle.
+        let node = translate(operation, |parameters| unsafe {
+            context.get(|cu, out| match parameters {
+                Parameters::Kernel(it) => {
+                    (cu.cuGraphAddKernelNode_v2)(out, graph, after, count, &it)
+                }
+                Parameters::Copy(it) => {
+                    (cu.cuGraphAddMemcpyNode)(out, graph, after, count, &it, owner)
+                }
+                Parameters::Fill(it) => {
+                    (cu.cuGraphAddMemsetNode)(out, graph, after, count, &it, owner)
+                }
+                Parameters::Child(it) => {
+                    (cu.cuGraphAddChildGraphNode)(out, graph, after, count, it)
+                }
+            })
+        })?;
+        if Form::of_whole(operation) == Form::Cooperative {
+            // `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, whose value is the first integer of a union.
+            let (attribute, value) = (2, [1, 0, 0, 0, 0, 0, 0, 0]);
+            // SAFETY: the value is the attribute's.
+            context.call(|cu| unsafe {
+                (cu.cuGraphKernelNodeSetAttribute)(node, attribute, &value)
+            })?;
+        }
+        Ok(node)
     }
 }
 
@@ -149,16 +184,62 @@ fn fill(fill: Fill) -> Parameters {
     })
 }
 
-fn is_cooperative(operation: &Operation<'_>) -> bool {
-    matches!(operation, Operation::Launch(launch) if launch.cooperative)
+/// The nodes that stand for a copy or a fill that is too wide for one, in order.
+fn pieces(operation: &Operation<'_>) -> Option<Vec<Operation<'static>>> {
+    const STEP: usize = 1 << 30;
+    let steps = |len: usize| (0..len).step_by(STEP).map(move |at| (at, STEP.min(len - at)));
+    let cut = |row: Transfer| {
+        steps(row.bytes).map(move |(at, bytes)| {
+            let mut piece = row;
+            (piece.source, piece.destination) = (row.source.offset(at), row.destination.offset(at));
+            piece.bytes = bytes;
+            Operation::Copy(piece)
+        })
+    };
+    match *operation {
+        Operation::Copy(row) if row.bytes > MAX_PITCH => Some(cut(row).collect()),
+        Operation::Copy2d(rows) | Operation::HostCopy(rows)
+            if rows.source_pitch.max(rows.destination_pitch) > MAX_PITCH =>
+        {
+            Some(rows.each_row().flat_map(cut).collect())
+        }
+        Operation::Fill(fill) if fill.count > MAX_PITCH => {
+            let part = |(at, count)| {
+                let mut piece = fill;
+                piece.destination = fill.destination.offset(at * fill.pattern.size());
+                piece.count = count;
+                Operation::Fill(piece)
+            };
+            Some(steps(fill.count).map(part).collect())
+        }
+        _ => None,
+    }
+}
+
+/// What an update must leave as it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Plain,
+    Cooperative,
+    /// A chain of [`pieces`], which is never updated in place.
+    Cut,
+}
+
+impl Form {
+    fn of_whole(operation: &Operation<'_>) -> Self {
+        match operation {
+            Operation::Launch(launch) if launch.cooperative => Self::Cooperative,
+            _ => Self::Plain,
+        }
+    }
 }
 
 pub(crate) struct CudaGraph {
     pub(crate) executable: Handle<CUgraphExec>,
     /// Updates name a node by its handle in this graph.
     source: CudaRecording,
-    /// Each node, and whether it is a cooperative launch.
-    nodes: Vec<(Handle<CUgraphNode>, bool)>,
+    /// Each operation's last node.
+    nodes: Vec<(Handle<CUgraphNode>, Form)>,
 }
 
 impl CudaGraph {
@@ -169,38 +250,19 @@ impl CudaGraph {
         // SAFETY: the output is a handle.
         let graph = unsafe { context.get(|cu, out| (cu.cuGraphCreate)(out, 0))? };
         let source = CudaRecording { context: context.clone(), raw: Handle(graph) };
-        let mut added: Vec<(Handle<CUgraphNode>, bool)> = Vec::with_capacity(nodes.len());
-        for node in nodes {
-            let earlier = node.after.iter().map(|&index| Some(added.get(index)?.0.0));
-            let earlier: Vec<_> = earlier.collect::<Option<_>>().ok_or_else(no_such_node)?;
-            let (after, count, owner) = (earlier.as_ptr(), earlier.len(), context.raw.0);
-            // SAFETY: the caller vouches for the operation, and the output is a handle.
-            let handle = translate(&node.operation, |parameters| unsafe {
-                context.get(|cu, out| match parameters {
-                    Parameters::Kernel(it) => {
-                        (cu.cuGraphAddKernelNode_v2)(out, graph, after, count, &it)
-                    }
-                    Parameters::Copy(it) => {
-                        (cu.cuGraphAddMemcpyNode)(out, graph, after, count, &it, owner)
-                    }
-                    Parameters::Fill(it) => {
-                        (cu.cuGraphAddMemsetNode)(out, graph, after, count, &it, owner)
-                    }
-                    Parameters::Child(it) => {
-                        (cu.cuGraphAddChildGraphNode)(out, graph, after, count, it)
-                    }
-                })
-            })?;
-            let cooperative = is_cooperative(&node.operation);
-            if cooperative {
-                // `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`, whose value is the first integer of a union.
-                let (attribute, value) = (2, [1, 0, 0, 0, 0, 0, 0, 0]);
-                // SAFETY: the value is the attribute's.
-                context.call(|cu| unsafe {
-                    (cu.cuGraphKernelNodeSetAttribute)(handle, attribute, &value)
-                })?;
+        let mut added: Vec<(Handle<CUgraphNode>, Form)> = Vec::with_capacity(nodes.len());
+        for Node { operation, after, .. } in nodes {
+            let earlier = after.iter().map(|&index| Some(added.get(index)?.0.0));
+            let mut earlier: Vec<_> = earlier.collect::<Option<_>>().ok_or_else(no_such_node)?;
+            let pieces = pieces(operation);
+            for piece in pieces.as_deref().unwrap_or(std::slice::from_ref(operation)) {
+                // SAFETY: the nodes are this graph's, and the caller vouches for the operation.
+                let node = unsafe { source.add(piece, &earlier)? };
+                earlier.clear();
+                earlier.push(node);
             }
-            added.push((Handle(handle), cooperative));
+            let form = if pieces.is_some() { Form::Cut } else { Form::of_whole(operation) };
+            added.push((Handle(earlier.pop().ok_or_else(no_such_node)?), form));
         }
         // SAFETY: the graph is live, and the output is a handle.
         let executable =
@@ -216,9 +278,9 @@ fn no_such_node() -> Error {
 // SAFETY: CUDA graphs keep these promises.
 unsafe impl Graph for CudaGraph {
     unsafe fn update(&self, index: usize, operation: &Operation<'_>) -> Result<()> {
-        let &(Handle(node), cooperative) = self.nodes.get(index).ok_or_else(no_such_node)?;
-        if cooperative != is_cooperative(operation) {
-            return Err(Error::new(ErrorKind::Unsupported, "a launch stays cooperative, or not"));
+        let &(Handle(node), form) = self.nodes.get(index).ok_or_else(no_such_node)?;
+        if form != Form::of_whole(operation) || pieces(operation).is_some() {
+            return Err(Error::new(ErrorKind::Unsupported, "the change needs other nodes"));
         }
         let (context, graph) = (&self.source.context, self.executable.0);
         // SAFETY: the caller vouches for the operation.
@@ -244,5 +306,32 @@ impl Drop for CudaGraph {
         self.source
             .context
             .destroy("a graph", |cu| unsafe { (cu.cuGraphExecDestroy)(self.executable.0) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+
+    #[test]
+    fn only_what_is_too_wide_for_a_node_is_cut_and_every_byte_is_kept() {
+        let spans = |operation| {
+            let span = |piece: &Operation<'_>| match piece {
+                Operation::Copy(it) => (it.source.0, it.destination.0, it.bytes as u64),
+                Operation::Fill(it) => (0, it.destination.0, it.count as u64),
+                _ => unreachable!(),
+            };
+            pieces(&operation).map(|pieces| Vec::from_iter(pieces.iter().map(span)))
+        };
+        let row = |bytes| Transfer::new(DevicePtr(0), DevicePtr(8), bytes);
+        let rows = |pitch| Operation::Copy2d(Transfer2d::new(row(4), 2, pitch, 16));
+        assert_eq!(spans(rows(MAX_PITCH)), None);
+        assert_eq!(spans(rows(2 << 30)).unwrap(), [(0, 8, 4), (2 * GIB, 24, 4)]);
+        let copy = spans(Operation::Copy(row((2 << 30) + 1))).unwrap();
+        assert_eq!(copy, [(0, 8, GIB), (GIB, GIB + 8, GIB), (2 * GIB, 2 * GIB + 8, 1)]);
+        let fill = spans(Operation::Fill(Fill::new(DevicePtr(0), Pattern::U16(1), 2 << 30)));
+        assert_eq!(fill.unwrap(), [(0, 0, GIB), (0, 2 * GIB, GIB)]);
     }
 }

@@ -17,11 +17,14 @@ mod error;
 mod event;
 mod graph;
 mod info;
+mod kernel_memory;
 mod managed;
 mod memory;
 mod module;
 mod numa;
 mod nvrtc;
+#[cfg(test)]
+mod played;
 mod pool;
 mod stream;
 mod toolkit;

@@ -6,6 +6,7 @@ use cudarc::driver::sys::CUmem_advise_enum::*;
 use cudarc::driver::sys::{CUdevice, CUmemAttach_flags};
 use gpu_core::{
     Advice, Attachment, Capability, DevicePtr, Location, ManagedBuffer, Memory, Result, Stream,
+    downcast,
 };
 
 use crate::api::Driver;
@@ -68,6 +69,13 @@ unsafe impl Memory for CudaManaged {
 // SAFETY: the contract's attachments are CUDA's.
 unsafe impl ManagedBuffer for CudaManaged {
     unsafe fn attach(&self, stream: &dyn Stream, attachment: Attachment<'_>) -> Result<()> {
+        // The legacy stream stands for all streams, so the driver attaches nothing to it alone.
+        let attachment = match attachment {
+            Attachment::Stream(_) if downcast::<CudaStream>(stream)?.is_legacy() => {
+                Attachment::Global
+            }
+            other => other,
+        };
         let stream = CudaStream::handle(stream)?;
         // SAFETY: the caller keeps the buffer alive. A length of 0 means all of it.
         self.0.context.call(|cu| unsafe {

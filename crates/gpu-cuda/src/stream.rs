@@ -24,6 +24,9 @@ use crate::module::CudaKernel;
 /// quicker than any DMA and never waits for the stream.
 pub(crate) const INLINE_WRITE_BYTES: usize = 16 << 10;
 
+/// The driver's pitches are 31 bits wide.
+pub(crate) const MAX_PITCH: usize = i32::MAX as usize;
+
 /// `CU_STREAM_PER_THREAD`. The two handles below it both name the legacy stream.
 const PER_THREAD: usize = 2;
 
@@ -68,7 +71,7 @@ impl CudaStream {
 
     /// Whether the handle stands for the legacy stream of whichever context is current.
     #[inline]
-    fn is_legacy(&self) -> bool {
+    pub(crate) fn is_legacy(&self) -> bool {
         self.raw.0.addr() < PER_THREAD
     }
 
@@ -294,8 +297,7 @@ unsafe impl Stream for CudaStream {
         {
             return result;
         }
-        // The driver's pitches are 31 bits wide.
-        if copy.source_pitch.max(copy.destination_pitch) > i32::MAX as usize {
+        if copy.source_pitch.max(copy.destination_pitch) > MAX_PITCH {
             // SAFETY: the caller vouches for every row.
             return copy.each_row().try_for_each(|row| unsafe { self.copy(row) });
         }

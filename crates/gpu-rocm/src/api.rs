@@ -7,7 +7,7 @@ use gpu_core::{Error, ErrorKind, Result};
 use hip_runtime_sys::{Hip, hipErrorNoDevice, hipSuccess};
 
 use crate::thread_state::ThreadState;
-use crate::{exit, stand_in};
+use crate::{absence, exit, stand_in};
 
 /// Calls a HIP function that needs no current device, and turns its status into a `Result`.
 macro_rules! call {
@@ -62,12 +62,7 @@ impl Api {
         // SAFETY: the pointer is to a local. The first call into HIP initialises it.
         let status = unsafe { (hip.hipGetDeviceCount)(&mut devices) };
         if devices <= 0 {
-            let message = if [hipSuccess, hipErrorNoDevice].contains(&status) {
-                "HIP is installed but finds no AMD GPU. Check that /dev/kfd exists, that this user \
-                 may open it (group `render`), and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES"
-            } else {
-                "HIP is installed but cannot start. Check the amdgpu driver"
-            };
+            let message = absence::explain([hipSuccess, hipErrorNoDevice].contains(&status));
             let error = Error::new(ErrorKind::BackendUnavailable, message);
             return Err(crate::error::with_status(error, &hip, status));
         }

@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use gpu_core::support::loaded_libraries;
 use gpu_core::{Error, ErrorKind, Library, Result};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
@@ -41,6 +42,16 @@ pub(crate) fn check_architecture(architecture: &str) -> Result<()> {
         processors.join(", ")
     );
     Err(Error::new(ErrorKind::CompilerUnavailable, message))
+}
+
+/// Why comgr is not in the process, if it is not. Ask only after HIP has tried to load it.
+pub(crate) fn why_not_loaded() -> Option<String> {
+    loaded_libraries("libamd_comgr").is_empty().then(|| match Comgr::open() {
+        Ok(_) => {
+            "It is installed where HIP does not look: add its folder to LD_LIBRARY_PATH".into()
+        }
+        Err(error) => error.message().into(),
+    })
 }
 
 impl Comgr {

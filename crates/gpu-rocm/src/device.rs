@@ -3,9 +3,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gpu_core::{
-    AddressRange, Attachment, Capability, Device, DeviceInfo, Error, Event, EventKind, Graph,
-    IpcEvent, ManagedBuffer, MemPool, Memory, MemoryInfo, Module, Node, Priority, RawHandle,
-    Result, Sharing, Stream, downcast,
+    AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, Event, EventKind,
+    Graph, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, MemoryKind, Module,
+    Node, Priority, RawHandle, Result, Sharing, Stream, downcast,
 };
 use hip_runtime_sys::hipErrorPeerAccessAlreadyEnabled;
 
@@ -78,6 +78,14 @@ unsafe impl Device for RocmDevice {
         Ok(Box::new(unsafe { RocmModule::load(&self.context, &self.info, image)? }))
     }
 
+    fn kernel_memory(&self, memory: KernelMemory) -> Result<Option<usize>> {
+        crate::kernel_memory::size(&self.context, memory)
+    }
+
+    fn grow_kernel_memory(&self, memory: KernelMemory, bytes: usize) -> Result<()> {
+        crate::kernel_memory::grow(&self.context, memory, bytes)
+    }
+
     fn create_pool(&self, sharing: Sharing) -> Result<Box<dyn MemPool>> {
         let context = self.with(Capability::MemoryPools)?;
         if sharing == Sharing::Exportable {
@@ -105,6 +113,10 @@ unsafe impl Device for RocmDevice {
     unsafe fn register_host(&self, start: NonNull<u8>, bytes: usize) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller keeps the memory valid.
         Ok(Box::new(unsafe { HostMemory::register(&self.context, start, bytes)? }))
+    }
+
+    fn locate_host_memory(&self, address: NonNull<u8>) -> Result<Option<(DevicePtr, MemoryKind)>> {
+        Ok(crate::transfer::locate(&self.context, DevicePtr::from_ptr(address.as_ptr())))
     }
 
     fn reserve_addresses(&self, bytes: usize) -> Result<Box<dyn AddressRange>> {

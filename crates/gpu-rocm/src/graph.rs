@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use gpu_core::support::with_argument_pointers;
 use gpu_core::{
-    DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, MemoryKind, Node, Operation, Pattern,
-    Recording, Result, Transfer2d, downcast,
+    DevicePtr, Dim3, Error, ErrorKind, Fill, Graph, Launch, Node, Operation, Pattern, Recording,
+    Result, Transfer2d, downcast,
 };
 use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
+use crate::interlude::Interlude;
 use crate::module::RocmKernel;
 use crate::stand_in;
 use crate::stream::RocmStream;
@@ -20,6 +21,14 @@ use crate::transfer::Mappings;
 /// HIP keeps the arguments of every update until the graph is destroyed. After this many, the
 /// graph asks to be rebuilt.
 const MOST_UPDATES: u32 = 1 << 16;
+
+/// HIP walks a graph recursively as it instantiates it, with a frame for each node of a chain, and
+/// 12,000 overflow a thread's stack. So a long chain becomes several graphs of this many nodes.
+const NODES_PER_SEGMENT: usize = 1024;
+/// Several times the frame of that walk.
+const STACK_PER_NODE: usize = 1024;
+/// A node's pitches must be less than this, though a stream's copy takes any.
+const PITCH_LIMIT: usize = i32::MAX as usize;
 
 /// A `hipGraph_t`: operations and their order, not yet launchable.
 pub(crate) struct RocmRecording {
@@ -64,11 +73,11 @@ impl RocmRecording {
         Ok(Self { context: context.clone(), raw })
     }
 
-    fn is_empty(&self) -> Result<bool> {
+    fn len(&self) -> Result<usize> {
         let mut count = 0;
         // SAFETY: with no array, HIP writes only the count.
         unsafe { call_in!(&self.context, hipGraphGetNodes(self.raw, null_mut(), &mut count))? };
-        Ok(count == 0)
+        Ok(count)
     }
 
     /// # Safety
@@ -97,14 +106,12 @@ impl RocmRecording {
                 add!(hipGraphAddMemcpyNode1D(to, from, copy.bytes, hipMemcpyDefault))
             }
             Operation::Copy2d(copy) => add!(hipGraphAddMemcpyNode(&copy_parameters(copy))),
-            Operation::Fill(fill) if !is_on_host(fill.kind) => {
-                add!(hipGraphAddMemsetNode(&fill_parameters(fill)))
-            }
+            Operation::Fill(fill) => add!(hipGraphAddMemsetNode(&fill_parameters(fill))),
             Operation::Foreign(recording) => match downcast::<Self>(*recording)? {
-                recording if recording.is_empty()? => add!(hipGraphAddEmptyNode()),
+                recording if recording.len()? == 0 => add!(hipGraphAddEmptyNode()),
                 recording => add!(hipGraphAddChildGraphNode(recording.raw)),
             },
-            _ => Err(Error::new(ErrorKind::Unsupported, "HIP's graphs lack this operation")),
+            _ => Err(no_such_node()),
         }?;
         Ok(node)
     }
@@ -117,24 +124,20 @@ impl Drop for RocmRecording {
     }
 }
 
-fn is_on_host(kind: MemoryKind) -> bool {
-    matches!(kind, MemoryKind::Pinned { .. } | MemoryKind::Managed)
-}
-
-/// The operation as nodes that cross no mapping's end.
+/// The operation as nodes that HIP takes, which cross no mapping's end.
 fn pieces<'a>(context: &Context, operation: Operation<'a>) -> Vec<Operation<'a>> {
     match operation {
-        // HIP may do a copy that touches no device memory on the calling thread, so it gets no node.
-        Operation::HostCopy(copy)
-            if !(is_on_host(copy.row.source_kind) && is_on_host(copy.row.destination_kind)) =>
-        {
+        Operation::HostCopy(copy) => {
             let plain =
                 if copy.rows == 1 { Operation::Copy(copy.row) } else { Operation::Copy2d(copy) };
             pieces(context, plain)
         }
         Operation::Copy(copy) => context.split_copy(copy).map(Operation::Copy).collect(),
         Operation::Fill(fill) => context.split_fill(fill).map(Operation::Fill).collect(),
-        Operation::Copy2d(copy) if context.is_crossed_by(&copy) => {
+        Operation::Copy2d(copy)
+            if copy.source_pitch.max(copy.destination_pitch) >= PITCH_LIMIT
+                || context.is_crossed_by(&copy) =>
+        {
             copy.each_row().flat_map(|row| context.split_copy(row)).map(Operation::Copy).collect()
         }
         whole => vec![whole],
@@ -146,7 +149,6 @@ fn kernel_parameters(
     arguments: *mut *mut c_void,
 ) -> Result<hipKernelNodeParams> {
     if launch.cooperative {
-        // HIP stores the node's attribute, and then launches the kernel in the ordinary way.
         return Err(Error::new(ErrorKind::Unsupported, "HIP's graphs lack cooperative launches"));
     }
     let extent = |Dim3 { x, y, z }| dim3 { x, y, z };
@@ -192,13 +194,67 @@ fn fill_parameters(fill: &Fill) -> hipMemsetParams {
     }
 }
 
-pub(crate) struct RocmGraph {
-    pub(crate) executable: hipGraphExec_t,
+/// A part of the chain, which is one graph to HIP.
+struct Segment {
+    executable: hipGraphExec_t,
     /// Updates name the nodes of the graph that the executable was made from.
     source: RocmRecording,
-    /// Each node that is a launch.
-    launches: Vec<Option<hipGraphNode_t>>,
+}
+
+impl Segment {
+    fn new(Chain { source, nodes, .. }: Chain) -> Result<Self> {
+        let instantiate = || {
+            let (RocmRecording { context, raw }, mut out) = (&source, hipGraphExec_t::default());
+            // SAFETY: the graph is alive, and the pointer is to a local.
+            unsafe { call_in!(context, hipGraphInstantiateWithFlags(&mut out, *raw, 0))? };
+            Ok(out)
+        };
+        // Another library's recording cannot be cut, so a long one gets a stack that fits it.
+        let executable = match nodes > 2 * NODES_PER_SEGMENT {
+            true => with_stack((2 << 20) + nodes * STACK_PER_NODE, instantiate),
+            false => instantiate(),
+        }?;
+        Ok(Self { executable, source })
+    }
+}
+
+fn with_stack<T: Send>(bytes: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("gpu-graph".into()).stack_size(bytes);
+        let started = thread.spawn_scoped(scope, work);
+        let thread =
+            started.map_err(|cause| Error::io("start a thread to build a graph", cause))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: the executable is ours, and has outlived its launches.
+        let result =
+            unsafe { call_in!(&self.source.context, hipGraphExecDestroy(self.executable)) };
+        report("destroy a graph", result);
+    }
+}
+
+enum Part {
+    Segment(Segment),
+    Interlude(Interlude),
+}
+
+pub(crate) struct RocmGraph {
+    parts: Vec<Part>,
+    /// Each node that is a launch in a segment, with the index of that part.
+    launches: Vec<Option<(usize, hipGraphNode_t)>>,
     updates: AtomicU32,
+}
+
+/// A segment that is still growing.
+struct Chain {
+    source: RocmRecording,
+    last: Option<hipGraphNode_t>,
+    /// Its nodes, counting those of its children.
+    nodes: usize,
 }
 
 impl RocmGraph {
@@ -206,29 +262,85 @@ impl RocmGraph {
     ///
     /// As for [`gpu_core::Device::create_graph`].
     pub(crate) unsafe fn new(context: &Arc<Context>, nodes: &[Node<'_>]) -> Result<Self> {
-        let source = RocmRecording::empty(context)?;
         // The nodes form one chain, which keeps every order that they name. HIP replays only a
         // chain from prebuilt packets, and in HIP 6 a branch does not wait for a child graph.
-        let (mut last, mut launches) = (None, Vec::with_capacity(nodes.len()));
+        let (mut parts, mut launches) = (Vec::new(), Vec::with_capacity(nodes.len()));
+        let has_foreign_work = nodes.iter().any(|it| matches!(it.operation, Operation::Foreign(_)));
+        let close = |chain: Option<Chain>| {
+            chain.map(Segment::new).transpose().map(|it| it.map(Part::Segment))
+        };
+        let mut open: Option<Chain> = None;
         for Node { operation, .. } in nodes {
-            for piece in pieces(context, *operation) {
-                // SAFETY: the last node is this graph's, and the caller vouches for the operation.
-                last = Some(unsafe { source.add(&piece, last.as_ref())? });
+            let mut launch = None;
+            match Interlude::of(operation)? {
+                // The caller can replay these steps itself, and then updates any of them in place.
+                Some(_) if !has_foreign_work => return Err(no_such_node()),
+                Some(interlude) => {
+                    parts.extend(close(open.take())?);
+                    parts.push(Part::Interlude(interlude));
+                }
+                None => {
+                    for piece in pieces(context, *operation) {
+                        parts.extend(close(open.take_if(|it| it.nodes >= NODES_PER_SEGMENT))?);
+                        let chain = open.take().map_or_else(|| Chain::new(context), Ok)?;
+                        // SAFETY: the caller vouches for the operation.
+                        let node = unsafe { open.insert(chain).push(&piece)? };
+                        launch =
+                            matches!(piece, Operation::Launch(_)).then_some((parts.len(), node));
+                    }
+                }
             }
-            launches.push(last.filter(|_| matches!(operation, Operation::Launch(_))));
+            launches.push(launch);
         }
-        let mut executable = hipGraphExec_t::default();
-        // SAFETY: the graph is alive, and the pointer is to a local.
-        unsafe { call_in!(context, hipGraphInstantiateWithFlags(&mut executable, source.raw, 0))? };
-        Ok(Self { executable, source, launches, updates: AtomicU32::new(0) })
+        parts.extend(close(open)?);
+        Ok(Self { parts, launches, updates: AtomicU32::new(0) })
     }
+
+    /// # Safety
+    ///
+    /// As for [`gpu_core::Stream::launch_graph`].
+    pub(crate) unsafe fn launch(&self, stream: &RocmStream) -> Result<()> {
+        // SAFETY: the caller vouches for all that the graph names.
+        self.parts.iter().try_for_each(|part| unsafe {
+            match part {
+                Part::Segment(it) => {
+                    call_in!(&stream.context, hipGraphLaunch(it.executable, stream.raw))
+                }
+                Part::Interlude(interlude) => interlude.enqueue(stream),
+            }
+        })
+    }
+}
+
+impl Chain {
+    fn new(context: &Arc<Context>) -> Result<Self> {
+        Ok(Self { source: RocmRecording::empty(context)?, last: None, nodes: 0 })
+    }
+
+    /// # Safety
+    ///
+    /// A launch's arguments fit its kernel.
+    unsafe fn push(&mut self, operation: &Operation<'_>) -> Result<hipGraphNode_t> {
+        self.nodes += match *operation {
+            Operation::Foreign(child) => 1 + downcast::<RocmRecording>(child)?.len()?,
+            _ => 1,
+        };
+        // SAFETY: the last node is this graph's, and the caller vouches for the operation.
+        let node = unsafe { self.source.add(operation, self.last.as_ref())? };
+        Ok(*self.last.insert(node))
+    }
+}
+
+fn no_such_node() -> Error {
+    Error::new(ErrorKind::Unsupported, "HIP's graphs lack this operation")
 }
 
 // SAFETY: HIP runs a chain's nodes once each, in order.
 unsafe impl Graph for RocmGraph {
     unsafe fn update(&self, index: usize, operation: &Operation<'_>) -> Result<()> {
         let needs_rebuild = |why| Err(Error::new(ErrorKind::Unsupported, why));
-        let (Some(&Some(node)), Operation::Launch(launch)) = (self.launches.get(index), operation)
+        let (Some(&Some((segment, node))), Operation::Launch(launch)) =
+            (self.launches.get(index), operation)
         else {
             return needs_rebuild("only launches are updated in place");
         };
@@ -236,7 +348,9 @@ unsafe impl Graph for RocmGraph {
             return needs_rebuild("the graph has had too many updates");
         }
         self.updates.fetch_add(1, Relaxed);
-        let Self { source, executable, .. } = self;
+        let Part::Segment(Segment { source, executable }) = &self.parts[segment] else {
+            return needs_rebuild("the launch is no node");
+        };
         with_argument_pointers(launch, |arguments| {
             let parameters = kernel_parameters(launch, arguments)?;
             // SAFETY: the node is a launch of this graph, and the caller vouches for the new one.
@@ -247,14 +361,5 @@ unsafe impl Graph for RocmGraph {
                 )
             }
         })
-    }
-}
-
-impl Drop for RocmGraph {
-    fn drop(&mut self) {
-        // SAFETY: the executable is ours, and has outlived its launches.
-        let result =
-            unsafe { call_in!(&self.source.context, hipGraphExecDestroy(self.executable)) };
-        report("destroy a graph", result);
     }
 }

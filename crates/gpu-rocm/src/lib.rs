@@ -5,6 +5,7 @@
 //!
 //! It is tested on AMD's real libraries over a simulated driver. It has not run on AMD hardware.
 
+mod absence;
 mod address_range;
 mod api;
 mod backend;
@@ -22,7 +23,9 @@ mod host_function;
 pub mod hsa;
 mod image;
 mod info;
+mod interlude;
 mod ipc_event;
+mod kernel_memory;
 mod managed;
 mod memory;
 mod module;

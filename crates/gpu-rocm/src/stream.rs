@@ -246,9 +246,8 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
-        let executable = downcast::<RocmGraph>(graph)?.executable;
         // SAFETY: the caller vouches for all that the graph names.
-        unsafe { call_in!(&self.context, hipGraphLaunch(executable, self.raw)) }
+        unsafe { downcast::<RocmGraph>(graph)?.launch(self) }
     }
 
     unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {

@@ -17,18 +17,22 @@ pub(crate) fn kind_at(context: &Context, address: DevicePtr, stated: MemoryKind)
     if stated != MemoryKind::Unknown {
         return stated;
     }
+    // If the address is no good, the operation itself will say so.
+    locate(context, address).map_or(MemoryKind::Unknown, |(_, kind)| kind)
+}
+
+/// The device's address for pinned or managed memory, and its kind. `address` may be either side's.
+pub(crate) fn locate(context: &Context, address: DevicePtr) -> Option<(DevicePtr, MemoryKind)> {
     let mut found = hipPointerAttribute_t::default();
     // SAFETY: HIP only looks the address up, and the other pointer is to a local.
-    let result =
-        unsafe { call_in!(context, hipPointerGetAttributes(&mut found, address.as_ptr())) };
-    match result.map(|()| found.r#type) {
-        Ok(kind) if kind == hipMemoryTypeManaged => MemoryKind::Managed,
-        Ok(kind) if kind == hipMemoryTypeHost && !found.hostPointer.is_null() => {
-            let host = DevicePtr::from_ptr(found.hostPointer);
-            MemoryKind::Pinned { to_host: host.0.wrapping_sub(address.0) }
+    unsafe { call_in!(context, hipPointerGetAttributes(&mut found, address.as_ptr())) }.ok()?;
+    let [host, device] = [found.hostPointer, found.devicePointer].map(|it| DevicePtr::from_ptr(it));
+    match found.r#type {
+        kind if kind == hipMemoryTypeManaged => Some((address, MemoryKind::Managed)),
+        kind if kind == hipMemoryTypeHost && host.0 != 0 && device.0 != 0 => {
+            Some((device, MemoryKind::Pinned { to_host: host.0.wrapping_sub(device.0) }))
         }
-        // If the address is no good, the operation itself will say so.
-        _ => MemoryKind::Unknown,
+        _ => None,
     }
 }
 

@@ -9,12 +9,12 @@ use dlpark::ffi::{
     DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned, DLPackVersion,
     DLTensor,
 };
-use gpu_core::{DevicePtr, Error, ErrorKind, Result, ScalarType};
+use gpu_core::{DevicePtr, Error, ErrorKind, MemoryKind, Result, ScalarType};
 
 use crate::device::Device;
 use crate::interop::{owned_by, unowned};
 use crate::launch::scalar_type;
-use crate::memory::{Buffer, Region};
+use crate::memory::{Buffer, Region, bytes_of};
 use crate::process::Mode;
 use crate::progress::{Cost, Stamp, Stamps};
 use crate::rejected::Rejected;
@@ -55,10 +55,54 @@ impl DlpackTensor {
         Self { raw: tensor.cast(), is_ours: false }
     }
 
+    /// What its elements are, if they are booleans or 8-bit floats.
+    pub fn byte_format(&self) -> Option<ByteFormat> {
+        let DLDataType { code, bits: 8, lanes: 1 } = self.contents().ok()?.dl_tensor.dtype else {
+            return None;
+        };
+        Some(match code {
+            DLDataTypeCode::BOOL => ByteFormat::Bool,
+            DLDataTypeCode::FLOAT8_E3M4 => ByteFormat::E3m4,
+            DLDataTypeCode::FLOAT8_E4M3 => ByteFormat::E4m3,
+            DLDataTypeCode::FLOAT8_E4M3B11FNUZ => ByteFormat::E4m3B11Fnuz,
+            DLDataTypeCode::FLOAT8_E4M3FN => ByteFormat::E4m3Fn,
+            DLDataTypeCode::FLOAT8_E4M3FNUZ => ByteFormat::E4m3Fnuz,
+            DLDataTypeCode::FLOAT8_E5M2 => ByteFormat::E5m2,
+            DLDataTypeCode::FLOAT8_E5M2FNUZ => ByteFormat::E5m2Fnuz,
+            DLDataTypeCode::FLOAT8_E8M0FNU => ByteFormat::E8m0Fnu,
+            _ => return None,
+        })
+    }
+
     /// Gives the `DLManagedTensorVersioned` to another library, which must call its deleter.
     pub fn into_raw(self) -> NonNull<c_void> {
         std::mem::ManuallyDrop::new(self).raw.cast()
     }
+}
+
+/// What a tensor's bytes mean, where Rust has no [`Pod`] type for them. Such a tensor is imported as
+/// `u8`. The floats have DLPack's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ByteFormat {
+    /// 0 or 1. Write nothing else.
+    Bool,
+    /// `float8_e3m4`.
+    E3m4,
+    /// `float8_e4m3`, which has infinities.
+    E4m3,
+    /// `float8_e4m3b11fnuz`.
+    E4m3B11Fnuz,
+    /// `float8_e4m3fn`, which is CUDA's `__nv_fp8_e4m3`.
+    E4m3Fn,
+    /// `float8_e4m3fnuz`.
+    E4m3Fnuz,
+    /// `float8_e5m2`, which is CUDA's `__nv_fp8_e5m2`.
+    E5m2,
+    /// `float8_e5m2fnuz`.
+    E5m2Fnuz,
+    /// `float8_e8m0fnu`.
+    E8m0Fnu,
 }
 
 impl Drop for DlpackTensor {
@@ -209,14 +253,18 @@ impl Stream {
     /// Wraps a writable, contiguous, row-major tensor of this device, which is ready on this
     /// stream. Gives its elements and its shape. Its deleter is called on another thread, after
     /// its last use.
+    ///
+    /// It may also be in pinned or managed memory, which the device then uses in place. Booleans and
+    /// 8-bit floats are imported as `u8`, and [`DlpackTensor::byte_format`] tells which they are.
     pub fn import_dlpack<T: Pod>(
         &self,
         tensor: DlpackTensor,
     ) -> Result<(Buffer<T>, Vec<usize>), Rejected<DlpackTensor>> {
         let imported = self.context().run_outside_capture("import a tensor", || {
-            let (address, len, shape) = tensor.describe::<T>(self.device())?;
+            let (len, shape) = tensor.describe::<T>()?;
+            let (address, kind) = tensor.locate(self.device(), bytes_of::<T>(len)?)?;
             if !tensor.is_ours {
-                return Ok((Buffer::new(unowned::<T>(self, address, len)?, len), shape));
+                return Ok((Buffer::new(unowned::<T>(self, address, kind, len)?, len), shape));
             }
             // SAFETY: only `export_dlpack` makes one that is ours.
             let Exported { buffer, .. } = unsafe { tensor.raw.cast().as_ref() };
@@ -238,28 +286,58 @@ fn alias<T: Pod>(region: Region<'_>, len: usize) -> Buffer<T> {
 }
 
 impl DlpackTensor {
-    /// Its address, length and shape, if it can be a buffer of `T` on `device`.
-    fn describe<T: Pod>(&self, device: &Device) -> Result<(DevicePtr, usize, Vec<usize>)> {
+    fn contents(&self) -> Result<&DLManagedTensorVersioned> {
         // SAFETY: every version starts with its number.
         let DLPackVersion { major, minor } = unsafe { (*self.raw.as_ptr()).version };
         if major != VERSION.major {
             return Err(invalid(format!("the tensor is DLPack {major}.{minor}, not 1.x")));
         }
         // SAFETY: it is a valid tensor of this layout.
-        let DLManagedTensorVersioned { flags, dl_tensor: tensor, .. } =
-            unsafe { self.raw.as_ref() };
-        if tensor.device != location(device)? {
-            return Err(Error::new(
-                ErrorKind::WrongDevice,
-                format!("the tensor is on {:?}", tensor.device),
-            ));
+        Ok(unsafe { self.raw.as_ref() })
+    }
+
+    /// Where `device` finds its `bytes`, and what kind of memory that is.
+    fn locate(&self, device: &Device, bytes: usize) -> Result<(DevicePtr, MemoryKind)> {
+        use DLDeviceType as Type;
+        let DLTensor { data, byte_offset, device: place, .. } = self.contents()?.dl_tensor;
+        let start = DevicePtr(DevicePtr::from_ptr(data).0.wrapping_add(byte_offset));
+        let elsewhere =
+            |why| Error::new(ErrorKind::WrongDevice, format!("the tensor is on {place:?}{why}"));
+        // PyTorch describes a pinned tensor as the CPU's, so only the driver can tell.
+        let is_on_host = [Type::CPU, Type::CUDAHOST, Type::ROCMHOST, Type::CUDAMANAGED]
+            .contains(&place.device_type);
+        if !is_on_host {
+            return (place == location(device)?)
+                .then_some((start, MemoryKind::Unknown))
+                .ok_or_else(|| elsewhere(""));
+        } else if device.info().is_host || bytes == 0 {
+            return Ok((start, MemoryKind::Unknown));
         }
-        if tensor.dtype != data_type::<T>()? {
-            return Err(invalid(format!(
-                "the tensor holds {:?}, not `{}`",
-                tensor.dtype,
-                std::any::type_name::<T>()
-            )));
+        let find = |offset: usize| {
+            let byte = NonNull::new(start.as_ptr::<u8>().wrapping_add(offset));
+            byte.map_or(Ok(None), |byte| device.context().raw.locate_host_memory(byte))
+        };
+        match (find(0)?, find(bytes - 1)?) {
+            (Some(first), Some(last)) if first.1 == last.1 => Ok(first),
+            _ => Err(elsewhere(", in memory that is neither pinned nor managed for this device")),
+        }
+    }
+
+    /// Its length and shape, if it can be a buffer of `T`.
+    fn describe<T: Pod>(&self) -> Result<(usize, Vec<usize>)> {
+        let DLManagedTensorVersioned { flags, dl_tensor: tensor, .. } = self.contents()?;
+        let name = std::any::type_name::<T>();
+        match self.byte_format() {
+            Some(_) if scalar_type::<T>() == Some(ScalarType::U8) => {}
+            Some(format) => {
+                return Err(invalid(format!(
+                    "the tensor holds {format:?}: import it as `u8`, not `{name}`"
+                )));
+            }
+            None if tensor.dtype == data_type::<T>()? => {}
+            None => {
+                return Err(invalid(format!("the tensor holds {:?}, not `{name}`", tensor.dtype)));
+            }
         }
         if flags.contains(DlpackFlags::READ_ONLY) {
             return Err(invalid("the tensor is read-only"));
@@ -279,6 +357,6 @@ impl DlpackTensor {
                 "the strides {strides:?} are not row-major for the shape {shape:?}"
             )));
         }
-        Ok((DevicePtr::from_ptr(tensor.data).offset(tensor.byte_offset as usize), len, shape))
+        Ok((len, shape))
     }
 }

@@ -104,10 +104,9 @@ impl Stream {
         len: usize,
         owner: O,
     ) -> Result<Buffer<T>, Rejected<O>> {
-        match self
-            .context()
-            .run_outside_capture("adopt memory", || unowned::<T>(self, address, len))
-        {
+        match self.context().run_outside_capture("adopt memory", || {
+            unowned::<T>(self, address, MemoryKind::Unknown, len)
+        }) {
             Ok(memory) => Ok(owned_by(&memory, len, owner)),
             Err(error) => Err(Rejected { error, value: owner }),
         }
@@ -118,9 +117,10 @@ impl Stream {
 pub(crate) fn unowned<T: Pod>(
     stream: &Stream,
     address: DevicePtr,
+    kind: MemoryKind,
     len: usize,
 ) -> Result<Arc<Allocation>> {
-    let (kind, bytes) = (MemoryKind::Unknown, bytes_of::<T>(len)?);
+    let bytes = bytes_of::<T>(len)?;
     let allocation = Arc::new(Allocation::new(stream.device(), kind, address, bytes));
     let region = View::<T>::of(Region::whole(&allocation))?.region();
     stream.gate().order(&[region.write()])?;

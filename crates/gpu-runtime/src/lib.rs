@@ -95,14 +95,14 @@ mod model;
 pub use bytemuck::{self, Pod, Zeroable};
 pub use device::Device;
 #[cfg(feature = "dlpack")]
-pub use dlpack::DlpackTensor;
+pub use dlpack::{ByteFormat, DlpackTensor};
 pub use event::Event;
 pub use gpu_compiler::{self as compiler, Bundle, Source};
 pub use gpu_core::{
     Advice, Backend, BlockCopy, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3,
-    Error, ErrorKind, KernelLimits, Limits, Location, MemoryInfo, Parameter, ParameterKind,
-    PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, TargetFeatures, Uuid,
-    VendorCode,
+    Error, ErrorKind, KernelLimits, KernelMemory, Limits, Location, MemoryInfo, Parameter,
+    ParameterKind, PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, TargetFeatures,
+    Uuid, VendorCode,
 };
 pub use graph::{Graph, GraphArena, LaunchId};
 pub use half::{bf16, f16};

@@ -30,6 +30,8 @@ gpu_core::function_table! {
             fn hipDeviceGetStreamPriorityRange(
                 least: *mut c_int, greatest: *mut c_int,
             ) -> hipError_t;
+            fn hipDeviceGetLimit(bytes: *mut usize, limit: hipLimit_t) -> hipError_t;
+            fn hipDeviceSetLimit(limit: hipLimit_t, bytes: usize) -> hipError_t;
             fn hipDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int) -> hipError_t;
             fn hipDeviceEnablePeerAccess(peer: c_int, flags: c_uint) -> hipError_t;
             fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> hipError_t;
@@ -269,8 +271,8 @@ gpu_core::function_table! {
 }
 
 impl Hip {
-    /// Loads `libamdhip64`, version 7 or else 6, from the first place that has it: under
-    /// `ROCM_PATH`, on the loader's path, or under `/opt/rocm`.
+    /// Loads `libamdhip64`, version 7 or else 6, from the first place that has it: this process,
+    /// `ROCM_PATH`, the loader's path, or `/opt/rocm`.
     ///
     /// # Errors
     ///

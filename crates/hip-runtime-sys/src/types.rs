@@ -56,6 +56,9 @@ hsa_sys::declare! {
             HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
             HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
         }
+        hipLimit_t: u32 {
+            hipLimitStackSize = 0,
+        }
         hipMemcpyKind: u32 {
             hipMemcpyDeviceToDevice = 3,
             hipMemcpyDefault = 4,

@@ -2,7 +2,10 @@
 
 use anyhow::{Result, ensure};
 use cudarc::driver::{CudaContext, sys};
-use gpu_runtime::{Grid, Indirect, Kernel, Stream, f16};
+use gpu_runtime::{
+    Bundle, ErrorKind, Grid, Indirect, Kernel, Source, Stream, TargetFeatures, compiler,
+    compiler_for, f16,
+};
 
 fn kernel(stream: &Stream, name: &str) -> Result<Kernel> {
     Ok(stream.device().compile(include_str!("constructs.cu"))?.kernel(name)?)
@@ -19,6 +22,29 @@ pub fn tensor_cores_multiply(stream: &Stream) -> Result<()> {
     unsafe { stream.launch(&kernel, Grid::new(1, 32), (&upload(&a)?, &upload(&b)?, &mut out))? };
     let product = |at: usize| (0..16).map(|k| a(at / 16 * 16 + k) * b(k * 16 + at % 16)).sum();
     ensure!(stream.download(&out)?.wait()? == (0..256).map(product).collect::<Vec<f32>>());
+    Ok(())
+}
+
+/// Only `sm_90` has `wgmma`.
+pub fn wgmma_multiplies(stream: &Stream) -> Result<()> {
+    let (device, plain) = (stream.device(), Source::new(include_str!("wgmma.cu")));
+    ensure!(device.info().architecture == "sm_90", "this check needs an H100 or an H200");
+    ensure!(device.compile(&plain).is_err_and(|it| it.kind() == ErrorKind::Compile));
+    let source = plain.features(TargetFeatures::Architecture);
+    let ptx = Bundle::new(vec![compiler::compile(&*compiler_for("compute_90")?, &source)?]);
+    let (a, b) = (|at: usize| (at * 7 % 11) as f32 - 5.0, |at: usize| (at * 5 % 13) as f32 - 6.0);
+    let upload = |len, element: &dyn Fn(usize) -> f32| {
+        stream.upload(&(0..len).map(element).map(f16::from_f32).collect::<Vec<_>>())
+    };
+    let product = |at: usize| (0..16).map(|k| a(at / 8 * 16 + k) * b(at % 8 * 16 + k)).sum();
+    // SAFETY: NVRTC has just made it.
+    for module in [device.compile(&source)?, unsafe { device.load_bundle(&ptx)? }] {
+        let mut out = stream.alloc_filled(512, f32::NAN)?;
+        let arguments = (&upload(1024, &a)?, &upload(128, &b)?, &mut out);
+        // SAFETY: the three have the kernel's shapes.
+        unsafe { stream.launch(&module.kernel("multiply")?, Grid::new(1, 128), arguments)? };
+        ensure!(stream.download(&out)?.wait()? == (0..512).map(product).collect::<Vec<f32>>());
+    }
     Ok(())
 }
 

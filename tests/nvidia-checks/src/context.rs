@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use cudarc::driver::{CudaContext, DevicePtr as _, sys};
-use gpu_runtime::{DevicePtr, Grid, RawHandle, Stream};
+use gpu_runtime::{DevicePtr, Grid, ManagedOptions, RawHandle, Stream};
 
 fn current() -> Result<sys::CUcontext> {
     let mut context = std::ptr::null_mut();
@@ -54,6 +54,20 @@ pub fn cudarc_objects_are_borrowed(stream: &Stream) -> Result<()> {
         borrowed.fill(buffer.slice_mut(1..)?, 9)?;
         drop((buffer, borrowed));
         ensure!(theirs.clone_dtoh(&slice)? == [1, 9, 9]);
+    }
+    Ok(())
+}
+
+pub fn managed_memory_attaches(stream: &Stream) -> Result<()> {
+    let device = stream.device();
+    for handle in [0, 1] {
+        let handle = RawHandle::from_ptr(std::ptr::without_provenance_mut::<u8>(handle));
+        // SAFETY: both handles name the legacy stream, which is always there.
+        let legacy = unsafe { device.borrow_stream(handle)? };
+        let mut managed = device.alloc_managed::<u32>(4, ManagedOptions::host())?;
+        legacy.attach(&mut managed)?;
+        legacy.fill(&mut managed, 7)?;
+        ensure!(managed.read()? == [7; 4]);
     }
     Ok(())
 }

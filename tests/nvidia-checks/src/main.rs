@@ -7,6 +7,7 @@ mod constructs;
 mod context;
 mod images;
 mod libraries;
+mod limits;
 mod pytorch;
 
 use std::process::ExitCode;
@@ -22,11 +23,16 @@ const CHECKS: &[Check] = &[
     ("ptx_cubin_and_fatbin_load", images::prebuilt_formats_load),
     ("unsuitable_images_say_why", images::unsuitable_images_say_why),
     ("tensor_cores_multiply", constructs::tensor_cores_multiply),
+    ("wgmma_multiplies_with_the_devices_own_features", constructs::wgmma_multiplies),
+    ("kernel_heap_and_printf_buffer_grow", limits::heap_and_printf_buffer_grow),
+    ("extents_past_32_bits_replay", limits::extents_past_32_bits_replay),
+    ("managed_memory_attaches_to_the_null_stream", context::managed_memory_attaches),
     ("texture_reads_a_buffer", constructs::texture_reads_a_buffer),
     ("tiles_nest", constructs::tiles_nest),
     ("cublas_gemm_runs_eagerly_and_in_a_graph", libraries::gemm),
     ("nccl_all_reduce_with_one_rank", libraries::all_reduce),
     ("pytorch_exchanges_events_both_ways", pytorch::exchange_events),
+    ("pytorch_lends_tensors_and_its_libraries", capture::tensors_are_imported),
     ("pytorch_capture_is_undisturbed", capture::is_undisturbed),
 ];
 

@@ -2,7 +2,7 @@
 
 use gpu_runtime::{BlockCopy, Grid, Rows};
 
-use crate::case::{Case, Outcome, assert_fails, assert_same, case};
+use crate::case::{Case, Outcome, assert_fails, assert_same, case, on_a_small_stack};
 use crate::latch::{Latch, assert_stays_pending};
 use crate::subject::{Mixer, SUITE, Subject, contents, mixed};
 use crate::tracer::messages_of;
@@ -19,6 +19,8 @@ pub(super) const CASES: &[Case] = &[
     case!(tracking_is_not_captured),
     case!(cooperative_launch_is_captured, CooperativeLaunch),
     case!(growing_keeps_a_graph_valid, VirtualMemory),
+    case!(a_long_chain_runs_in_order_from_a_small_stack).built_in_only(),
+    case!(rows_two_gibibytes_apart_are_captured).built_in_only().alone(),
 ];
 
 const LEN: usize = 1 << 14;
@@ -239,4 +241,53 @@ fn growing_keeps_a_graph_valid(t: &Subject) -> Outcome {
     assert_eq!(stream.download(buffer.slice(..4)?)?.wait()?, [8; 4]);
     drop(graph);
     Ok(buffer.resize(0)?)
+}
+
+fn a_long_chain_runs_in_order_from_a_small_stack(t: &Subject) -> Outcome {
+    let (stream, mixer, len) = (t.device.stream()?, t.mixer()?, t.scale(6_000, 100_000));
+    let run = || -> Outcome {
+        let mut word = stream.alloc_filled(1, 0)?;
+        let (mut graph, ()) = t
+            .device
+            .capture(|| (0..len).try_for_each(|salt| mixer.stir(&stream, &mut word, salt)))?;
+        let (middle, new_salt) = (len / 2, 7u32);
+        let launch = graph.launches(&mixer.0).nth(middle as usize).ok_or("a launch is missing")?;
+        // SAFETY: any salt will do.
+        unsafe { graph.set_argument(launch, 2, new_salt)? };
+        stream.replay(&graph)?;
+        let salts = (0..len).map(|salt| if salt == middle { new_salt } else { salt });
+        assert_eq!(contents(&stream, &word)?, [salts.fold(0, |word, salt| mixed(word, 0, salt))]);
+        Ok(())
+    };
+    on_a_small_stack(run)
+}
+
+fn rows_two_gibibytes_apart_are_captured(t: &Subject) -> Outcome {
+    const FAR: usize = 1 << 31;
+    let stream = t.device.stream()?;
+    let (mut wide, mut back) = (stream.alloc::<u8>(FAR + 4)?, stream.alloc::<u8>(4)?);
+    let narrow = stream.upload(&[1u8, 2, 3, 4])?;
+    let mut there_and_back = |far| {
+        let rows = |source_stride, destination_stride| Rows {
+            count: 2,
+            width: 2,
+            source_stride,
+            destination_stride,
+        };
+        stream.fill(&mut back, 0)?;
+        stream.copy_2d(&narrow, &mut wide, rows(2, far))?;
+        stream.copy_2d(&wide, &mut back, rows(far, 2))
+    };
+    // The updates cross the width at which a backend changes its nodes, both ways.
+    let (mut graph, ()) = t.device.capture(|| there_and_back(FAR + 2))?;
+    for far in [64, FAR - 1, FAR + 2] {
+        stream.replay(&graph)?;
+        graph.update(|| there_and_back(far))?;
+    }
+    stream.replay(&graph)?;
+    assert_eq!(contents(&stream, &back)?, [1, 2, 3, 4]);
+    for (at, expected) in [(0, [1, 2]), (64, [3, 4]), (FAR - 1, [3, 4]), (FAR + 2, [3, 4])] {
+        assert_eq!(stream.download(wide.slice(at..at + 2)?)?.wait()?, expected, "at {at}");
+    }
+    Ok(())
 }

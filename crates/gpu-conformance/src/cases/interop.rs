@@ -1,17 +1,28 @@
 //! Other libraries' streams, memory and work. The backend's raw traits play the other library.
 
+use std::ptr::NonNull;
 use std::sync::mpsc;
 
-use gpu_core::{Fill, Pattern, Priority, RawHandle, Sharing, Transfer};
-use gpu_runtime::{Buffer, Stream};
+use dlpark::ffi::{DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned, DLTensor};
+use gpu_core::{Attachment, Fill, Pattern, Priority, RawHandle, Sharing, Transfer};
+use gpu_runtime::{Buffer, ByteFormat, DlpackTensor, Grid, Stream};
 
-use crate::case::{Case, Outcome, assert_fails, assert_same, case};
+use crate::case::{Case, Outcome, assert_fails, assert_same, case, on_a_small_stack};
 use crate::latch::{DEADLINE, Latch, assert_eventually, assert_stays_pending};
-use crate::subject::{Subject, contents};
+use crate::subject::{Subject, contents, mixed};
 
 pub(super) const CASES: &[Case] = &[
     case!(foreign_work_is_ordered, ForeignStreams),
     case!(foreign_work_is_captured, ForeignStreams, ForeignCapture),
+    case!(
+        foreign_work_shares_a_graph_with_host_and_cooperative_work,
+        ForeignStreams,
+        ForeignCapture,
+        CooperativeLaunch
+    )
+    .built_in_only(),
+    case!(long_foreign_work_is_captured_on_a_small_stack, ForeignStreams, ForeignCapture)
+        .built_in_only(),
     case!(borrowed_stream_is_shared_and_left_alive, ForeignStreams),
     case!(adopted_stream_runs_work, ForeignStreams),
     case!(adopted_memory_is_released_after_its_work),
@@ -20,6 +31,8 @@ pub(super) const CASES: &[Case] = &[
     case!(per_thread_stream_cannot_be_borrowed, ForeignStreams).built_in_only(),
     case!(raw_handles_tell_objects_apart),
     case!(dlpack_round_trip_keeps_order_and_frees),
+    case!(dlpack_imports_pinned_and_managed_memory_in_place, ManagedMemory).built_in_only(),
+    case!(dlpack_imports_booleans_and_small_floats_as_bytes).built_in_only(),
 ];
 
 const LEN: usize = 1 << 18;
@@ -70,6 +83,54 @@ fn foreign_work_is_captured(t: &Subject) -> Outcome {
     stream.replay(&graph)?;
     assert_same(&contents(&stream, &destination)?, &[2; LEN]);
     Ok(())
+}
+
+fn foreign_work_shares_a_graph_with_host_and_cooperative_work(t: &Subject) -> Outcome {
+    let (stream, mixer) = (t.device.stream()?, t.mixer()?);
+    let (mut first, mut second) = (t.device.alloc_pinned::<u32>(LEN)?, t.device.alloc_pinned(LEN)?);
+    let (mut source, mut destination) =
+        (stream.alloc_filled(LEN, 0)?, stream.alloc_filled(LEN, 0)?);
+    let (mut graph, ()) = t.device.capture(|| -> Outcome {
+        stream.fill(&mut first, 3)?;
+        stream.copy(&first, &mut second)?;
+        stream.copy(&second, &mut source)?;
+        foreign_copy(t, &stream, &source, &mut destination)?;
+        let arguments = (&source, &mut destination, 5u32, 64u32);
+        // SAFETY: both buffers have more than 64 words.
+        unsafe { stream.launch(&mixer.0, Grid::new(1, 64).cooperative(), arguments)? };
+        Ok(mixer.stir(&stream, destination.slice_mut(..64)?, 1)?)
+    })?;
+    let launches: Vec<_> = graph.launches(&mixer.0).collect();
+    for salts in [[5u32, 1], [6, 2]] {
+        for (&launch, salt) in launches.iter().zip(salts) {
+            // SAFETY: any salt will do.
+            unsafe { graph.set_argument(launch, 2, salt)? };
+        }
+        stream.replay(&graph)?;
+        let stirred = mixed(mixed(3, 3, salts[0]), 0, salts[1]);
+        assert_eq!(contents(&stream, &destination)?[63..65], [stirred, 3]);
+    }
+    Ok(())
+}
+
+fn long_foreign_work_is_captured_on_a_small_stack(t: &Subject) -> Outcome {
+    let (stream, library, len) = (t.device.stream()?, t.raw()?, t.scale(5_000, 20_000));
+    let run = || -> Outcome {
+        let mut words = stream.alloc_filled(len as usize, 0u32)?;
+        // SAFETY: the fills go to the given stream, each to one word of the declared buffer.
+        let (graph, enqueued) = t.device.capture(|| unsafe {
+            stream.foreign((&mut words,), |scope| {
+                let theirs = library.borrow_stream(scope.stream())?;
+                let word = |at: u32| scope.addresses()[0].offset(4 * at as usize);
+                (0..len).try_for_each(|at| theirs.fill(Fill::new(word(at), Pattern::U32(at), 1)))
+            })
+        })?;
+        enqueued?;
+        stream.replay(&graph)?;
+        assert_same(&contents(&stream, &words)?, &Vec::from_iter(0..len));
+        Ok(())
+    };
+    on_a_small_stack(run)
 }
 
 fn borrowed_stream_is_shared_and_left_alive(t: &Subject) -> Outcome {
@@ -200,5 +261,84 @@ fn dlpack_round_trip_keeps_order_and_frees(t: &Subject) -> Outcome {
     drop(imported);
     t.device.synchronize()?;
     assert_eq!(t.device.primary_pool()?.stats()?.live, 0);
+    Ok(())
+}
+
+/// A tensor of `len` bytes that `edit` has changed, as another library might have described it.
+///
+/// # Safety
+///
+/// The changed tensor is valid, and its data outlives it.
+unsafe fn edited_tensor(
+    stream: &Stream,
+    len: usize,
+    edit: impl FnOnce(&mut DLTensor),
+) -> Outcome<DlpackTensor> {
+    let raw = stream.export_dlpack(stream.alloc_filled(len, 1u8)?, &[len])?.into_raw();
+    // SAFETY: the tensor is ours alone, and the caller vouches for the change.
+    unsafe {
+        edit(&mut raw.cast::<DLManagedTensorVersioned>().as_mut().dl_tensor);
+        Ok(DlpackTensor::from_raw(raw))
+    }
+}
+
+fn dlpack_imports_pinned_and_managed_memory_in_place(t: &Subject) -> Outcome {
+    let (stream, library, info) = (t.device.stream()?, t.raw()?, t.device.info());
+    let tensor_at = |start: NonNull<u8>, device_type| {
+        // SAFETY: each block below has 72 bytes, and outlives the tensor's use.
+        unsafe {
+            edited_tensor(&stream, 64, |tensor| {
+                (tensor.data, tensor.byte_offset) = (start.as_ptr().cast(), 8);
+                tensor.device = DLDevice { device_type, device_id: 0 };
+            })
+        }
+    };
+    let (pinned, managed) =
+        (library.allocate_pinned(72)?, library.allocate_managed(72, Attachment::Global)?);
+    let is_rocm = info.dlpack_device_type == Some(DLDeviceType::ROCM.0);
+    for (value, start, device_type) in [
+        (
+            2u8,
+            pinned.host_address(),
+            if is_rocm { DLDeviceType::ROCMHOST } else { DLDeviceType::CUDAHOST },
+        ),
+        (3, pinned.host_address(), DLDeviceType::CPU),
+        (4, managed.host_address(), DLDeviceType::CUDAMANAGED),
+    ] {
+        let start = start.ok_or("the host cannot reach it")?;
+        let (mut buffer, _) = stream.import_dlpack::<u8>(tensor_at(start, device_type)?)?;
+        let source = stream.upload(&[value; 32])?;
+        stream.fill(&mut buffer, value + 10)?;
+        let (graph, ()) = t.device.capture(|| stream.copy(&source, buffer.slice_mut(32..)?))?;
+        stream.replay(&graph)?;
+        let expected = [[value + 10; 32], [value; 32]].concat();
+        assert_eq!(contents(&stream, &buffer)?, expected);
+        drop((graph, buffer));
+        t.device.synchronize()?;
+        // SAFETY: no work is left, and the block has these bytes.
+        assert_eq!(unsafe { start.add(8).cast::<[u8; 64]>().read() }, *expected);
+    }
+    let mut ordinary = [0u8; 72];
+    let tensor = tensor_at(NonNull::from(&mut ordinary).cast(), DLDeviceType::CPU)?;
+    if !info.is_host {
+        assert_fails!(stream.import_dlpack::<u8>(tensor), WrongDevice, "pinned");
+    }
+    Ok(())
+}
+
+fn dlpack_imports_booleans_and_small_floats_as_bytes(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    for (code, format) in [
+        (DLDataTypeCode::BOOL, Some(ByteFormat::Bool)),
+        (DLDataTypeCode::FLOAT8_E4M3FN, Some(ByteFormat::E4m3Fn)),
+        (DLDataTypeCode::FLOAT8_E5M2, Some(ByteFormat::E5m2)),
+        (DLDataTypeCode::UINT, None),
+    ] {
+        // SAFETY: a byte of 1 is valid in each type.
+        let tensor = unsafe { edited_tensor(&stream, 4, |tensor| tensor.dtype.code = code)? };
+        assert_eq!(tensor.byte_format(), format);
+        let refused = stream.import_dlpack::<i8>(tensor).err().ok_or("a wrong type passed")?;
+        assert_eq!(contents(&stream, &stream.import_dlpack::<u8>(refused.value)?.0)?, [1; 4]);
+    }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Modules, kernels and their arguments.
 
-use gpu_runtime::{ArgumentList, ByValue, Grid, Indirect};
+use gpu_runtime::{ArgumentList, ByValue, Grid, Indirect, KernelMemory};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, words};
 use crate::latch::Latch;
@@ -17,6 +17,7 @@ pub(super) const CASES: &[Case] = &[
     case!(cooperative_blocks_are_all_resident, CooperativeLaunch, Occupancy),
     case!(globals_are_shared_with_kernels, ModuleGlobals),
     case!(dropping_a_global_frees_nothing, ModuleGlobals),
+    case!(recursion_fits_a_reserved_stack).compiling().built_in_only().alone(),
 ];
 
 fn every_thread_of_a_3d_grid_runs(t: &Subject) -> Outcome {
@@ -178,5 +179,42 @@ fn dropping_a_global_frees_nothing(t: &Subject) -> Outcome {
     drop(module);
     t.device.synchronize()?;
     assert_eq!(contents(&stream, &total)?, [5]);
+    Ok(())
+}
+
+fn recursion_fits_a_reserved_stack(t: &Subject) -> Outcome {
+    const SOURCE: &str = "
+        __device__ __noinline__ unsigned sum_to(unsigned n) {
+            volatile unsigned frame[4];
+            frame[n % 4] = n;
+            unsigned rest = n == 0 ? 0 : sum_to(n - 1);
+            return rest + frame[n % 4];
+        }
+        __global__ void descend(unsigned* n) { *n = sum_to(*n); }";
+    let (device, stream) = (&t.device, t.device.stream()?);
+    for (memory, bytes) in [
+        (KernelMemory::Stack, 16 << 10),
+        (KernelMemory::Heap, 32 << 20),
+        (KernelMemory::Printf, 32 << 20),
+    ] {
+        device.reserve_kernel_memory(memory, bytes)?;
+        device.reserve_kernel_memory(memory, 1)?;
+        assert!(device.kernel_memory(memory)?.is_none_or(|size| size >= bytes), "the {memory}");
+    }
+    assert_fails!(
+        device.reserve_kernel_memory(KernelMemory::Stack, usize::MAX),
+        InvalidArgument,
+        "stack"
+    );
+    let mut depth = stream.upload(&[120u32])?;
+    // SAFETY: the kernel touches one word, and each frame has over 128 bytes of the stack.
+    unsafe {
+        stream.launch(
+            &device.compile(SOURCE)?.kernel("descend")?,
+            Grid::new(1, 1),
+            (&mut depth,),
+        )?
+    };
+    assert_eq!(contents(&stream, &depth)?, [120 * 121 / 2]);
     Ok(())
 }

@@ -12,6 +12,7 @@ mod argument_list;
 mod argument_type;
 mod grid;
 mod kernel;
+mod kernel_memory;
 mod module;
 
 pub(crate) use argument::Bound;

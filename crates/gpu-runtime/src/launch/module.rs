@@ -188,17 +188,24 @@ impl Device {
     /// `code` is trusted, and `image` describes it.
     unsafe fn load(&self, code: &[u8], image: Option<Image>) -> Result<Module> {
         let context = self.context();
-        context.peer_waits.outlast(context)?;
-        if context.raw.loading_stalls() {
-            // Waiting here holds up nobody else. After a time-out, the driver does the waiting.
-            let work = context.all_work();
-            let _ = poll_until(Some(LONGEST_DRAIN), || context.check().map(|()| work.poll()));
-        }
+        self.prepare_for_a_stall()?;
         // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
         let load = || unsafe { context.raw.load_module(code) };
         let raw = self.retry_when_out_of_memory(code.len(), load)?;
         let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });
         let code = Arc::new(Code { loaded, device: self.clone() });
         Ok(Module(Arc::new(Contents { code, image, globals: Mutex::default() })))
+    }
+
+    /// Lets the work in flight finish, where the driver would hold up every thread to wait for it.
+    pub(super) fn prepare_for_a_stall(&self) -> Result<()> {
+        let context = self.context();
+        context.peer_waits.outlast(context)?;
+        if context.raw.loading_stalls() {
+            // Waiting here holds up nobody else. After a time-out, the driver does the waiting.
+            let work = context.all_work();
+            let _ = poll_until(Some(LONGEST_DRAIN), || context.check().map(|()| work.poll()));
+        }
+        Ok(())
     }
 }

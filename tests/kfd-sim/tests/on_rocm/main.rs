@@ -1,6 +1,7 @@
 //! What the conformance suite cannot ask of every backend, on AMD's real libraries over the
 //! simulated driver. `cargo xtask check-rocm` runs each module on the machine that it needs.
 
+mod loading;
 mod other_library;
 
 use std::ptr::NonNull;

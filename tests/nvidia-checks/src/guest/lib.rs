@@ -11,6 +11,7 @@ mod calls;
 mod objects;
 mod rig;
 mod scenarios;
+mod tensors;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};

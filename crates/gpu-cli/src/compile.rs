@@ -1,6 +1,6 @@
 //! `gpu compile`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::io::Write;
@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use console::style;
-use gpu_runtime::compiler::{DiskCache, Image, KernelInfo};
+use gpu_runtime::compiler::{DiskCache, Image, KernelInfo, Warning};
 use gpu_runtime::{Bundle, Source, TargetFeatures};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
@@ -72,6 +72,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut seen = HashSet::new();
     images.retain(|image| seen.insert(image.architecture().to_owned()));
     let bundle = Bundle::new(images);
+    if !arguments.json {
+        for (warning, targets) in warnings(&bundle) {
+            let targets = style(format!("[{}]", targets.join(", "))).for_stderr().yellow();
+            writeln!(std::io::stderr(), "{warning} {targets}")?;
+        }
+    }
     ensure!(
         !kernels(&bundle).is_empty(),
         "{} has no `__global__` function. A template needs --instantiate",
@@ -140,6 +146,21 @@ fn kernels(bundle: &Bundle) -> Vec<(&KernelInfo, Vec<&str>)> {
     kernels
 }
 
+/// Each distinct warning, with the targets that it is about.
+fn warnings(bundle: &Bundle) -> Vec<(&Warning, Vec<&str>)> {
+    let (mut warnings, mut places) = (Vec::new(), HashMap::new());
+    for image in bundle.images() {
+        for warning in image.warnings() {
+            let at = *places.entry(warning).or_insert(warnings.len());
+            if at == warnings.len() {
+                warnings.push((warning, Vec::new()));
+            }
+            warnings[at].1.push(image.architecture());
+        }
+    }
+    warnings
+}
+
 fn print(out: &mut impl Write, bundle: &Bundle, output: Option<&Path>) -> std::io::Result<()> {
     for (kernel, targets) in kernels(bundle) {
         match targets.len() == bundle.images().len() {
@@ -172,9 +193,11 @@ fn to_json(bundle: &Bundle, output: Option<&Path>) -> Value {
     };
     let target =
         |image: &Image| json!({"architecture": image.architecture(), "bytes": image.code().len()});
+    let warning = |(Warning { file, line, message, .. }, targets): (&Warning, Vec<&str>)| json!({"file": file, "line": line, "message": message, "targets": targets});
     json!({
         "kernels": kernels(bundle).into_iter().map(kernel).collect::<Value>(),
         "targets": bundle.images().iter().map(target).collect::<Value>(),
+        "warnings": warnings(bundle).into_iter().map(warning).collect::<Value>(),
         "output": output.map(Path::to_string_lossy),
     })
 }

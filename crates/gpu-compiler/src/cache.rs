@@ -72,7 +72,7 @@ impl DiskCache {
         match load(&path, &magic) {
             Ok(image) => {
                 keep::remember(source, &image);
-                return Ok(image);
+                return Ok(image.warned(&unit.warnings));
             }
             Err(cause) => tracing::debug!(?path, %cause, "kernel cache miss"),
         }

@@ -24,7 +24,7 @@ pub(crate) fn compile_unit(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<I
     let (name, architecture) = (unit.source.name(), compiler.architecture());
     let _span = tracing::debug_span!("compile", name, architecture).entered();
     let image = build(compiler, unit).inspect(|image| keep::remember(unit.source, image));
-    image.map_err(|error| match error.kind() {
+    image.map(|image| image.warned(&unit.warnings)).map_err(|error| match error.kind() {
         ErrorKind::Compile => {
             let log = unit.restore_names(error.message().trim_end());
             let notes = portability::notes(unit, architecture, &log);

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use gpu_core::{Error, ErrorKind, Parameter, Result};
 
-use crate::names;
+use crate::{Warning, names};
 
 /// One kernel of an [`Image`]. It displays as its signature: `scale(*mut f32, u32)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,8 +37,17 @@ impl fmt::Display for KernelInfo {
 }
 
 /// Code for one architecture, with its kernels' names and signatures. Cloning it is cheap.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Image(Arc<Parts>);
+#[derive(Clone)]
+pub struct Image(Arc<Parts>, Arc<[Warning]>);
+
+/// Warnings do not count, so an image equals itself after a trip through a bundle.
+impl PartialEq for Image {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Image {}
 
 #[derive(PartialEq, Eq)]
 struct Parts {
@@ -60,7 +69,15 @@ impl Image {
         kernels: Vec<KernelInfo>,
         variables: Vec<(String, String)>,
     ) -> Self {
-        Self(Arc::new(Parts { architecture, code, kernels, variables }))
+        Self(Arc::new(Parts { architecture, code, kernels, variables }), Arc::default())
+    }
+
+    /// Adds the warnings about its source, and sends each to `tracing`.
+    pub(crate) fn warned(self, warnings: &[Warning]) -> Self {
+        for Warning { file, line, message } in warnings {
+            tracing::warn!(file, line, architecture = self.architecture(), "{message}");
+        }
+        Self(self.0, warnings.into())
     }
 
     /// What it was compiled for.
@@ -76,6 +93,11 @@ impl Image {
     /// Its kernels.
     pub fn kernels(&self) -> &[KernelInfo] {
         &self.0.kernels
+    }
+
+    /// What may be wrong with its source on this architecture. A bundle's file does not keep these.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.1
     }
 
     /// Finds a kernel by its C++ name, in which spaces do not matter, or by its symbol.

@@ -21,6 +21,7 @@ mod source;
 mod stand_ins;
 mod targets;
 mod unit;
+mod warning;
 
 pub use bundle::Bundle;
 pub use cache::DiskCache;
@@ -30,3 +31,4 @@ pub use image::{Image, KernelInfo};
 #[doc(hidden)]
 pub use keep::kept;
 pub use source::Source;
+pub use warning::Warning;

@@ -12,7 +12,7 @@ use gpu_core::{CompileRequest, Compiler, Error, ErrorKind, Header, Result};
 
 use crate::lexer::{self, Token};
 use crate::source::{Source, read_text};
-use crate::stand_ins;
+use crate::{Warning, stand_ins};
 
 /// Options that make a compiler read files which the cache key does not cover.
 const READS_FILES: &[&str] = &[
@@ -54,6 +54,8 @@ pub(crate) struct Unit<'a> {
     pub(crate) request: CompileRequest,
     /// Whether the request alone decides what the compiler makes.
     pub(crate) is_self_contained: bool,
+    /// What the passes found while it was gathered. They reach the image whether or not it is cached.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl<'a> Unit<'a> {
@@ -107,7 +109,7 @@ impl<'a> Unit<'a> {
                 .options
                 .iter()
                 .any(|option| reads_files(option) || for_this_machine(option));
-        Ok(Self { source, files, request, is_self_contained })
+        Ok(Self { source, files, request, is_self_contained, warnings: Vec::new() })
     }
 
     /// Puts the user's names for headers back into a compiler's log.

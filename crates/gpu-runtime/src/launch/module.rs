@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::Pod;
-use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source};
+use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source, Warning};
 use gpu_core::{Capability, Error, ErrorKind, MemoryKind, Result};
 
 use super::Kernel;
@@ -67,6 +67,11 @@ impl Module {
     /// The kernels that it has, with their signatures. Empty for a prebuilt image.
     pub fn kernels(&self) -> &[KernelInfo] {
         self.0.image.as_ref().map_or(&[], Image::kernels)
+    }
+
+    /// What may be wrong with its source on this device. Each also went to `tracing`.
+    pub fn warnings(&self) -> &[Warning] {
+        self.0.image.as_ref().map_or(&[], Image::warnings)
     }
 
     /// Finds a kernel by its C++ name, such as `add` or `ops::scale<float>`, or by its symbol.

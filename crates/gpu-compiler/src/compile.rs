@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use gpu_core::{Compiled, Compiler, Error, ErrorKind, Result};
 
-use crate::discovery::{Guess, guess_kernels};
+use crate::discovery::Guess;
 use crate::listing::Listing;
 use crate::signature::{self, Questions};
 use crate::unit::Unit;
@@ -28,7 +30,12 @@ pub(crate) fn compile_unit(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<I
         ErrorKind::Compile => {
             let log = unit.restore_names(error.message().trim_end());
             let notes = portability::notes(unit, architecture, &log);
-            let message = format!("{name} does not compile for {architecture}:\n{notes}{log}");
+            let mut message = format!("{name} does not compile for {architecture}:\n{notes}{log}");
+            if !unit.left_out.is_empty() {
+                message += "\nnote: the device's code may need one of these headers, which are \
+                            left out when they are the host's or are not found: ";
+                message += &unit.left_out.join(", ");
+            }
             error.restate(ErrorKind::Compile, message)
         }
         _ => error,
@@ -36,21 +43,13 @@ pub(crate) fn compile_unit(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<I
 }
 
 fn build(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<Image> {
-    let mut guesses = guess_kernels(unit);
-    let mut pass = loop {
-        let error = match Pass::guessing(compiler, unit, &guesses) {
-            Ok(pass) => break pass,
-            Err(error) => error,
-        };
-        // An overloaded name cannot be asked about. Nor can a broken kernel, and asking would only
-        // clutter the user's log.
-        let (tried, mut indexes) = (guesses.len(), 0..);
-        guesses.retain(|_| {
-            !indexes.next().is_some_and(|at| signature::blames_guess(error.message(), at))
-        });
-        if guesses.len() == tried {
-            return Err(error);
+    let guesses = unit.guesses();
+    let mut pass = match Pass::guessing(compiler, unit, &guesses) {
+        // Questions about a broken kernel would only clutter the user's log.
+        Err(error) if error.kind() == ErrorKind::Compile && !guesses.is_empty() => {
+            Pass::guessing(compiler, unit, &[])?
         }
+        outcome => outcome?,
     };
     if pass.symbols.iter().any(|symbol| pass.describe(symbol).is_none()) {
         tracing::debug!("compiling again, for kernels that only the compiler could find");
@@ -59,7 +58,7 @@ fn build(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<Image> {
     if !pass.compiled.log.trim().is_empty() {
         tracing::debug!(log = unit.restore_names(&pass.compiled.log), "the compiler warned");
     }
-    pass.into_image(compiler.architecture(), &unit.request.instantiations)
+    pass.into_image(compiler.architecture(), &unit.source.instantiations)
 }
 
 /// One run of the compiler.
@@ -143,7 +142,10 @@ impl Pass {
         for (name, symbol) in instantiations.iter().zip(&self.compiled.instantiated) {
             kernels.push(KernelInfo { name: name.clone(), ..describe(symbol)? });
         }
-        for symbol in self.symbols.iter().filter(|s| !self.compiled.instantiated.contains(s)) {
+        // What the host's code would have instantiated goes by the compiler's name for it.
+        let (asked, others) = self.compiled.instantiated.split_at(kernels.len());
+        let rest: BTreeSet<_> = self.symbols.iter().chain(others).collect();
+        for symbol in rest.into_iter().filter(|symbol| !asked.contains(symbol)) {
             kernels.push(describe(symbol)?);
         }
         kernels.sort_by(|left, right| left.name.cmp(&right.name));

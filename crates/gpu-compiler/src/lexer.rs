@@ -68,9 +68,15 @@ fn next_piece(rest: &str) -> (usize, bool) {
         }
         [b'#', b'#', ..] | [b':', b':', ..] => (2, true),
         [b'.', b'.', b'.', ..] => (3, true),
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
+            let continues = |pair: &&[u8]| match pair {
+                [b'e' | b'E' | b'p' | b'P', b'+' | b'-'] | [_, b'.' | b'\''] => true,
+                _ => is_word_byte(pair[1]),
+            };
+            (1 + bytes.windows(2).take_while(continues).count(), true)
+        }
         [first, ..] if is_word_byte(*first) => {
-            let continues = |&&b: &&u8| is_word_byte(b) || (first.is_ascii_digit() && b == b'\'');
-            (bytes.iter().take_while(continues).count(), true)
+            (bytes.iter().take_while(|&&byte| is_word_byte(byte)).count(), true)
         }
         _ => (1, !bytes.first().is_some_and(u8::is_ascii_whitespace)),
     }

@@ -63,13 +63,6 @@ impl Questions {
     }
 }
 
-/// Whether `log` complains of the guess at `index`. Each has a line to itself.
-pub(crate) fn blames_guess(log: &str, index: usize) -> bool {
-    let line = index + 1;
-    log.contains(&format!("{GUESSES_FILE}:{line}:"))
-        || log.contains(&format!("{GUESSES_FILE}({line})"))
-}
-
 /// The answer to one question; `None` if there was no such function.
 pub(crate) fn answer(listing: &Listing, index: usize) -> Option<Vec<Parameter>> {
     let name = format!("__gpu_signature_{index}");

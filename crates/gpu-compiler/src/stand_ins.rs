@@ -40,6 +40,11 @@ const STAND_INS: [(&str, &str); 16] = [
     ("hip/hip_cooperative_groups.h", "#include <cooperative_groups.h>\n"),
 ];
 
+/// Whether there is a stand-in of this name.
+pub(crate) fn has(name: &str) -> bool {
+    STAND_INS.iter().any(|(names, _)| names.split(' ').any(|it| it == name))
+}
+
 pub(crate) fn lacked_by(compiler: &dyn Compiler) -> impl Iterator<Item = Header> {
     let all = STAND_INS
         .into_iter()

@@ -3,17 +3,23 @@
 //! Each `#include` of a user's header is pointed at a numbered copy in memory. So all compilers
 //! search alike and read normalised text, and the request is all that a cache key needs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use gpu_core::{CompileRequest, Compiler, Error, ErrorKind, Header, Result};
 
-use crate::lexer::{self, Token};
-use crate::source::{Source, read_text};
-use crate::{Warning, stand_ins};
+use crate::discovery::{Guess, guess_kernels};
+use crate::files::{self, File};
+use crate::host::{self, Inclusion, Index, telltales};
+use crate::outline::{Outline, Rewrite};
+use crate::preprocessor::{self, spelling};
+use crate::source::Source;
+use crate::{Warning, lexer, names, stand_ins};
 
+/// The header that is included in place of each that only the host needs.
+const SUBSTITUTE: &str = "__gpu_host_header.h";
 /// Options that make a compiler read files which the cache key does not cover.
 const READS_FILES: &[&str] = &[
     "-I",
@@ -32,36 +38,31 @@ const READS_FILES: &[&str] = &[
     "-fprofile",
 ];
 
-/// The source, or one of the user's headers.
-pub(crate) struct File {
-    pub(crate) name: String,
-    pub(crate) text: String,
-    /// Where each `#include` of a user's header names it, and that header's index.
-    pub(crate) includes: Vec<(Range<usize>, usize)>,
-    place: Place,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Place {
-    Memory(PathBuf),
-    Disk(PathBuf),
-}
-
 pub(crate) struct Unit<'a> {
     pub(crate) source: &'a Source,
     /// The source first.
     pub(crate) files: Vec<File>,
     pub(crate) request: CompileRequest,
+    /// Its declarations, and what drops the host's. Absent if the text is too broken to outline.
+    pub(crate) outline: Option<(Outline, Rewrite)>,
+    /// By file and start, each `#include` operand's end, and what replaces it.
+    redirections: Edits,
+    /// How much of the request's text comes before the source.
+    preamble: usize,
+    /// The headers that are left out, or would be if the compiler lacked them.
+    pub(crate) left_out: Vec<String>,
     /// Whether the request alone decides what the compiler makes.
     pub(crate) is_self_contained: bool,
     /// What the passes found while it was gathered. They reach the image whether or not it is cached.
     pub(crate) warnings: Vec<Warning>,
 }
 
+type Edits = BTreeMap<(usize, usize), (usize, String)>;
+
 impl<'a> Unit<'a> {
     pub(crate) fn gather(compiler: &dyn Compiler, source: &'a Source) -> Result<Self> {
         check_arguments(source)?;
-        let (files, has_computed_includes) = read_files(source)?;
+        let (files, has_computed_includes) = files::read(source)?;
         let mut request = CompileRequest::default();
         request.instantiations.clone_from(&source.instantiations);
         request.text = line_directive("<prelude>") + compiler.prelude() + "\n" + stand_ins::DIALECT;
@@ -77,11 +78,8 @@ impl<'a> Unit<'a> {
             }
         }
         request.options.extend_from_slice(&source.options);
-        request.text += &files[0].redirected();
-        let copies = files.iter().enumerate().skip(1);
-        request
-            .headers
-            .extend(copies.map(|(at, file)| Header::new(copy_name(at), file.redirected())));
+        // `rewritten` gives them their text.
+        request.headers.extend((1..files.len()).map(|at| Header::new(copy_name(at), "")));
         if has_computed_includes {
             // Only the compiler knows which file a macro names, so it gets to search.
             let folders = source.folder.iter().chain(&source.include_dirs);
@@ -89,8 +87,7 @@ impl<'a> Unit<'a> {
                 folders.filter_map(|dir| std::path::absolute(Path::new(".").join(dir)).ok());
             request.options.extend(folders.map(|dir| format!("-I{}", dir.display())));
             for (name, _) in source.headers.iter().filter(|(name, _)| is_plain(name)) {
-                let place = Place::Memory(tidy(Path::new(name)));
-                if let Some(at) = files.iter().position(|file| file.place == place) {
+                if let Some(at) = files.iter().position(|file| file.is_in_memory_as(name)) {
                     request
                         .headers
                         .push(Header::new(name, format!("#include \"{}\"\n", copy_name(at))));
@@ -109,7 +106,132 @@ impl<'a> Unit<'a> {
                 .options
                 .iter()
                 .any(|option| reads_files(option) || for_this_machine(option));
-        Ok(Self { source, files, request, is_self_contained, warnings: Vec::new() })
+        let (preamble, (redirections, left_out, warnings)) =
+            (request.text.len(), Default::default());
+        let mut unit = Self {
+            source,
+            files,
+            request,
+            outline: None,
+            redirections,
+            preamble,
+            left_out,
+            is_self_contained,
+            warnings,
+        };
+        unit.skip_host_code(compiler);
+        unit.request = unit.rewritten(unit.outline.as_ref().map(|(_, rewrite)| rewrite));
+        Ok(unit)
+    }
+
+    /// Finds what to drop, which template kernels to instantiate, and which headers to leave out.
+    fn skip_host_code(&mut self, compiler: &dyn Compiler) {
+        let has_library = compiler.has_header("vector");
+        let text = preprocessor::run(compiler, &self.source.defines, &self.files);
+        let Some(outline) = text.and_then(Outline::new) else {
+            let words = self.files.iter().flat_map(|file| words_of(&file.text));
+            return self.redirect_includes(&telltales(words), has_library, |_| false);
+        };
+        let (index, whole) = (Index::new(&outline), Rewrite::new(&outline));
+        let drop_for = |kernels: &[String]| {
+            let wanted = kernels.iter().flat_map(|kernel| words_of(kernel)).collect();
+            host::without_host_code(&index, &wanted, has_library)
+        };
+        let (asked, mut rewrite) =
+            (&self.source.instantiations, drop_for(&self.source.instantiations));
+        let found = host::instances(&index, rewrite.as_ref().unwrap_or(&whole));
+        if !found.named.is_empty() {
+            let is_new = |name: &String| !asked.iter().any(|it| names::same(it, name));
+            self.request.instantiations.extend(found.named.into_iter().filter(is_new));
+            rewrite = drop_for(&self.request.instantiations);
+        }
+        let asked: HashSet<_> = asked.iter().flat_map(|kernel| words_of(kernel)).collect();
+        for template in found.lacking.into_iter().filter(|it| !asked.contains(it.name())) {
+            let list = spelling(&outline.tokens[template.template.clone().unwrap_or_default()]);
+            let name = template.qualified(template.name());
+            let message = format!(
+                "the template kernel `{name}<{list}>` has no instance. Ask for one with \
+                 `Source::instantiate(\"{name}<...>\")` or `--instantiate`"
+            );
+            let site = outline.tokens[template.range.start].site;
+            self.warnings.push(self.files[site.file].warning(site.start, message));
+        }
+        let keeps_standard = has_library && rewrite.is_none();
+        let rewrite = rewrite.unwrap_or(whole);
+        let kept =
+            (0..outline.tokens.len()).filter(|&at| rewrite.keeps(at)).map(|at| outline.text(at));
+        let words =
+            telltales(kept.chain(self.request.instantiations.iter().flat_map(|it| words_of(it))));
+        self.redirect_includes(&words, keeps_standard, |word| index.declares(word));
+        self.outline = Some((outline, rewrite));
+    }
+
+    /// Points each `#include` at the header that it is to have, given the `words` of the device's code.
+    fn redirect_includes(
+        &mut self,
+        words: &HashSet<String>,
+        keeps_standard: bool,
+        is_declared: impl Fn(&str) -> bool,
+    ) {
+        let mut fates = BTreeMap::new();
+        for (at, file) in self.files.iter().enumerate() {
+            let mut redirect = |range: &Range<usize>, name: &str| {
+                self.redirections.insert((at, range.start), (range.end, format!("\"{name}\"")));
+            };
+            file.includes.iter().for_each(|(range, header)| redirect(range, &copy_name(*header)));
+            for range in &file.other_includes {
+                let name = &file.text[range.start + 1..range.end - 1];
+                if stand_ins::has(name) {
+                    continue;
+                }
+                let number = fates.len();
+                let fate = || (host::inclusion(name, words, keeps_standard), number);
+                match *fates.entry(name).or_insert_with(fate) {
+                    (Inclusion::Needed, _) => {}
+                    (Inclusion::Omitted, _) => redirect(range, SUBSTITUTE),
+                    (Inclusion::Optional, number) => redirect(range, &optional_name(number)),
+                }
+            }
+        }
+        for (name, (inclusion, number)) in fates {
+            if inclusion == Inclusion::Optional {
+                let text = format!(
+                    "#if __has_include(<{name}>)\n#include <{name}>\n#else\n#include \"{SUBSTITUTE}\"\n#endif\n"
+                );
+                self.request.headers.push(Header::new(optional_name(number), text));
+            }
+            self.left_out.extend((inclusion != Inclusion::Needed).then(|| name.to_owned()));
+        }
+        if !self.left_out.is_empty() {
+            let text = host::substitute(|word| words.contains(word) && !is_declared(word));
+            self.request.headers.push(Header::new(SUBSTITUTE, text));
+        }
+    }
+
+    /// The request, with the user's files as `rewrite` has them.
+    pub(crate) fn rewritten(&self, rewrite: Option<&Rewrite>) -> CompileRequest {
+        let outline = self.outline.as_ref().map(|(outline, _)| outline);
+        let mut edits =
+            outline.zip(rewrite).map(|(outline, it)| it.edits(outline)).unwrap_or_default();
+        edits.extend(self.redirections.clone());
+        let mut request = self.request.clone();
+        request.text.truncate(self.preamble);
+        for (at, file) in self.files.iter().enumerate() {
+            let own = edits
+                .range((at, 0)..(at + 1, 0))
+                .map(|(place, (end, new))| (place.1, *end, &**new));
+            match at.checked_sub(1) {
+                Some(header) => request.headers[header].text = edited(file, own),
+                None => request.text += &edited(file, own),
+            }
+        }
+        request
+    }
+
+    pub(crate) fn guesses(&self) -> Vec<Guess> {
+        self.outline
+            .as_ref()
+            .map_or(Vec::new(), |(outline, rewrite)| guess_kernels(outline, rewrite))
     }
 
     /// Puts the user's names for headers back into a compiler's log.
@@ -119,17 +241,21 @@ impl<'a> Unit<'a> {
     }
 }
 
-impl File {
-    fn redirected(&self) -> String {
-        let (mut text, mut copied) = (line_directive(&self.name), 0);
-        for (range, header) in &self.includes {
-            let _ = write!(text, "{}\"{}\"", &self.text[copied..range.start], copy_name(*header));
-            copied = range.end;
+/// The text of `file` for the compiler, with `edits` made. Each is a start, an end and what goes
+/// between, in order. Every line stays where it was.
+fn edited<'a>(file: &File, edits: impl Iterator<Item = (usize, usize, &'a str)>) -> String {
+    let (mut text, mut copied) = (line_directive(&file.name), 0);
+    for (start, end, new) in edits {
+        if start >= copied {
+            text.extend([&file.text[copied..start], new]);
+            let old = file.text[start..end].chars().map(|it| if it == '\n' { it } else { ' ' });
+            text.extend(old.filter(|&it| it == '\n' || new.is_empty()));
+            copied = end;
         }
-        // The blank line ends a last line that has a backslash.
-        text = text + &self.text[copied..] + "\n";
-        text.replace("__shared__ alignas(", "__shared__ __GPU_ALIGNAS(")
     }
+    // The blank line ends a last line that has a backslash.
+    text = text + &file.text[copied..] + "\n";
+    text.replace("__shared__ alignas(", "__shared__ __GPU_ALIGNAS(")
 }
 
 pub(crate) fn line_directive(name: &str) -> String {
@@ -139,6 +265,14 @@ pub(crate) fn line_directive(name: &str) -> String {
 
 fn copy_name(index: usize) -> String {
     format!("__gpu_header_{index}.h")
+}
+
+fn words_of(text: &str) -> impl Iterator<Item = &str> {
+    lexer::lines(text).flatten().map(|token| token.text)
+}
+
+fn optional_name(number: usize) -> String {
+    format!("__gpu_optional_{number}.h")
 }
 
 fn macro_name(define: &str) -> &str {
@@ -162,100 +296,6 @@ fn check_arguments(source: &Source) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// Reads every header that could be included, whatever the conditions around it, and tells whether
-/// any `#include` is beyond following.
-fn read_files(source: &Source) -> Result<(Vec<File>, bool)> {
-    let file = |name, text, place| File { name, text, includes: Vec::new(), place };
-    let place = match &source.folder {
-        Some(folder) => Place::Disk(folder.join("source")),
-        None => Place::Memory(PathBuf::new()),
-    };
-    let mut files = vec![file(source.name.clone(), source.text.clone(), place)];
-    let mut known = HashMap::new();
-    for (name, text) in &source.headers {
-        let place = Place::Memory(tidy(Path::new(name)));
-        known.insert(place.clone(), files.len());
-        files.push(file(name.clone(), text.clone(), place));
-    }
-    let (mut next, mut has_computed_includes) = (0, false);
-    while let Some(File { name, text, place, .. }) = files.get(next) {
-        if text.contains('\0') {
-            let message = format!("{name} is not text: it holds a NUL byte. Save it as UTF-8");
-            return Err(Error::new(ErrorKind::Compile, message));
-        }
-        has_computed_includes |=
-            ["__has_include", "include_next"].iter().any(|it| text.contains(it));
-        let mut wanted = Vec::new();
-        for line in lexer::lines(text) {
-            if let [Token { text: "#", .. }, Token { text: "include", .. }, operand @ ..] = &*line {
-                let Some(range) = header_name(operand) else {
-                    has_computed_includes = true;
-                    continue;
-                };
-                let found = resolve(source, &known, place, &text[range.clone()]);
-                wanted.extend(found.map(|found| (range, found)));
-            }
-        }
-        for (range, place) in wanted {
-            let identity = match &place {
-                Place::Disk(path) => Place::Disk(path.canonicalize().unwrap_or(path.clone())),
-                Place::Memory(_) => place.clone(),
-            };
-            let index = *known.entry(identity).or_insert(files.len());
-            if let (Place::Disk(path), true) = (&place, index == files.len()) {
-                files.push(file(path.to_string_lossy().into(), read_text(path)?, place));
-            }
-            files[next].includes.push((range, index));
-        }
-        next += 1;
-    }
-    Ok((files, has_computed_includes))
-}
-
-/// Where `"name"` or `<name>` is, delimiters included.
-fn header_name(operand: &[Token<'_>]) -> Option<Range<usize>> {
-    let first = operand.first()?;
-    let last = match first.text.as_bytes() {
-        [b'"', .., b'"'] => first,
-        b"<" => operand.iter().find(|token| token.text == ">")?,
-        _ => return None,
-    };
-    Some(first.offset..last.end())
-}
-
-fn resolve(
-    source: &Source,
-    known: &HashMap<Place, usize>,
-    includer: &Place,
-    delimited: &str,
-) -> Option<Place> {
-    let name = PathBuf::from(delimited[1..delimited.len() - 1].replace('\\', "/"));
-    let in_memory = |path: &Path| Some(Place::Memory(tidy(path))).filter(|p| known.contains_key(p));
-    let on_disk = |path: PathBuf| path.is_file().then_some(Place::Disk(path));
-    let beside = |path: &Path| path.parent().unwrap_or(Path::new("")).join(&name);
-    let found = match (includer, delimited.starts_with('"')) {
-        (Place::Memory(path), true) => in_memory(&beside(path)).or_else(|| in_memory(&name)),
-        (Place::Disk(path), true) => in_memory(&name).or_else(|| on_disk(beside(path))),
-        (_, false) => in_memory(&name),
-    };
-    found
-        .or_else(|| source.include_dirs.iter().find_map(|dir| on_disk(dir.join(&name))))
-        .or_else(|| name.is_absolute().then(|| on_disk(name.clone()))?)
-}
-
-/// Removes `.` and `..` without asking the file system.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components().filter(|part| *part != Component::CurDir) {
-        if part == Component::ParentDir && tidy.file_name().is_some() {
-            tidy.pop();
-        } else {
-            tidy.push(part);
-        }
-    }
-    tidy
 }
 
 fn is_plain(name: &str) -> bool {

@@ -1,0 +1,207 @@
+//! C++'s preprocessor, over the user's own files, with a record of where each token came from.
+//!
+//! NVRTC and hiprtc cannot stop after preprocessing, and a parser cannot read kernel files before it,
+//! since they make whole declarations with macros. So we run our own to *read* a source. The compiler
+//! still gets the user's text, and its own preprocessor has the last word.
+//!
+//! Each token has a *site*, which is the text that must be replaced to change that token. For a token
+//! that a macro made, it is the whole outermost invocation.
+
+mod condition;
+mod macros;
+mod predefined;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use gpu_core::Compiler;
+
+use self::macros::Macros;
+use crate::files::File;
+use crate::lexer;
+
+const MAX_INCLUDE_DEPTH: usize = 200;
+/// The first words of the pragmas that belong to the code after them.
+const ATTACHED: &[&str] =
+    &["unroll", "nounroll", "omp", "acc", "ivdep", "nv_exec_check_disable", "hd_warning_disable"];
+/// The text of the token that stands for such a pragma.
+pub(crate) const PRAGMA: &str = "#pragma";
+
+/// Some bytes of one of the unit's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub(crate) file: usize,
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token {
+    pub(crate) text: Arc<str>,
+    pub(crate) site: Site,
+    /// Whether it is apart from the token before. An operator such as `<<=` is three tokens that are not.
+    pub(crate) is_spaced: bool,
+    /// Whether it names a macro that it came out of, and so is never expanded.
+    is_painted: bool,
+}
+
+/// The text of `tokens`, on one line.
+pub(crate) fn spelling<'a>(tokens: impl IntoIterator<Item = &'a Token>) -> String {
+    let mut text = String::new();
+    for token in tokens {
+        text.extend((token.is_spaced && !text.is_empty()).then_some(' '));
+        text += &token.text;
+    }
+    text
+}
+
+/// What the compiler proper would see of the user's files.
+pub(crate) struct Preprocessed {
+    pub(crate) tokens: Vec<Token>,
+    /// The lines of code that a condition left out.
+    pub(crate) skipped: Vec<Site>,
+}
+
+/// `None` if macros or includes multiply the text beyond reason.
+pub(crate) fn run(
+    compiler: &dyn Compiler,
+    defines: &[(String, String)],
+    files: &[File],
+) -> Option<Preprocessed> {
+    let mut reader = Reader {
+        compiler,
+        files,
+        macros: Macros::new(files.iter().map(|file| file.text.len()).sum()),
+        lines: HashMap::new(),
+        once: HashSet::new(),
+        pending: Vec::new(),
+        output: Preprocessed { tokens: Vec::new(), skipped: Vec::new() },
+    };
+    for definition in predefined::definitions(compiler.architecture()) {
+        reader.macros.assume(&lex(0, &definition).concat());
+    }
+    for (name, value) in defines {
+        reader.macros.define(&lex(0, &format!("{name} {value}")).concat());
+    }
+    reader.read(0, 0)?;
+    reader.flush()?;
+    Some(reader.output)
+}
+
+fn lex(file: usize, text: &str) -> Vec<Vec<Token>> {
+    let mut end = usize::MAX;
+    let mut convert = |token: lexer::Token<'_>| Token {
+        text: token.text.into(),
+        site: Site { file, start: token.offset, end: token.end() },
+        is_spaced: std::mem::replace(&mut end, token.end()) != token.offset,
+        is_painted: false,
+    };
+    lexer::lines(text).map(|line| line.into_iter().map(&mut convert).collect()).collect()
+}
+
+/// How far one `#if` has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Branch {
+    Taken,
+    /// No branch has been taken yet.
+    Seeking,
+    /// No further branch can be.
+    Closed,
+}
+
+struct Reader<'a> {
+    compiler: &'a dyn Compiler,
+    files: &'a [File],
+    macros: Macros,
+    /// The lines of each file that has been read.
+    lines: HashMap<usize, Arc<[Vec<Token>]>>,
+    /// The files that have said `#pragma once`.
+    once: HashSet<usize>,
+    /// Code since the macros last changed. An invocation may span lines, and even conditions.
+    pending: Vec<Token>,
+    output: Preprocessed,
+}
+
+impl Reader<'_> {
+    fn flush(&mut self) -> Option<()> {
+        self.output.tokens.extend(self.macros.expand(std::mem::take(&mut self.pending))?);
+        Some(())
+    }
+
+    fn read(&mut self, file: usize, depth: usize) -> Option<()> {
+        if self.once.contains(&file) {
+            return Some(());
+        }
+        let lines = self.lines.entry(file);
+        let lines = lines.or_insert_with(|| lex(file, &self.files[file].text).into()).clone();
+        let mut open = Vec::new();
+        for line in lines.iter() {
+            let is_live = open.last().is_none_or(|&branch| branch == Branch::Taken);
+            self.macros.spend(if is_live { line.len() } else { 1 })?;
+            let site = Site { end: line.last()?.site.end, ..line[0].site };
+            let (directive, operand) = match &line[..] {
+                [hash, rest @ ..] if &*hash.text == "#" => {
+                    rest.split_first().map_or(("", rest), |(name, rest)| (&name.text, rest))
+                }
+                _ if is_live => {
+                    self.pending.extend_from_slice(line);
+                    continue;
+                }
+                _ => {
+                    self.output.skipped.push(site);
+                    continue;
+                }
+            };
+            match directive {
+                "if" | "ifdef" | "ifndef" if is_live => open.push(self.test(directive, operand)),
+                "if" | "ifdef" | "ifndef" => open.push(Branch::Closed),
+                "elif" | "elifdef" | "elifndef" | "else" => {
+                    let is_seeking = open.pop()? == Branch::Seeking;
+                    let next = is_seeking.then(|| self.test(&directive[2..], operand));
+                    open.push(next.unwrap_or(Branch::Closed));
+                }
+                "endif" => drop(open.pop()?),
+                _ if is_live => self.obey(directive, operand, site, depth)?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    fn test(&mut self, directive: &str, operand: &[Token]) -> Branch {
+        let is_defined = || operand.first().is_some_and(|name| self.macros.has(&name.text));
+        let has_header = |name: &str| {
+            self.compiler.has_header(name)
+                || crate::stand_ins::has(name)
+                || self.files.iter().any(|file| file.name.ends_with(name))
+        };
+        let holds = match directive {
+            "if" => condition::holds(operand, &mut self.macros, has_header),
+            "ifdef" => is_defined(),
+            "ifndef" => !is_defined(),
+            _ => true,
+        };
+        if holds { Branch::Taken } else { Branch::Seeking }
+    }
+
+    fn obey(&mut self, directive: &str, operand: &[Token], site: Site, depth: usize) -> Option<()> {
+        let Some(first) = operand.first() else { return Some(()) };
+        match (directive, &*first.text) {
+            ("define", _) => self.flush().map(|()| self.macros.define(operand))?,
+            ("undef", name) => self.flush().map(|()| self.macros.undefine(name))?,
+            ("include", _) => {
+                let includes = &self.files[site.file].includes;
+                if let Ok(at) = includes.binary_search_by_key(&first.site.start, |it| it.0.start) {
+                    (depth < MAX_INCLUDE_DEPTH).then_some(())?;
+                    self.read(includes[at].1, depth + 1)?;
+                }
+            }
+            ("pragma", "once") => drop(self.once.insert(site.file)),
+            ("pragma", word) if ATTACHED.contains(&word) => {
+                self.pending.push(Token { text: PRAGMA.into(), site, ..first.clone() });
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hip_runtime_sys::{self as hip, Hip, hiprtc};
 use hsa_sys::abi::Type;
-use hsa_sys::{Hsa, HsaSignals};
+use hsa_sys::{Hsa, HsaSignals, HsaVirtualMemory};
 
 use crate::downloads;
 
@@ -25,6 +25,7 @@ const HIPRTC: Declarations =
     Declarations(hiprtc::TYPES, hiprtc::CONSTANTS, hiprtc::Hiprtc::SIGNATURES);
 const HSA: Declarations = Declarations(hsa_sys::TYPES, hsa_sys::CONSTANTS, Hsa::SIGNATURES);
 const HSA_SIGNALS: Declarations = Declarations(&[], &[], HsaSignals::SIGNATURES);
+const HSA_VIRTUAL_MEMORY: Declarations = Declarations(&[], &[], HsaVirtualMemory::SIGNATURES);
 
 /// One thing that we declare, as a C expression that must be true, and a near miss that must not.
 struct Claim {
@@ -50,7 +51,8 @@ pub(crate) fn run() -> Result<()> {
     check("hiprtc 6", &hip6, "#include <hip/hiprtc.h>\n", &HIPRTC)?;
     let include = "#include <hsa/hsa_ext_amd.h>\n";
     check("HSA", &hsa, include, &HSA)?;
-    check("HSA signal API", &hsa, include, &HSA_SIGNALS)
+    check("HSA signal API", &hsa, include, &HSA_SIGNALS)?;
+    check("HSA virtual memory API", &hsa, include, &HSA_VIRTUAL_MEMORY)
 }
 
 fn check(title: &str, headers: &Path, preamble: &str, declarations: &Declarations) -> Result<()> {

@@ -1,14 +1,16 @@
 //! `cargo xtask check-rocm`: all that can be shown of ROCm with no AMD GPU.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::cargo;
 use crate::process::{self, step};
+use crate::rocm::{Choice, Version};
 use crate::sim::{Machine, Simulator};
-use crate::{cargo, downloads};
 
 type Variables = &'static [(&'static str, &'static str)];
 
@@ -34,10 +36,11 @@ const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
 ];
 
 /// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
-const BACKEND_TESTS: [(&str, u32, Variables); 7] = [
+const BACKEND_TESTS: [(&str, u32, Variables); 8] = [
     ("loading", 1, &[]),
     ("two_sockets", 2, &[]),
     ("ranges", 2, &[]),
+    ("unmapped", 2, &[]),
     ("transfers", 1, &[]),
     ("hip_events", 1, &[]),
     ("exiting", 1, &[]),
@@ -45,23 +48,25 @@ const BACKEND_TESTS: [(&str, u32, Variables); 7] = [
 ];
 
 /// The cases that do not pass on the simulated GPU, with their statuses.
-const NOT_PASSED: [(&str, &str); 6] = [
+const NOT_PASSED: [(&str, &str); 4] = [
     ("raw::host_shares_the_address_space", "skipped"),
-    ("dialect::failed_assert_loses_the_device", "expected_failure"),
     ("graph_memory::growing_temporaries_cost_the_largest", "expected_failure"),
     ("graph_memory::an_arena_costs_its_largest_graph", "expected_failure"),
     ("weights::read_only_import_is_protected", "skipped"),
-    ("fault::trap_loses_the_device", "expected_failure"),
 ];
+
+/// The cases that fail besides on ROCm 6.
+const FAILING_ON_6: [&str; 2] =
+    ["dialect::failed_assert_loses_the_device", "fault::trap_loses_the_device"];
 
 struct Checks {
     simulator: Simulator,
     gpu: PathBuf,
 }
 
-pub(crate) fn run() -> Result<()> {
+pub(crate) fn run(choice: Choice) -> Result<()> {
     println!("AMD's real libraries over our simulated driver, not AMD hardware");
-    let checks = Checks { simulator: Simulator::prepare()?, gpu: cargo::build_gpu()? };
+    let checks = Checks { simulator: Simulator::prepare(choice)?, gpu: cargo::build_gpu()? };
     let tests = cargo::build(&["--package", "kfd-sim", "--test", "on_rocm"], "on_rocm")?;
     step("no library", || checks.no_library())?;
     step("no device", || checks.no_device())?;
@@ -72,7 +77,10 @@ pub(crate) fn run() -> Result<()> {
     for architecture in ["gfx942", "gfx1100"] {
         step(&format!("suite on {architecture}"), || {
             let rest = checks.suite(architecture, &[], None)?;
-            let expected = NOT_PASSED.map(|(name, status)| (name.to_owned(), status.to_owned()));
+            let is_six = checks.simulator.rocm.version == Version::Six;
+            let failing = FAILING_ON_6.iter().filter(|_| is_six).map(|&it| (it, "expected_failure"));
+            let expected = NOT_PASSED.into_iter().chain(failing);
+            let expected = expected.map(|(name, status)| (name.into(), status.into())).collect();
             ensure!(rest == expected, "the cases that did not pass are {rest:#?}");
             Ok(())
         })?;
@@ -149,8 +157,8 @@ impl Checks {
         const PARTS: [&str; 3] = ["finds no AMD GPU", "/dev/kfd", "code 100"];
         let hidden = &[("ROCR_VISIBLE_DEVICES", "7")];
         Self::refuses(self.simulated(&Machine::default(), hidden, &self.gpu)?, &PARTS)?;
-        let mut without_driver = Command::new(&self.gpu);
-        without_driver.env("ROCM_PATH", downloads::rocm()?).env("ROCR_VISIBLE_DEVICES", "99");
+        let mut without_driver = self.simulator.without_driver(&self.gpu)?;
+        without_driver.env("ROCR_VISIBLE_DEVICES", "99");
         Self::refuses(without_driver, &PARTS)
     }
 
@@ -196,9 +204,11 @@ impl Checks {
     fn own_commands(&self) -> Result<()> {
         let xtask = || std::env::current_exe().map(Command::new);
         let mut info = xtask()?;
-        info.args("sim --sockets 2 --gpus 3 --arch gfx1100 --".split(' '));
+        let version = self.simulator.rocm.version as u32;
+        info.args(format!("sim --rocm {version} --sockets 2 --gpus 3 --arch gfx1100 -- env").split(' '));
         let listed = process::output(info.arg(&self.gpu).arg("info"))?;
-        ensure!(listed.contains("rocm:2") && listed.contains("gfx1100"), "{listed}");
+        let parts = ["rocm:2", "gfx1100", &format!("HIP {version}.")];
+        ensure!(parts.iter().all(|part| listed.contains(part)), "{listed}");
         if !Path::new("/dev/kfd").exists() {
             let refused = process::output(xtask()?.args(["test-backend", "rocm"]));
             ensure!(refused.is_err_and(|it| it.to_string().contains("rocm --sim")));
@@ -223,7 +233,7 @@ impl Checks {
         architecture: &str,
         variables: Variables,
         filter: Option<&str>,
-    ) -> Result<Vec<(String, String)>> {
+    ) -> Result<BTreeMap<String, String>> {
         let mut gpu = self.simulated(&machine(1, 2, architecture), variables, &self.gpu)?;
         let output = gpu.args(["test", "rocm", "--json"]).args(filter).output()?;
         let report: Value = serde_json::from_slice(&output.stdout)

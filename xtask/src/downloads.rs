@@ -20,11 +20,19 @@ pub(crate) fn folder() -> Result<PathBuf> {
 
 /// The machine's ROCm 6 or 7, under `ROCM_PATH` or in the usual place.
 pub(crate) fn installed_rocm() -> Option<PathBuf> {
+    installed_rocm_of(&[6, 7])
+}
+
+/// The machine's ROCm, if it has one of these major versions.
+pub(crate) fn installed_rocm_of(versions: &[u32]) -> Option<PathBuf> {
     let roots = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
-    roots.chain(["/opt/rocm".into()]).find(|root| {
-        let names = ["lib", "lib64"].map(|lib| [6, 7].map(|v| format!("{lib}/libamdhip64.so.{v}")));
-        names.as_flattened().iter().any(|name| root.join(name).exists())
-    })
+    let is_wanted = |root: &PathBuf| versions.iter().any(|&version| has_hip(root, version));
+    roots.chain(["/opt/rocm".into()]).find(is_wanted)
+}
+
+/// Whether the ROCm at `root` has this major version.
+pub(crate) fn has_hip(root: &Path, version: u32) -> bool {
+    ["lib", "lib64"].iter().any(|lib| root.join(format!("{lib}/libamdhip64.so.{version}")).exists())
 }
 
 /// The installed ROCm, or else conda-forge's.
@@ -96,7 +104,7 @@ pub(crate) fn hip_headers(triton: &str) -> Result<PathBuf> {
 }
 
 /// Fills the cache's folder `name` unless it is complete, one process at a time.
-fn install(
+pub(crate) fn install(
     name: &str,
     is_complete: impl Fn(&Path) -> bool,
     fill: impl FnOnce(&Path) -> Result<()>,

@@ -8,6 +8,7 @@ mod chart;
 mod check_abi;
 mod check_kernels;
 mod check_rocm;
+mod debian;
 mod downloads;
 mod example_backend;
 mod fuzz;
@@ -16,6 +17,7 @@ mod model_check;
 mod mutants;
 mod package;
 mod process;
+mod rocm;
 mod sim;
 mod strict;
 mod test_backend;
@@ -37,7 +39,7 @@ enum Task {
     /// Compiles every shared kernel with the real hiprtc and NVRTC, and checks AMD's intrinsics.
     CheckKernels(check_kernels::Arguments),
     /// Checks all that can be shown of ROCm with no AMD GPU.
-    CheckRocm,
+    CheckRocm(rocm::Choice),
     /// Tries the crates as a new user would, and with each feature and the oldest Rust.
     CheckPackage,
     /// Compares the public API with the listings in `api/`.
@@ -80,7 +82,7 @@ fn main() -> ExitCode {
         Task::CheckPackage => package::run().map(done),
         Task::CheckApi(arguments) => api::run(&arguments).map(done),
         Task::CheckLayers => layers::run().map(done),
-        Task::CheckRocm => check_rocm::run().map(done),
+        Task::CheckRocm(choice) => check_rocm::run(choice).map(done),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

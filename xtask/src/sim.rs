@@ -1,18 +1,25 @@
 //! `cargo xtask sim`: AMD's real libraries over our simulated driver.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 
-use crate::{cargo, downloads, process};
+use crate::rocm::{Choice, Rocm};
+use crate::{cargo, process};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    rocm: Choice,
+    /// Only relinks the program, for a command that is already over the simulator.
+    #[arg(long, hide = true, value_name = "FOLDER")]
+    relink_into: Option<PathBuf>,
     /// The program to run, and its arguments.
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -34,22 +41,34 @@ pub(crate) struct Machine {
 }
 
 pub(crate) struct Simulator {
-    rocm: PathBuf,
+    pub(crate) rocm: Rocm,
     library: PathBuf,
 }
 
 impl Simulator {
     /// Builds the simulator, and finds or installs ROCm.
-    pub(crate) fn prepare() -> Result<Self> {
-        let rocm = downloads::rocm()?;
+    pub(crate) fn prepare(choice: Choice) -> Result<Self> {
+        let rocm = Rocm::get(choice)?;
         let library = cargo::build(&["--package", "kfd-sim", "--lib"], "kfd_sim")?;
         Ok(Self { rocm, library })
     }
 
+    /// Where relinked copies of programs are kept.
+    fn copies(&self) -> PathBuf {
+        self.library.with_file_name("kfd-sim").join("programs")
+    }
+
+    /// `program`, set up to load this ROCm, with no simulator.
+    pub(crate) fn without_driver(&self, program: &Path) -> Result<Command> {
+        let mut command = Command::new(self.rocm.runnable(program, &self.copies())?);
+        command.env("ROCM_PATH", &self.rocm.root);
+        Ok(command)
+    }
+
     /// `program`, set up to run over the simulated `machine`.
-    pub(crate) fn command(&self, machine: &Machine, program: impl AsRef<OsStr>) -> Result<Command> {
+    pub(crate) fn command(&self, machine: &Machine, program: &Path) -> Result<Command> {
         let state = self.library.with_file_name("kfd-sim");
-        let mut command = Command::new(program);
+        let mut command = self.without_driver(program)?;
         // The loader splits LD_PRELOAD at spaces, so such a path has to go through the search path.
         let (folder, file) = (self.library.with_file_name(""), self.library.file_name());
         if self.library.to_string_lossy().contains(' ') {
@@ -60,7 +79,6 @@ impl Simulator {
         }
         ensure!(!folder.to_string_lossy().contains(':'), "cannot preload from a path with a colon");
         command
-            .env("ROCM_PATH", &self.rocm)
             .env("KFD_SIM_DIR", &state)
             .env("GPU_KEEP_SOURCES", state.join("sources"))
             .env("KFD_SIM_SOCKETS", machine.sockets.unwrap_or(1).to_string())
@@ -92,6 +110,33 @@ fn prepend(first: &OsStr, variable: &str) -> OsString {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let mut command = Simulator::prepare()?.command(&arguments.machine, &arguments.command[0])?;
-    process::pass_on(command.args(&arguments.command[1..]))
+    let (program, words) = (Path::new(&arguments.command[0]), &arguments.command[1..]);
+    if let Some(copies) = &arguments.relink_into {
+        let program = Rocm::get(arguments.rocm)?.runnable(program, copies)?;
+        return process::pass_on(Command::new(program).args(words));
+    }
+    let simulator = Simulator::prepare(arguments.rocm)?;
+    if !simulator.rocm.needs_relinking() {
+        return process::pass_on(simulator.command(&arguments.machine, program)?.args(words));
+    }
+    let mut command = simulator.command(&arguments.machine, &find(program))?;
+    // The program that loads ROCm may be one that `env`, `timeout` or `gdb` is told to start.
+    for word in words.iter().map(Path::new) {
+        let is_path = word.components().count() > 1;
+        command.arg(if is_path { simulator.rocm.runnable(word, &simulator.copies())? } else { word.into() });
+    }
+    // Or it may be one that cargo has yet to build.
+    let (xtask, copies) = (std::env::current_exe()?, simulator.copies());
+    let runner = format!("{} sim --rocm 7 --relink-into {} --", xtask.display(), copies.display());
+    let platform = std::env::consts::ARCH.to_uppercase();
+    command.env(format!("CARGO_TARGET_{platform}_UNKNOWN_LINUX_GNU_RUNNER"), runner);
+    process::pass_on(command.arg0(program))
+}
+
+/// The file that a shell would run for `program`. Cargo needs no ROCm, and stays where it is.
+fn find(program: &Path) -> PathBuf {
+    let is_searched = program.components().count() == 1 && program != Path::new("cargo");
+    let path = std::env::var_os("PATH").filter(|_| is_searched);
+    let mut places = path.iter().flat_map(std::env::split_paths).map(|folder| folder.join(program));
+    places.find(|file| file.is_file()).unwrap_or(program.into())
 }

@@ -6,11 +6,13 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use crate::rocm::Choice;
 use crate::sim::{self, Machine, Simulator};
 use crate::{cargo, process};
 
 #[derive(Args)]
 #[command(mut_group("machine", |group| group.requires("sim")))]
+#[command(mut_group("choice", |group| group.requires("sim")))]
 pub(crate) struct Arguments {
     /// `cpu`, `cuda` or `rocm`, or one device such as `cuda:1`.
     backend: String,
@@ -27,10 +29,12 @@ pub(crate) struct Arguments {
     sim: bool,
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    rocm: Choice,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { backend, filter, json, stress, sim, machine } = arguments;
+    let Arguments { backend, filter, json, stress, sim, machine, rocm } = arguments;
     let is_rocm = backend.split(':').next() == Some("rocm");
     ensure!(is_rocm || !sim, "--sim simulates an AMD driver, so it goes only with `rocm`");
     ensure!(
@@ -43,7 +47,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         eprintln!("testing AMD's real libraries over our simulated driver, not AMD hardware");
         // The peer cases need a second device.
         let machine = Machine { gpus: machine.gpus.or(Some(2)), ..machine.clone() };
-        Simulator::prepare()?.command(&machine, gpu)?
+        Simulator::prepare(*rocm)?.command(&machine, &gpu)?
     } else {
         Command::new(gpu)
     };

@@ -1,10 +1,18 @@
 use std::collections::BTreeMap;
 
-use gpu_core::{Capabilities, Capability, Error, ErrorKind, Result};
+use gpu_core::{Capabilities, Capability, DeviceInfo, Error, ErrorKind, Result};
 use serde::Deserialize;
 
 const VERSION: u64 = 1;
 const MAX_BYTES: usize = 1 << 20;
+
+/// The expected failures of a built-in profile that hold only on some drivers: the backend, the
+/// case, and how those drivers' versions start. Format 1 has no key for this, and earlier releases
+/// refuse a key that they do not know.
+const ONLY_ON: [(&str, &str, &str); 2] = [
+    ("rocm", "dialect::failed_assert_loses_the_device", "HIP 6."),
+    ("rocm", "fault::trap_loses_the_device", "HIP 6."),
+];
 
 /// What a backend promises, decided before the suite runs: a case is skipped only because of this.
 ///
@@ -104,6 +112,15 @@ impl Profile {
         };
         Ok(Self { built_in_for: Some(name), ..Self::from_json(text)? })
     }
+
+    /// Why `case` must fail on this device, if it must.
+    pub(crate) fn expected_failure(&self, case: &str, device: &DeviceInfo) -> Option<&String> {
+        let is_cured = ONLY_ON.iter().any(|&(backend, name, version)| {
+            (self.built_in_for, case) == (Some(backend), name)
+                && !device.driver_version.starts_with(version)
+        });
+        self.expected_failures.get(case).filter(|_| !is_cured)
+    }
 }
 
 #[cfg(test)]
@@ -129,6 +146,18 @@ mod tests {
             Profile::from_json(&format!("\u{feff}{}", FROZEN.replace('\n', "\r\n"))).unwrap(),
             profile
         );
+    }
+
+    #[test]
+    fn traps_are_expected_to_fail_on_hip_6_alone_unless_the_profile_is_the_users() {
+        let expects = |profile: &Profile, version: &str| {
+            let mut device = DeviceInfo::new("rocm", 0);
+            device.driver_version = version.into();
+            profile.expected_failure("fault::trap_loses_the_device", &device).is_some()
+        };
+        let (ours, theirs) = (Profile::built_in("rocm").unwrap(), Profile::from_json(FROZEN).unwrap());
+        assert!(expects(&ours, "HIP 6.3.42134") && !expects(&ours, "HIP 7.2.53211"));
+        assert!(expects(&theirs, "HIP 7.2.53211"));
     }
 
     #[test]

@@ -183,7 +183,7 @@ impl Suite {
             if case.alone { (Some(TURNS.write()), None) } else { (None, Some(TURNS.read())) };
         let start = Instant::now();
         let outcome = child::run(&name, Duration::from_secs(if self.stress { 3600 } else { 180 }));
-        let (status, reason) = verdict(outcome, self.profile.expected_failures.get(&name));
+        let (status, reason) = verdict(outcome, self.profile.expected_failure(&name, info));
         CaseReport { name, status, reason, duration: start.elapsed() }
     }
 }

@@ -12,6 +12,7 @@ use crate::api::{Api, call};
 use crate::context::{Context, call_in};
 use crate::error::report;
 use crate::reservation::Reservation;
+use crate::{access, virtual_heap};
 
 /// HIP's granule is a 4 KiB page, but every mapping costs several system calls and the GPU's page
 /// tables work best in pieces of this size.
@@ -73,21 +74,16 @@ impl RocmAddressRange {
         memory: hipMemGenericAllocationHandle_t,
         protection: Protection,
     ) -> Result<()> {
-        let (context, at) = (&self.context, self.address().offset(offset).as_ptr());
+        let (context, start) = (&self.context, self.address().offset(offset));
+        let at = start.as_ptr();
         // SAFETY: the caller says that this part of the range is free.
         if let Err(error) = unsafe { call_in!(context, hipMemMap(at, bytes, 0, memory, 0)) } {
             // SAFETY: the memory is ours, and unmapped.
             report("release memory", unsafe { call_in!(context, hipMemRelease(memory)) });
             return Err(error);
         }
-        let location = location(context.ordinal);
-        let flags = match protection {
-            Protection::ReadOnly => hipMemAccessFlagsProtRead,
-            Protection::ReadWrite => hipMemAccessFlagsProtReadWrite,
-        };
-        let access = hipMemAccessDesc { location, flags };
-        // SAFETY: the part was just mapped.
-        if let Err(error) = unsafe { call_in!(context, hipMemSetAccess(at, bytes, &access, 1)) } {
+        // SAFETY: the part was just mapped, and `release` forgets it.
+        if let Err(error) = unsafe { access::grant_to_owner(context, start, bytes, protection) } {
             // SAFETY: nothing has used the mapping.
             report("undo a mapping", unsafe { self.release(offset, bytes, memory) });
             return Err(error);
@@ -105,6 +101,7 @@ impl RocmAddressRange {
         bytes: usize,
         memory: hipMemGenericAllocationHandle_t,
     ) -> Result<()> {
+        access::forget(self.address().offset(offset));
         // SAFETY: the caller vouches for the mapping.
         unsafe {
             call_in!(&self.context, hipMemUnmap(self.address().offset(offset).as_ptr(), bytes))
@@ -127,8 +124,10 @@ unsafe impl AddressRange for RocmAddressRange {
             properties.requestedHandleType = DESCRIPTOR;
         }
         let mut memory = hipMemGenericAllocationHandle_t::default();
+        let turn = virtual_heap::keep_out();
         // SAFETY: the pointers are to locals.
         unsafe { call_in!(context, hipMemCreate(&mut memory, bytes, &properties, 0))? };
+        drop(turn);
         // SAFETY: the caller says that this part of the range is free.
         unsafe { self.place(offset, bytes, memory, Protection::ReadWrite) }
     }

@@ -8,7 +8,7 @@ use gpu_core::{CompileRequest, DeviceInfo, Error, ErrorKind, Event, EventKind, M
 use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in, query_in};
-use crate::error::{check, report, text_in};
+use crate::error::{check, report};
 use crate::event::RocmEvent;
 use crate::module::RocmModule;
 use crate::stream::RocmStream;
@@ -26,20 +26,31 @@ pub(crate) struct HipIpcEvent {
 const NAME_FILE: &str = "/tmp/";
 const SHARED_FILE: &str = "/dev/shm/hip_";
 
-/// One of the two files of a HIP 6 event, whose handle is `/hip_` and the name that they share.
-fn file(handle: &[u8; 64], prefix: &str) -> Option<String> {
-    let handle = text_in(&handle.map(|byte| byte as _));
-    let is_plain = |name: &&str| name.starts_with("event") && !name.contains('/');
-    handle.strip_prefix("/hip_").filter(is_plain).map(|name| format!("{prefix}{name}"))
+/// What follows `/hip_` in the name of an event's shared file, if it has one. On HIP 6 that is
+/// `event` and six letters, and on HIP 7 the producer's process id, `_` and a count. Releases after
+/// 7.2 put other fields before it.
+fn name(handle: &[u8; 64]) -> Option<&str> {
+    const START: &[u8] = b"/hip_";
+    let rest = &handle[handle.windows(START.len()).position(|bytes| bytes == START)? + START.len()..];
+    let name = str::from_utf8(rest.split(|&byte| byte == 0).next()?).ok()?;
+    (name.starts_with("event") && !name.contains('/') || process_in(name).is_some()).then_some(name)
 }
 
-/// The producer of a HIP 6 event, whose process id is the third word of the shared file.
+/// The process id in a name of HIP 7's.
+fn process_in(name: &str) -> Option<u32> {
+    let (process, count) = name.split_once('_')?;
+    count.parse::<u32>().and(process.parse()).ok()
+}
+
+/// The event's producer. On HIP 6 its process id is the third word of the shared file.
 fn producer(handle: &[u8; 64]) -> Result<Option<Peer>> {
-    let Some(path) = file(handle, SHARED_FILE) else { return Ok(None) };
+    let Some(name) = name(handle) else { return Ok(None) };
+    let path = format!("{SHARED_FILE}{name}");
     // HIP would make a missing file anew, and read the event as complete.
     let page = std::fs::read(&path)
         .map_err(|cause| invalid_handle(format!("the event is gone: {path}: {cause}")))?;
-    let id = page.as_chunks().0.get(2).map(|&word| u32::from_ne_bytes(word)).filter(|&id| id > 0);
+    let in_page = || page.as_chunks().0.get(2).map(|&word| u32::from_ne_bytes(word));
+    let id = process_in(name).or_else(in_page).filter(|&id| id > 0);
     id.map(|id| Peer::watch(id, None)).transpose()
 }
 
@@ -60,7 +71,9 @@ impl HipIpcEvent {
         unsafe { call_in!(context, hipIpcGetEventHandle(&mut handle, raw))? };
         event.handle = handle.reserved.map(|byte| byte.to_ne_bytes()[0]);
         // HIP 6 makes this file only to get a unique name.
-        event.remove_file(NAME_FILE);
+        if name(&event.handle).is_some_and(|name| process_in(name).is_none()) {
+            event.remove_file(NAME_FILE);
+        }
         Ok(event)
     }
 
@@ -91,9 +104,9 @@ impl HipIpcEvent {
         }
     }
 
-    /// Removes a file that HIP 6 never does.
+    /// Removes a file that HIP may never remove.
     fn remove_file(&self, prefix: &str) {
-        if let Some(path) = file(&self.handle, prefix)
+        if let Some(path) = name(&self.handle).map(|name| format!("{prefix}{name}"))
             && let Err(cause) = std::fs::remove_file(&path)
         {
             tracing::debug!(%cause, "cannot remove {path}");
@@ -143,5 +156,25 @@ impl Drop for HipIpcEvent {
         }
         // SAFETY: the event is ours.
         report("destroy an event", unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_names_that_hip_makes_lead_to_a_file() {
+        let of = |text: &str| {
+            let mut handle = [0; 64];
+            handle[..text.len()].copy_from_slice(text.as_bytes());
+            name(&handle).map(String::from)
+        };
+        assert_eq!(of("/hip_eventAb3xYz").unwrap(), "eventAb3xYz");
+        assert_eq!(of("/hip_4711_0").unwrap(), "4711_0");
+        assert_eq!(of("\x01\0\0\0\x67\x12\0\0/hip_4711_12").unwrap(), "4711_12");
+        for other in ["", "/hip_", "/hip_event/../x", "/hip_1_2/../x", "/hip_4711", "/other_1_2"] {
+            assert_eq!(of(other), None, "{other}");
+        }
     }
 }

@@ -6,6 +6,7 @@
 //! It is tested on AMD's real libraries over a simulated driver. It has not run on AMD hardware.
 
 mod absence;
+mod access;
 mod address_range;
 mod api;
 mod backend;
@@ -37,6 +38,7 @@ mod stream;
 mod thread_locals;
 mod thread_state;
 mod transfer;
+mod virtual_heap;
 
 pub use backend::RocmBackend;
 pub use options::{IpcEvents, Pools};

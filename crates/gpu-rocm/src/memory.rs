@@ -8,6 +8,7 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
+use crate::virtual_heap;
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
 const BLOCK: usize = 2 << 20;
@@ -46,7 +47,7 @@ impl DeviceMemory {
         // An importer maps the whole block, which must hold nothing else.
         let bytes =
             if sharing == Sharing::Exportable { bytes.next_multiple_of(BLOCK) } else { bytes };
-        let mut address = null_mut();
+        let (mut address, _turn) = (null_mut(), virtual_heap::keep_out());
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipMalloc(&mut address, bytes))? };
         Ok(Self::adopt(context, allocated(address)?))

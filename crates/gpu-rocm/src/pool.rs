@@ -20,6 +20,7 @@ use crate::error::report;
 use crate::event::RocmEvent;
 use crate::memory::{DeviceMemory, allocated, check_size, not_importable};
 use crate::stream::RocmStream;
+use crate::{access, virtual_heap};
 
 /// How long a trim waits for the frees that it has just passed on, which follow no work.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -55,9 +56,10 @@ impl RocmPool {
     pub(crate) fn create(context: &Arc<Context>, sharing: Sharing) -> Result<Self> {
         let properties = hipMemPoolProps {
             allocType: hipMemAllocationTypePinned,
-            handleTypes: match sharing {
-                Sharing::Exportable => hipMemHandleTypePosixFileDescriptor,
-                _ => hipMemHandleTypeNone,
+            // A pool that can be exported is spared HIP 7's heap. Nothing is shared until it is.
+            handleTypes: match sharing == Sharing::Exportable || virtual_heap::exists(context.api) {
+                true => hipMemHandleTypePosixFileDescriptor,
+                false => hipMemHandleTypeNone,
             },
             location: location(context.ordinal),
             ..Default::default()
@@ -121,6 +123,32 @@ impl RocmPool {
         unsafe { call_in!(&self.context, hipMemPoolSetAttribute(self.raw, attribute, pointer)) }
     }
 
+    fn take(&self, stream: hipStream_t, bytes: usize) -> Result<DevicePtr> {
+        let mut address = null_mut();
+        // SAFETY: the pool and the stream are alive, and the pointer is to a local.
+        unsafe {
+            call_in!(&self.context, hipMallocFromPoolAsync(&mut address, bytes, self.raw, stream))?
+        };
+        allocated(address)
+    }
+
+    /// As [`take`](Self::take), from a pool that may have a [`virtual_heap`].
+    fn take_from_heap(&self, stream: hipStream_t, bytes: usize) -> Result<DevicePtr> {
+        let trim = || self.release_unused().map(drop);
+        let address = virtual_heap::with_room(&self.context, bytes, trim, || self.take(stream, bytes))?;
+        // That may have made the heap, which knows of no threshold until one is set again.
+        let threshold = self.get(hipMemPoolAttrReleaseThreshold);
+        let renewed = threshold.and_then(|bytes| self.set(hipMemPoolAttrReleaseThreshold, bytes));
+        report("renew a pool's release threshold", renewed);
+        // SAFETY: `free` forgets it.
+        unsafe { access::add_heap_block(&self.context, address, bytes) };
+        Ok(address)
+    }
+
+    fn may_have_heap(&self) -> bool {
+        self.threshold.is_none() && virtual_heap::exists(self.context.api)
+    }
+
     /// Gives HIP the held frees that their streams have reached.
     fn pass_on_frees(&self, ledger: &mut Ledger) -> Result<()> {
         let is_reached = |(_, event): &mut (_, RocmEvent)| matches!(event.is_complete(), Ok(true));
@@ -141,18 +169,21 @@ unsafe impl MemPool for RocmPool {
         let stream = downcast::<RocmStream>(stream)?.raw;
         let mut ledger = self.ledger.lock();
         self.pass_on_frees(&mut ledger)?;
-        let mut address = null_mut();
-        // SAFETY: the pool and the stream are alive, and the pointer is to a local.
-        unsafe {
-            call_in!(&self.context, hipMallocFromPoolAsync(&mut address, bytes, self.raw, stream))?
+        let address = if self.may_have_heap() {
+            self.take_from_heap(stream, bytes)?
+        } else {
+            let _turn = virtual_heap::keep_out();
+            self.take(stream, bytes)?
         };
-        let address = allocated(address)?;
         ledger.allocated_on.insert(address, stream);
         Ok(address)
     }
 
     unsafe fn free(&self, stream: &dyn Stream, address: DevicePtr) -> Result<()> {
         let stream = downcast::<RocmStream>(stream)?;
+        if self.may_have_heap() {
+            access::forget(address);
+        }
         if self.ledger.lock().allocated_on.remove(&address) == Some(stream.raw) {
             // SAFETY: the caller gives it up.
             return unsafe { call_in!(&self.context, hipFreeAsync(address.as_ptr(), stream.raw)) };

@@ -19,7 +19,7 @@ use crate::graph::{RocmGraph, RocmRecording};
 use crate::ipc_event::RocmIpcEvent;
 use crate::module::RocmKernel;
 use crate::transfer::{self, Mappings};
-use crate::{exit, host_function};
+use crate::{access, exit, host_function};
 
 /// The handle `hipStreamLegacy`, another name for the null stream.
 const LEGACY: usize = 1;
@@ -172,9 +172,12 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn copy_from_peer(&self, peer: &dyn Device, transfer: Transfer) -> Result<()> {
-        let (here, there) = (self.context.ordinal, downcast::<RocmDevice>(peer)?.context.ordinal);
-        let Self { context, raw, .. } = self;
+        let (Self { context, raw, .. }, peer) = (self, &downcast::<RocmDevice>(peer)?.context);
+        let (here, there) = (context.ordinal, peer.ordinal);
         context.split_copy(transfer).try_for_each(|piece| {
+            // HIP chooses which of the two GPUs does the copying.
+            access::grant_to_peer(context, piece.source)?;
+            access::grant_to_peer(peer, piece.destination)?;
             let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
             // SAFETY: the caller vouches for both ranges.
             unsafe {

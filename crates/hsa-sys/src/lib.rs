@@ -43,6 +43,10 @@ declare! {
         hsa_signal_condition_t: u32 {
             HSA_SIGNAL_CONDITION_EQ = 0,
         }
+        hsa_access_permission_t: u32 {
+            HSA_ACCESS_PERMISSION_RO = 1,
+            HSA_ACCESS_PERMISSION_RW = 3,
+        }
         hsa_amd_segment_t: u32 {
             HSA_AMD_SEGMENT_GLOBAL = 0,
             HSA_AMD_SEGMENT_GROUP = 3,
@@ -60,6 +64,7 @@ declare! {
         hsa_agent_t { handle: u64, }
         hsa_amd_memory_pool_t { handle: u64, }
         hsa_signal_t { handle: u64, }
+        hsa_amd_memory_access_desc_t { permissions: hsa_access_permission_t, agent_handle: hsa_agent_t, }
     }
     constants {
         HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT: u32 = 1,
@@ -132,6 +137,30 @@ gpu_core::function_table! {
             ) -> hsa_status_t;
         }
         optional {}
+    }
+}
+
+gpu_core::function_table! {
+    /// The HSA runtime's functions for virtual memory.
+    #[non_exhaustive]
+    pub struct HsaVirtualMemory {
+        required {
+            fn hsa_amd_vmem_set_access(
+                address: *mut c_void, bytes: usize, access: *const hsa_amd_memory_access_desc_t, count: usize,
+            ) -> hsa_status_t;
+            fn hsa_amd_vmem_get_access(
+                address: *mut c_void, permissions: *mut hsa_access_permission_t, agent: hsa_agent_t,
+            ) -> hsa_status_t;
+        }
+        optional {}
+    }
+}
+
+impl HsaVirtualMemory {
+    /// Loads them as [`Hsa::open`] does, with the same errors.
+    pub fn open() -> Result<Self> {
+        // SAFETY: the file is AMD's runtime, whose headers the signatures are checked against.
+        unsafe { Self::load(&library()?) }
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct KernelLayout {
     pub(crate) descriptor: u64,
     /// Where each argument is in the packed buffer, without the hidden ones.
     pub(crate) arguments: Vec<Range<usize>>,
+    /// Which of the arguments are pointers.
+    pub(crate) pointers: Vec<usize>,
     pub(crate) static_shared_memory: u32,
     /// Whether its code is only the instruction that ends it, so that it needs no twin.
     pub(crate) is_empty: bool,
@@ -78,6 +80,8 @@ fn layout(file: &ElfFile64<'_>, kernel: &Value) -> Option<KernelLayout> {
         Some(offset..offset + argument[".size"].as_u64()? as usize)
     };
     let arguments = kernel[".args"].as_array().into_iter().flatten();
+    let arguments: Vec<_> = arguments.filter(|argument| !is_hidden(argument)).collect();
+    let is_pointer = |&index: &usize| arguments[index][".value_kind"].as_str() == Some("global_buffer");
     let name = descriptor.strip_suffix(".kd")?;
     let find = |name| file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name));
     let (entry, text) = (find(name)?, file.section_by_name(".text")?);
@@ -86,10 +90,8 @@ fn layout(file: &ElfFile64<'_>, kernel: &Value) -> Option<KernelLayout> {
         symbol: name.into(),
         is_empty: code.is_some_and(|code| END_PROGRAM.iter().any(|end| code == end.to_le_bytes())),
         descriptor: find(descriptor)?.address(),
-        arguments: arguments
-            .filter(|argument| !is_hidden(argument))
-            .map(place)
-            .collect::<Option<_>>()?,
+        pointers: (0..arguments.len()).filter(is_pointer).collect(),
+        arguments: arguments.into_iter().map(place).collect::<Option<_>>()?,
         static_shared_memory: kernel[".group_segment_fixed_size"].as_u64()? as u32,
     })
 }

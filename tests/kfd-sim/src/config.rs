@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 
+pub(crate) const MOST_GPUS: usize = 16;
+
 pub(crate) struct Architecture {
     pub(crate) name: &'static str,
     pub(crate) target_version: u64,
@@ -53,7 +55,7 @@ fn read() -> Result<Config> {
     Ok(Config {
         folder: std::env::var_os("KFD_SIM_DIR").context("KFD_SIM_DIR is not set")?.into(),
         sockets: number("KFD_SIM_SOCKETS", 1..=8, 1)?,
-        gpus: number("KFD_SIM_GPUS", 1..=16, 1)?,
+        gpus: number("KFD_SIM_GPUS", 1..=MOST_GPUS as u64, 1)?,
         architecture: architecture
             .with_context(|| format!("KFD_SIM_ARCH is `{name}`, not one of {known:?}"))?,
         memory: number("KFD_SIM_MEMORY_MIB", 64..=1 << 20, 4096)? << 20,

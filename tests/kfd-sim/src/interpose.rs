@@ -106,7 +106,12 @@ unsafe extern "C" fn mmap(
                 let flags = fixed | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
                 libc::mmap64(address, bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
             }
-            Some(Node::Render) => {
+            // ROCm 7 gives virtual memory a view for the host, which nothing may touch.
+            Some(Node::Render(_)) if offset == 0 && protection == libc::PROT_NONE => {
+                let flags = fixed | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+                libc::mmap64(address, bytes, protection, flags, -1, 0)
+            }
+            Some(Node::Render(_)) => {
                 let mapped = memory::map_for_host(offset as u64, address, bytes, fixed != 0);
                 or_errno(mapped, libc::MAP_FAILED)
             }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustix::io::{Errno, Result};
 
 use crate::event::{self, Awaited};
-use crate::{memory, packet, queue, topology};
+use crate::page_table::Gpu;
+use crate::{buffer_file, memory, packet, queue, topology};
 
 const GET_VERSION: u8 = 0x01;
 const CREATE_QUEUE: u8 = 0x02;
@@ -62,7 +63,7 @@ pub(crate) unsafe fn answer(call: u8, argument: *mut c_void) -> Result<()> {
 
             ALLOC_MEMORY => allocate(&mut *argument.cast())?,
             FREE_MEMORY => memory::free(argument.cast::<u64>().read())?,
-            MAP_MEMORY | UNMAP_MEMORY => map(&mut *argument.cast()),
+            MAP_MEMORY | UNMAP_MEMORY => map(&mut *argument.cast(), call == MAP_MEMORY)?,
             AVAILABLE_MEMORY => available(&mut *argument.cast()),
             EXPORT_DMABUF => export_dmabuf(&mut *argument.cast())?,
             GET_DMABUF_INFO => dmabuf_info(&mut *argument.cast())?,
@@ -170,14 +171,20 @@ unsafe fn allocate(call: &mut Allocate) -> Result<()> {
 
 #[repr(C)]
 struct Map {
-    _handle_and_list: [u64; 2],
+    handle: u64,
+    list: *const u32,
     gpus: u32,
     done: u32,
 }
 
-/// Every GPU reaches every buffer already.
-fn map(call: &mut Map) {
-    call.done = call.gpus;
+unsafe fn map(call: &mut Map, is_mapped: bool) -> Result<()> {
+    for index in call.done..call.gpus {
+        // SAFETY: the list has an id for each of `gpus`.
+        let gpu = Gpu(unsafe { call.list.add(index as usize).read() });
+        memory::set_mapped(call.handle, gpu, is_mapped)?;
+        call.done += 1;
+    }
+    Ok(())
 }
 
 #[repr(C)]
@@ -211,12 +218,10 @@ struct DmabufInfo {
     descriptor: i32,
 }
 
-/// A file does not say which GPU made it, and every GPU reaches it, so it counts as the first's.
 unsafe fn dmabuf_info(call: &mut DmabufInfo) -> Result<()> {
     // SAFETY: the runtime passes an open descriptor.
-    call.bytes =
-        rustix::fs::fstat(unsafe { BorrowedFd::borrow_raw(call.descriptor) })?.st_size as u64;
-    call.gpu = topology::gpu_ids().next().ok_or(Errno::INVAL)?;
+    let file = unsafe { BorrowedFd::borrow_raw(call.descriptor) };
+    (call.bytes, call.gpu) = (buffer_file::bytes(file)?, buffer_file::owner(file)?.0);
     (call.metadata_bytes, call.flags) = (0, memory::DEVICE_MEMORY);
     Ok(())
 }
@@ -273,27 +278,34 @@ unsafe fn ipc_import(call: &mut IpcImport) -> Result<()> {
 /// Followed by `count` pairs of an attribute and its value.
 #[repr(C)]
 struct Svm {
-    _range: [u64; 2],
+    address: u64,
+    bytes: u64,
     operation: u32,
     count: u32,
 }
 
-/// Pages never move, so attributes are not kept, and a query gives those of a fresh range.
+/// Pages never move, so only each GPU's access is kept, and a query gives a fresh range's attributes.
 unsafe fn svm(call: *mut Svm) {
     const QUERY: u32 = 1;
     const PREFERRED_LOCATION: u32 = 0;
     const PREFETCH_LOCATION: u32 = 1;
+    const ACCESS: u32 = 2;
+    const ACCESS_IN_PLACE: u32 = 3;
+    const NO_ACCESS: u32 = 4;
     const FLAGS_SET: u32 = 5;
     const HOST_ACCESS_AND_COHERENT: u32 = 3;
     // SAFETY: the pairs follow the header.
-    let (operation, pairs) = unsafe {
+    let (Svm { address, bytes, operation, .. }, pairs) = unsafe {
         let pairs = call.add(1).cast::<[u32; 2]>();
-        ((*call).operation, std::slice::from_raw_parts_mut(pairs, (*call).count as usize))
+        (call.read(), std::slice::from_raw_parts_mut(pairs, (*call).count as usize))
     };
-    for [attribute, value] in pairs.iter_mut().filter(|_| operation == QUERY) {
-        match *attribute {
-            PREFERRED_LOCATION | PREFETCH_LOCATION => *value = u32::MAX,
-            FLAGS_SET => *value = HOST_ACCESS_AND_COHERENT,
+    for [attribute, value] in pairs {
+        match (operation == QUERY, *attribute) {
+            (true, PREFERRED_LOCATION | PREFETCH_LOCATION) => *value = u32::MAX,
+            (true, FLAGS_SET) => *value = HOST_ACCESS_AND_COHERENT,
+            (false, ACCESS | ACCESS_IN_PLACE | NO_ACCESS) => {
+                Gpu(*value).share_host_pages(address..address + bytes, *attribute != NO_ACCESS);
+            }
             _ => {}
         }
     }
@@ -340,7 +352,7 @@ struct CreateQueue {
     read_index: u64,
     doorbell: u64,
     ring_bytes: u32,
-    _gpu: u32,
+    gpu: u32,
     kind: u32,
     _scheduling: [u32; 2],
     id: u32,
@@ -357,7 +369,7 @@ unsafe fn create_queue(call: &mut CreateQueue) -> Result<()> {
     let &mut CreateQueue { ring, ring_bytes, read_index, write_index, save_area, .. } = call;
     let layout = queue::Layout { ring, ring_bytes, read_index, write_index, save_area };
     // SAFETY: the runtime keeps the queue's memory until it destroys the queue.
-    call.id = unsafe { queue::create(layout)? };
+    call.id = unsafe { queue::create(Gpu(call.gpu), layout)? };
     call.doorbell = DOORBELL_PAGE | (u64::from(call.id) * 8);
     Ok(())
 }

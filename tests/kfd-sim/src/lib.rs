@@ -9,10 +9,11 @@
 //! |---|---|
 //! | `interpose`, `drm`, `loader` | the functions of libc, libdrm and HSA's loader that it replaces or watches |
 //! | `config`, `topology`, `nodes` | the machine, its `/sys` files and its device files |
-//! | `ioctl`, `memory`, `event`, `queue` | the driver |
-//! | `packet`, `code_object`, `blit`, `twin` | the GPU |
+//! | `ioctl`, `memory`, `buffer_file`, `event`, `queue` | the driver |
+//! | `page_table`, `packet`, `code_object`, `blit`, `twin` | the GPU |
 
 mod blit;
+mod buffer_file;
 mod code_object;
 mod config;
 mod drm;
@@ -23,6 +24,7 @@ mod loader;
 mod memory;
 mod nodes;
 mod packet;
+mod page_table;
 mod queue;
 mod topology;
 mod twin;

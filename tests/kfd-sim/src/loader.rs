@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_void};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpu_core::{ErrorKind, Library};
 use parking_lot::Mutex;
 
 use crate::code_object::{CodeObject, KernelLayout};
 use crate::packet::Dispatch;
+use crate::page_table::Gpu;
 use crate::twin::Twin;
 use crate::{blit, config};
 
@@ -151,10 +152,10 @@ fn descriptor_address(executable: u64, agent: u64, kernel: &str) -> Result<u64> 
 /// # Safety
 ///
 /// The runtime made it, and its kernel is sound.
-pub(crate) unsafe fn run(dispatch: &Dispatch, is_cooperative: bool) -> Result<()> {
+pub(crate) unsafe fn run(gpu: Gpu, dispatch: &Dispatch, is_cooperative: bool) -> Result<()> {
     let Some(kernel) = KERNELS.lock().get(&dispatch.kernel).cloned() else {
         // SAFETY: only the runtime's own kernels bypass the loader.
-        return unsafe { blit::run_hsa(dispatch) };
+        return unsafe { blit::run_hsa(gpu, dispatch) };
     };
     let layout = &kernel.layout;
     if layout.is_empty {
@@ -168,7 +169,11 @@ pub(crate) unsafe fn run(dispatch: &Dispatch, is_cooperative: bool) -> Result<()
         .collect();
     if let Some(name) = layout.symbol.strip_prefix(blit::HIP_PREFIX) {
         // SAFETY: the arguments are HIP's for its own kernel.
-        return unsafe { blit::run_hip(name, &arguments) };
+        return unsafe { blit::run_hip(gpu, name, &arguments) }.with_context(|| format!("in HIP's `{name}`"));
+    }
+    for &index in &layout.pointers {
+        gpu.check_pointer(u64::from_ne_bytes(arguments[index].try_into()?))
+            .with_context(|| format!("in argument {index} of `{}`", layout.symbol))?;
     }
     let twin = (*kernel.twin).as_ref();
     let twin = twin.map_err(|error| anyhow!("`{}` has no twin: {error:#}", layout.symbol))?;

@@ -3,15 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::mm::{MapFlags, ProtFlags};
 
-use crate::{config, nodes};
+use crate::page_table::Gpu;
+use crate::{buffer_file, config, nodes};
 
 pub(crate) const DEVICE_MEMORY: u32 = 1;
 const DRIVER_HOST_MEMORY: u32 = 2;
@@ -24,6 +26,22 @@ struct Buffer {
     file: Option<OwnedFd>,
     /// The GPU whose memory it takes, and how much.
     charge: Option<(u32, u64)>,
+    /// Empty for virtual memory, which gets its addresses through libdrm.
+    addresses: Range<u64>,
+    mapped_for: Vec<Gpu>,
+}
+
+impl Buffer {
+    fn new(file: Option<OwnedFd>, charge: Option<(u32, u64)>, address: u64, bytes: u64) -> Self {
+        let addresses = if address == 0 { 0..0 } else { address..address + bytes };
+        Self { file, charge, addresses, mapped_for: Vec::new() }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.mapped_for.iter().for_each(|gpu| gpu.unmap(self.addresses.clone()));
+    }
 }
 
 static BUFFERS: Mutex<BTreeMap<u64, Buffer>> = Mutex::new(BTreeMap::new());
@@ -63,19 +81,32 @@ pub(crate) unsafe fn allocate(gpu: u32, address: u64, bytes: u64, flags: u32) ->
     }
     let mut file = None;
     if charge.is_some() && (bytes >= SMALLEST_SHAREABLE || address == 0) {
-        let pages = file.insert(rustix::fs::memfd_create("kfd-sim-buffer", MemfdFlags::CLOEXEC)?);
-        rustix::fs::ftruncate(&*pages, bytes)?;
+        let pages = file.insert(buffer_file::create(Gpu(gpu), bytes)?);
         // SAFETY: the caller vouches for the addresses.
         unsafe { map_for_device(pages.as_fd(), 0, address, bytes)? };
     } else if flags & (DEVICE_MEMORY | DRIVER_HOST_MEMORY) != 0 {
         // SAFETY: the caller vouches for the addresses.
         unsafe { replace(address, bytes, ProtFlags::READ | ProtFlags::WRITE)? };
     }
-    Ok(insert(&mut buffers, Buffer { file, charge }))
+    Ok(insert(&mut buffers, Buffer::new(file, charge, address, bytes)))
 }
 
 pub(crate) fn free(handle: u64) -> Result<()> {
     BUFFERS.lock().remove(&handle).map(drop).ok_or(Errno::INVAL)
+}
+
+/// Maps a buffer for one GPU, or unmaps it.
+pub(crate) fn set_mapped(handle: u64, gpu: Gpu, is_mapped: bool) -> Result<()> {
+    let mut buffers = BUFFERS.lock();
+    let buffer = buffers.get_mut(&handle).ok_or(Errno::INVAL)?;
+    buffer.mapped_for.retain(|&other| other != gpu);
+    if is_mapped {
+        buffer.mapped_for.push(gpu);
+        gpu.map(buffer.addresses.clone());
+    } else {
+        gpu.unmap(buffer.addresses.clone());
+    }
+    Ok(())
 }
 
 fn with_file<T>(handle: u64, action: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
@@ -182,7 +213,8 @@ pub(crate) unsafe fn import(name: [u32; 4], address: u64) -> Result<u64> {
 ///
 /// The runtime has reserved the addresses for it.
 pub(crate) unsafe fn adopt(file: OwnedFd, address: u64) -> Result<u64> {
+    let bytes = buffer_file::bytes(file.as_fd())?;
     // SAFETY: the caller vouches for the addresses.
-    unsafe { map_for_device(file.as_fd(), 0, address, rustix::fs::fstat(&file)?.st_size as u64)? };
-    Ok(insert(&mut BUFFERS.lock(), Buffer { file: Some(file), charge: None }))
+    unsafe { map_for_device(file.as_fd(), 0, address, bytes)? };
+    Ok(insert(&mut BUFFERS.lock(), Buffer::new(Some(file), None, address, bytes)))
 }

@@ -7,15 +7,20 @@ use rustix::fs::MemfdFlags;
 use rustix::io::Result;
 use rustix::process::{Resource, Rlimit};
 
+use crate::page_table::Gpu;
+use crate::{config, topology};
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Node {
     /// `/dev/kfd`.
     Kfd,
-    /// Any `/dev/dri/renderD*`.
-    Render,
+    /// One GPU's `/dev/dri/renderD*`.
+    Render(Gpu),
 }
 
-static FILES: [OnceLock<Result<(OwnedFd, Identity)>>; 2] = [const { OnceLock::new() }; 2];
+type File = OnceLock<Result<(Node, OwnedFd, Identity)>>;
+
+static FILES: [File; 1 + config::MOST_GPUS] = [const { OnceLock::new() }; 1 + config::MOST_GPUS];
 
 /// A file's device and inode.
 pub(crate) type Identity = (u64, u64);
@@ -28,20 +33,27 @@ impl Node {
     pub(crate) fn at(path: &[u8]) -> Option<Self> {
         match path {
             b"/dev/kfd" => Some(Self::Kfd),
-            _ => path.starts_with(b"/dev/dri/renderD").then_some(Self::Render),
+            _ => {
+                let minor = str::from_utf8(path.strip_prefix(b"/dev/dri/renderD")?).ok()?;
+                topology::with_render_minor(minor.parse().ok()?).map(Self::Render)
+            }
         }
     }
 
     pub(crate) fn open(self) -> Result<RawFd> {
-        let file = FILES[self as usize].get_or_init(|| {
+        let index = match self {
+            Self::Kfd => 0,
+            Self::Render(gpu) => 1 + topology::index_of(gpu) as usize,
+        };
+        let file = FILES[index].get_or_init(|| {
             // Every allocation holds a descriptor.
             let Rlimit { maximum, .. } = rustix::process::getrlimit(Resource::Nofile);
             rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
             let file = rustix::fs::memfd_create("kfd-sim-node", MemfdFlags::CLOEXEC)?;
             let identity = identity(std::os::fd::AsFd::as_fd(&file))?;
-            Ok((file, identity))
+            Ok((self, file, identity))
         });
-        let (file, _) = file.as_ref().map_err(|&error| error)?;
+        let (_, file, _) = file.as_ref().map_err(|&error| error)?;
         rustix::io::fcntl_dupfd_cloexec(file, 0).map(IntoRawFd::into_raw_fd)
     }
 
@@ -53,8 +65,7 @@ impl Node {
         }
         // SAFETY: it is only inspected, and one that is not open gives an error.
         let found = identity(unsafe { BorrowedFd::borrow_raw(descriptor) }).ok()?;
-        let is_it =
-            |node: &Self| matches!(FILES[*node as usize].get(), Some(Ok((_, id))) if *id == found);
-        [Self::Kfd, Self::Render].into_iter().find(is_it)
+        let mut opened = FILES.iter().filter_map(|file| file.get()?.as_ref().ok());
+        opened.find(|(.., identity)| *identity == found).map(|&(node, ..)| node)
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rustix::io::{Errno, Result};
 
 use crate::packet::{self, Packet};
+use crate::page_table::Gpu;
 use crate::{event, loader};
 
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
@@ -41,6 +42,7 @@ struct SaveArea {
 }
 
 struct Queue {
+    gpu: Gpu,
     /// `None` once the queue is destroyed or has faulted. Its memory is used only under this lock.
     layout: Mutex<Option<Layout>>,
     /// Held while the queue is handed to its thread, and while that thread decides to end.
@@ -60,12 +62,13 @@ fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<Thread> {
 /// # Safety
 ///
 /// The addresses are a queue's, and stay valid until it is destroyed.
-pub(crate) unsafe fn create(layout: Layout) -> Result<u32> {
+pub(crate) unsafe fn create(gpu: Gpu, layout: Layout) -> Result<u32> {
     WATCHER.get_or_init(|| spawn("kfd-sim-watch", watch)).as_ref().map_err(|&error| error)?;
     let mut queues = QUEUES.lock();
     let id = (0..MOST_QUEUES).find(|id| !queues.contains_key(id)).ok_or(Errno::NOMEM)?;
     let layout = Mutex::new(Some(layout));
     let queue = Arc::new(Queue {
+        gpu,
         layout,
         server: Mutex::new(None),
         is_idle: true.into(),
@@ -151,7 +154,7 @@ impl Queue {
         let (started, is_cooperative) = (packet::clock(), self.is_cooperative.load(Acquire));
         let result = packet.dispatch().and_then(|dispatch| {
             // SAFETY: the runtime made the packet, and its user vouches for the kernel.
-            dispatch.map_or(Ok(()), |dispatch| unsafe { loader::run(&dispatch, is_cooperative) })
+            dispatch.map_or(Ok(()), |dispatch| unsafe { loader::run(self.gpu, &dispatch, is_cooperative) })
         });
         let mut slot = self.layout.lock();
         let Some(layout) = &*slot else { return };

@@ -10,14 +10,26 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 
 use crate::config::{self, Config};
+use crate::page_table::Gpu;
 
 const FIRST_GPU_ID: u32 = 1000;
+const FIRST_RENDER_MINOR: u32 = 128;
 /// Few, because a cooperative launch takes a host thread for every block that the GPU can hold.
 const COMPUTE_UNITS: u64 = 2;
 
 /// The id by which the driver's calls name each GPU.
 pub(crate) fn gpu_ids() -> impl Iterator<Item = u32> {
     (FIRST_GPU_ID..).take(config::get().gpus as usize)
+}
+
+/// The GPU's place among the machine's.
+pub(crate) fn index_of(gpu: Gpu) -> u32 {
+    gpu.0.wrapping_sub(FIRST_GPU_ID)
+}
+
+/// The GPU whose render node has this minor number.
+pub(crate) fn with_render_minor(minor: u32) -> Option<Gpu> {
+    gpu_ids().nth(minor.checked_sub(FIRST_RENDER_MINOR)? as usize).map(Gpu)
 }
 
 /// The folder that stands in for the driver's, written on first use.
@@ -153,7 +165,7 @@ fn gpu_properties(config: &Config, gpu: u64) -> String {
         ("device_id", architecture.device_id),
         ("location_id", (0x10 + 0x08 * gpu) << 8),
         ("domain", 0),
-        ("drm_render_minor", 128 + gpu),
+        ("drm_render_minor", u64::from(FIRST_RENDER_MINOR) + gpu),
         ("hive_id", 1),
         ("unique_id", 0x51b0_0000_0000_0000 + gpu),
         ("num_sdma_engines", 2),

@@ -17,6 +17,7 @@ mod launch;
 mod managed;
 mod order;
 mod paging;
+mod peer_memory;
 mod pool;
 mod random;
 mod raw;
@@ -45,6 +46,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         interop::CASES,
         ipc::CASES,
         weights::CASES,
+        peer_memory::CASES,
         fault::CASES,
         random::CASES,
         endurance::CASES,

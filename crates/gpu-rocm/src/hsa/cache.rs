@@ -1,8 +1,8 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use gpu_core::{Error, ErrorKind, PciAddress, Result};
-use hsa_sys::{
+use gpu_core::{DevicePtr, Error, ErrorKind, PciAddress, Result};
+use hsa_sys::{hsa_status_t, 
     HSA_AGENT_INFO_DEVICE, HSA_DEVICE_TYPE_CPU, HSA_DEVICE_TYPE_GPU, Hsa, hsa_device_type_t,
 };
 
@@ -116,6 +116,23 @@ impl AgentCache {
     pub fn allocate_kernarg(&self, gpu: &GpuAgent, bytes: usize) -> Result<PoolMemory<'_>> {
         let gpu = self.by_node_id(gpu.node_id)?;
         PoolMemory::allocate(&self.runtime, gpu, "kernarg", gpu.kernarg_pool(), bytes)
+    }
+
+    /// Lets `gpu` reach the memory at `address`.
+    ///
+    /// # Safety
+    ///
+    /// The memory is this runtime's, and alive.
+    pub(crate) unsafe fn allow_access(&self, gpu: &GpuAgent, address: DevicePtr) -> Result<()> {
+        let allow = self.runtime.0.hsa_amd_agents_allow_access;
+        // SAFETY: the list has one agent, and the caller vouches for the memory.
+        let status = unsafe { allow(1, &gpu.agent, std::ptr::null(), address.as_ptr()) };
+        self.check("hsa_amd_agents_allow_access", status)
+    }
+
+    /// The status of a call into the same runtime, as a `Result`.
+    pub(crate) fn check(&self, function: &str, status: hsa_status_t) -> Result<()> {
+        self.runtime.check(function, status)
     }
 }
 

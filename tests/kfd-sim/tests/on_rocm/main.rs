@@ -3,6 +3,7 @@
 
 mod loading;
 mod other_library;
+mod unmapped;
 
 use std::ptr::NonNull;
 use std::sync::{Arc, mpsc};
@@ -36,6 +37,16 @@ fn latch(stream: &dyn Stream) -> mpsc::Sender<()> {
 fn peek(address: DevicePtr) -> u32 {
     // SAFETY: the tests pass live memory that no work is using.
     unsafe { address.as_ptr::<u32>().read() }
+}
+
+/// Runs the current test again in a process of its own, and gives its output. In that process it
+/// gives `None`.
+fn run_alone() -> Option<std::process::Output> {
+    std::env::var_os("IS_ALONE").is_none().then(|| {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+        again.env("IS_ALONE", "1").output().unwrap()
+    })
 }
 
 /// On 2 sockets with 2 GPUs.
@@ -272,6 +283,9 @@ mod transfers {
 /// Address ranges that follow one another, on 2 GPUs.
 mod ranges {
     use std::collections::HashSet;
+    use std::os::fd::AsFd;
+
+    use gpu_core::Protection;
 
     use super::*;
 
@@ -299,6 +313,27 @@ mod ranges {
             stream.synchronize().unwrap();
         }
         drop((done, next));
+    }
+
+    #[test]
+    fn pieces_of_unequal_sizes_are_mapped_and_imported() {
+        const SIZES: [usize; 8] = [1, 3, 2, 7, 5, 1, 11, 4];
+        let (device, stream) = open(0);
+        let [own, imported] = [(); 2].map(|()| device.reserve_shared_addresses(128 * MIB).unwrap());
+        let mut offset = 0;
+        for (value, bytes) in (1..).zip(SIZES.map(|granules| granules * 2 * MIB)) {
+            // SAFETY: the part is free in both ranges, which outlive the work.
+            unsafe {
+                own.map(offset, bytes).unwrap();
+                let descriptor = own.export(offset).unwrap();
+                imported.import(offset, bytes, descriptor.as_fd(), Protection::ReadWrite).unwrap();
+                offset += bytes;
+                let last = imported.address().offset(offset - 4);
+                stream.fill(Fill::new(last, Pattern::U32(value), 1)).unwrap();
+            }
+            stream.synchronize().unwrap();
+            assert_eq!(peek(own.address().offset(offset - 4)), value);
+        }
     }
 
     #[test]
@@ -346,7 +381,7 @@ mod hip_events {
         let (device, stream) = open(0);
         let mut handle = [0; 64];
         handle[..name.len()].copy_from_slice(name.as_bytes());
-        // SAFETY: the handle is the parent's, which on HIP 6 is a name and then zeros.
+        // SAFETY: the handle is the parent's, which up to HIP 7.2 is a name and then zeros.
         let event = unsafe { device.import_event(&handle) }.unwrap();
         for request in std::io::stdin().lines() {
             if request.unwrap() == "wait" {
@@ -393,6 +428,8 @@ mod hip_events {
 
 /// On a GPU of 256 MiB whose driver refuses every allocation of 96 MiB or more.
 mod short_of_memory {
+    mod pools;
+
     use super::*;
 
     fn assert_usable(device: &dyn Device, stream: &dyn Stream) {

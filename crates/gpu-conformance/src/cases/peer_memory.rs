@@ -1,0 +1,145 @@
+//! Copies between devices, from and to each kind of device memory. A driver may map some kinds for
+//! their owner alone, even where the devices are peers.
+
+use gpu_core::Capability;
+use gpu_runtime::{Buffer, Channel, Device, PoolHandle, PoolOptions, Stream, View};
+
+use crate::case::{Case, Outcome, assert_same, case, words};
+use crate::peer::Peer;
+use crate::subject::{Subject, contents};
+
+pub(super) const CASES: &[Case] = &[
+    case!(growable_buffers_are_copied_at_every_length, VirtualMemory).built_in_only(),
+    case!(growable_buffers_take_over_another_devices_addresses, VirtualMemory).built_in_only(),
+    case!(every_pools_buffers_are_copied).built_in_only(),
+    case!(a_graphs_result_is_copied).built_in_only(),
+    case!(imports_are_copied, IpcMemory, VirtualMemory, PoolExport)
+        .built_in_only()
+        .with_peer(export_each_kind),
+];
+
+const LEN: usize = 1 << 16;
+/// Each growth takes a mapping of another size. After the shrinking, the same addresses hold other
+/// memory.
+const LENGTHS: [usize; 6] = [1000, 1_300_001, 1_600_000, 4_000_000, 0, 600_000];
+
+/// A stream of each of two devices.
+fn streams(t: &Subject) -> Outcome<[Stream; 2]> {
+    Ok([t.device.stream()?, t.other_device()?.stream()?])
+}
+
+/// Asserts that a copy of `source` to the device of `reader` holds `expected`.
+fn assert_copies<'a>(reader: &Stream, source: impl Into<View<'a, u32>>, expected: &[u32]) -> Outcome {
+    let mut copy = reader.alloc_filled(expected.len(), 0)?;
+    reader.copy_from_peer(source.into(), &mut copy)?;
+    assert_same(&contents(reader, &copy)?, expected);
+    Ok(())
+}
+
+fn growable_buffers_are_copied_at_every_length(t: &Subject) -> Outcome {
+    let [here, there] = streams(t)?;
+    let mut source = there.device().alloc_growable::<u32>(1 << 24)?;
+    let mut copy = t.device.alloc_growable::<u32>(1 << 24)?;
+    for (seed, len) in (0..).zip(LENGTHS) {
+        let input = words(seed, len);
+        source.resize(len).and(copy.resize(len))?;
+        there.write(&input, &mut source)?;
+        here.copy_from_peer(&source, &mut copy)?;
+        assert_same(&contents(&here, &copy)?, &input);
+        assert_copies(&there, &copy, &input)?;
+    }
+    Ok(())
+}
+
+fn growable_buffers_take_over_another_devices_addresses(t: &Subject) -> Outcome {
+    let ([here, there], input) = (streams(t)?, words(1, LEN));
+    for (stream, other) in [(&here, &there), (&there, &here), (&here, &there)] {
+        let device = stream.device();
+        let [mut first, mut second] = [device.alloc_growable(LEN)?, device.alloc_growable(LEN)?];
+        first.resize(LEN).and(second.resize(LEN))?;
+        stream.copy(&stream.upload(&input)?, &mut first)?;
+        stream.copy(&first, &mut second)?;
+        assert_same(&contents(stream, &second)?, &input);
+        assert_copies(other, &second, &input)?;
+        drop((first, second));
+        device.synchronize().and(other.device().synchronize())?;
+    }
+    Ok(())
+}
+
+/// A stream for each kind of pool that `device` has.
+fn pooled_streams(device: &Device) -> Outcome<Vec<Stream>> {
+    let mut pools = vec![device.create_pool(PoolOptions::new())?];
+    if device.has(Capability::MemoryPools) {
+        let handed_out = device.create_pool(PoolOptions::new())?;
+        handed_out.raw()?;
+        pools.extend([handed_out, device.default_pool()?]);
+    }
+    if device.has(Capability::PoolExport) {
+        pools.push(device.create_pool(PoolOptions::exportable())?);
+    }
+    pools.iter().map(|pool| Ok(device.stream()?.with_pool(pool)?)).collect()
+}
+
+fn every_pools_buffers_are_copied(t: &Subject) -> Outcome {
+    let [here, there] = [pooled_streams(&t.device)?, pooled_streams(&t.other_device()?)?];
+    // The first round's memory is older than the connection between the devices. The second needs
+    // more than the pools have by then, in one piece.
+    for len in [LEN, 9 << 20] {
+        let input = words(3, len);
+        let upload = |streams: &[Stream]| -> gpu_core::Result<Vec<Buffer<u32>>> {
+            streams.iter().map(|stream| stream.upload(&input)).collect()
+        };
+        for (readers, sources) in [(&here, upload(&there)?), (&there, upload(&here)?)] {
+            for (reader, source) in readers.iter().cycle().zip(&sources) {
+                assert_copies(reader, source, &input)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn a_graphs_result_is_copied(t: &Subject) -> Outcome {
+    let [here, there] = streams(t)?;
+    let (own, shared) = (t.device.capture(|| here.alloc_filled(LEN, 1_u32))?, t.device.graph_arena());
+    let in_arena = shared.capture(|| here.alloc_filled(LEN, 2_u32))?;
+    for (value, (graph, result)) in (1..).zip([own, in_arena]) {
+        here.replay(&graph)?;
+        assert_copies(&there, &result, &[value; LEN])?;
+    }
+    Ok(())
+}
+
+fn imports_are_copied(t: &Subject) -> Outcome {
+    let (mut peer, reader) = (Peer::start()?, t.other_device()?.stream()?);
+    let channel = &mut peer.channel;
+    // SAFETY: the exporter leaves the memory alone until it is told that we have finished.
+    unsafe {
+        let plain = t.device.import_memory::<u32>(&channel.receive()?)?;
+        let pool = t.device.import_pool(&channel.receive::<PoolHandle>()?)?;
+        let pooled = pool.import::<u32>(&channel.receive()?)?;
+        let grown = t.device.import_growable_read_only::<u32>(&channel.receive()?)?;
+        assert_copies(&reader, &plain, &[1; LEN])?;
+        assert_copies(&reader, &pooled, &[2; LEN])?;
+        assert_copies(&reader, &grown, &words(3, LENGTHS[3]))?;
+    }
+    channel.send(&0_u64)?;
+    peer.finish()
+}
+
+fn export_each_kind(t: &Subject, channel: &mut Channel) -> Outcome {
+    let pool = t.device.create_pool(PoolOptions::exportable())?;
+    let stream = t.device.stream()?.with_pool(&pool)?;
+    let (mut plain, pooled) = (t.device.alloc_exportable(LEN)?, stream.alloc_filled(LEN, 2_u32)?);
+    let mut grown = t.device.alloc_growable_exportable(1 << 24)?;
+    LENGTHS[..4].iter().try_for_each(|&len| grown.resize(len))?;
+    stream.fill(&mut plain, 1_u32)?;
+    stream.write(&words(3, grown.len()), &mut grown)?;
+    stream.synchronize()?;
+    let exports = [plain.export()?, pooled.export()?];
+    channel.send(exports[0].handle())?;
+    channel.send(&pool.export()?)?;
+    channel.send(exports[1].handle())?;
+    channel.send(&grown.export()?)?;
+    Ok(channel.receive::<u64>().map(drop)?)
+}

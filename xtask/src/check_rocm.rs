@@ -36,7 +36,7 @@ const DISCOVERY: [(u32, u32, Variables, &[u32]); 5] = [
 ];
 
 /// A module of kfd-sim's `on_rocm` test, with the sockets and GPUs and the variables that it needs.
-const BACKEND_TESTS: [(&str, u32, Variables); 8] = [
+const BACKEND_TESTS: [(&str, u32, Variables); 9] = [
     ("loading", 1, &[]),
     ("two_sockets", 2, &[]),
     ("ranges", 2, &[]),
@@ -44,6 +44,7 @@ const BACKEND_TESTS: [(&str, u32, Variables); 8] = [
     ("transfers", 1, &[]),
     ("hip_events", 1, &[]),
     ("exiting", 1, &[]),
+    ("pools::", 1, &[("KFD_SIM_MEMORY_MIB", "1024")]),
     ("short_of_memory", 1, &[("KFD_SIM_MEMORY_MIB", "256"), ("KFD_SIM_REFUSE_MIB", "96")]),
 ];
 
@@ -78,7 +79,8 @@ pub(crate) fn run(choice: Choice) -> Result<()> {
         step(&format!("suite on {architecture}"), || {
             let rest = checks.suite(architecture, &[], None)?;
             let is_six = checks.simulator.rocm.version == Version::Six;
-            let failing = FAILING_ON_6.iter().filter(|_| is_six).map(|&it| (it, "expected_failure"));
+            let failing =
+                FAILING_ON_6.iter().filter(|_| is_six).map(|&it| (it, "expected_failure"));
             let expected = NOT_PASSED.into_iter().chain(failing);
             let expected = expected.map(|(name, status)| (name.into(), status.into())).collect();
             ensure!(rest == expected, "the cases that did not pass are {rest:#?}");
@@ -205,7 +207,9 @@ impl Checks {
         let xtask = || std::env::current_exe().map(Command::new);
         let mut info = xtask()?;
         let version = self.simulator.rocm.version as u32;
-        info.args(format!("sim --rocm {version} --sockets 2 --gpus 3 --arch gfx1100 -- env").split(' '));
+        info.args(
+            format!("sim --rocm {version} --sockets 2 --gpus 3 --arch gfx1100 -- env").split(' '),
+        );
         let listed = process::output(info.arg(&self.gpu).arg("info"))?;
         let parts = ["rocm:2", "gfx1100", &format!("HIP {version}.")];
         ensure!(parts.iter().all(|part| listed.contains(part)), "{listed}");

@@ -63,7 +63,8 @@ fn mirror() -> Result<String> {
 /// Of `sources`, each a suite and an address, the one for the release that `system` describes.
 fn own_source<'a>(system: &str, sources: &'a str) -> Option<&'a str> {
     const ALIASES: [&str; 5] = ["oldstable", "stable", "testing", "unstable", "sid"];
-    let field = |name| system.lines().find_map(|line| Some(line.strip_prefix(name)?.trim_matches('"')));
+    let field =
+        |name| system.lines().find_map(|line| Some(line.strip_prefix(name)?.trim_matches('"')));
     field("ID=").filter(|&id| id == "debian")?;
     // Other vendors call their suites `stable` too, so the release's own name comes first.
     field("VERSION_CODENAME=").into_iter().chain(ALIASES).find_map(|suite| {

@@ -115,7 +115,8 @@ fn from_debian() -> Result<PathBuf> {
 /// The loader that came with a ROCm from Debian.
 fn own_loader(root: &Path) -> Option<PathBuf> {
     let mut libraries = fs::read_dir(root.join("lib")).ok()?.flatten();
-    let loader = libraries.find(|file| file.file_name().to_string_lossy().starts_with("ld-linux"))?;
+    let loader =
+        libraries.find(|file| file.file_name().to_string_lossy().starts_with("ld-linux"))?;
     root.join(PATCHELF).exists().then(|| loader.path())
 }
 

@@ -123,7 +123,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     // The program that loads ROCm may be one that `env`, `timeout` or `gdb` is told to start.
     for word in words.iter().map(Path::new) {
         let is_path = word.components().count() > 1;
-        command.arg(if is_path { simulator.rocm.runnable(word, &simulator.copies())? } else { word.into() });
+        command.arg(if is_path {
+            simulator.rocm.runnable(word, &simulator.copies())?
+        } else {
+            word.into()
+        });
     }
     // Or it may be one that cargo has yet to build.
     let (xtask, copies) = (std::env::current_exe()?, simulator.copies());

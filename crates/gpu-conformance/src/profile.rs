@@ -155,7 +155,8 @@ mod tests {
             device.driver_version = version.into();
             profile.expected_failure("fault::trap_loses_the_device", &device).is_some()
         };
-        let (ours, theirs) = (Profile::built_in("rocm").unwrap(), Profile::from_json(FROZEN).unwrap());
+        let (ours, theirs) =
+            (Profile::built_in("rocm").unwrap(), Profile::from_json(FROZEN).unwrap());
         assert!(expects(&ours, "HIP 6.3.42134") && !expects(&ours, "HIP 7.2.53211"));
         assert!(expects(&theirs, "HIP 7.2.53211"));
     }

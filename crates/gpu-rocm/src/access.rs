@@ -91,7 +91,12 @@ pub(crate) fn forget(start: DevicePtr) {
 /// # Safety
 ///
 /// The range is one whole mapping.
-unsafe fn grant(gpu: &Context, start: DevicePtr, bytes: usize, protection: Protection) -> Result<()> {
+unsafe fn grant(
+    gpu: &Context,
+    start: DevicePtr,
+    bytes: usize,
+    protection: Protection,
+) -> Result<()> {
     let (flags, permissions) = match protection {
         Protection::ReadOnly => (hipMemAccessFlagsProtRead, HSA_ACCESS_PERMISSION_RO),
         Protection::ReadWrite => (hipMemAccessFlagsProtReadWrite, HSA_ACCESS_PERMISSION_RW),

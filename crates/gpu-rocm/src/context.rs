@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use gpu_core::Result;
+use gpu_core::{MemoryInfo, Result};
 use hip_runtime_sys::{hipStream_t, hipStreamNonBlocking};
 use parking_lot::Mutex;
 
@@ -46,6 +46,13 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(api: &'static Api, ordinal: c_int) -> Arc<Self> {
         Arc::new(Self { api, ordinal, side_stream: Mutex::default() })
+    }
+
+    pub(crate) fn memory_info(&self) -> Result<MemoryInfo> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { call_in!(self, hipMemGetInfo(&mut free, &mut total))? };
+        Ok(MemoryInfo::new(free as u64, total as u64))
     }
 
     pub(crate) fn create_stream(&self, priority: c_int) -> Result<hipStream_t> {

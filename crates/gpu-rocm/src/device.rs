@@ -51,10 +51,7 @@ unsafe impl Device for RocmDevice {
     }
 
     fn memory_info(&self) -> Result<MemoryInfo> {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe { call_in!(&self.context, hipMemGetInfo(&mut free, &mut total))? };
-        Ok(MemoryInfo::new(free as u64, total as u64))
+        self.context.memory_info()
     }
 
     fn create_stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
@@ -141,9 +138,9 @@ unsafe impl Device for RocmDevice {
         Ok(Box::new(unsafe { RocmIpcEvent::import(&self.context, handle)? }))
     }
 
-    unsafe fn import_memory(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
+    unsafe fn import_memory(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller vouches for the handle.
-        Ok(Box::new(unsafe { DeviceMemory::import(&self.context, handle)? }))
+        Ok(Box::new(unsafe { DeviceMemory::import(&self.context, handle, bytes)? }))
     }
 
     unsafe fn import_pool(&self, descriptor: BorrowedFd<'_>) -> Result<Box<dyn MemPool>> {

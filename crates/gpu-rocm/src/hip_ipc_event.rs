@@ -31,7 +31,8 @@ const SHARED_FILE: &str = "/dev/shm/hip_";
 /// 7.2 put other fields before it.
 fn name(handle: &[u8; 64]) -> Option<&str> {
     const START: &[u8] = b"/hip_";
-    let rest = &handle[handle.windows(START.len()).position(|bytes| bytes == START)? + START.len()..];
+    let rest =
+        &handle[handle.windows(START.len()).position(|bytes| bytes == START)? + START.len()..];
     let name = str::from_utf8(rest.split(|&byte| byte == 0).next()?).ok()?;
     (name.starts_with("event") && !name.contains('/') || process_in(name).is_some()).then_some(name)
 }
@@ -52,6 +53,25 @@ fn producer(handle: &[u8; 64]) -> Result<Option<Peer>> {
     let in_page = || page.as_chunks().0.get(2).map(|&word| u32::from_ne_bytes(word));
     let id = process_in(name).or_else(in_page).filter(|&id| id > 0);
     id.map(|id| Peer::watch(id, None)).transpose()
+}
+
+/// Calls `destroy`, and puts the event's file back if others still have the event. HIP 7.2 removes
+/// it with any import, after which the handle would open for no one.
+fn keeping_file(name: &str, destroy: impl FnOnce() -> Result<()>) -> Result<()> {
+    let path = format!("{SHARED_FILE}{name}");
+    let spare =
+        format!("{path}.{}.{}", std::process::id(), rustix::thread::gettid().as_raw_nonzero());
+    if std::fs::hard_link(&path, &spare).is_err() {
+        return destroy();
+    }
+    let destroyed = destroy();
+    // The file's first word counts those that have the event. The last lowers it and then removes
+    // the file, and we do the opposite, so one of us sees the other.
+    let is_unused = || std::fs::read(&spare).is_ok_and(|page| page.starts_with(&[0; 4]));
+    if std::fs::hard_link(&spare, &path).is_ok() && is_unused() {
+        _ = std::fs::remove_file(&path);
+    }
+    destroyed.and(std::fs::remove_file(&spare).map_err(|cause| Error::io("remove a link", cause)))
 }
 
 impl HipIpcEvent {
@@ -155,7 +175,18 @@ impl Drop for HipIpcEvent {
             return tracing::debug!("leaking another process's pending event");
         }
         // SAFETY: the event is ours.
-        report("destroy an event", unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) });
+        let destroy = || unsafe { call_in!(&self.context, hipEventDestroy(self.raw)) };
+        report(
+            "destroy an event",
+            match (&self.producer, name(&self.handle)) {
+                (Some(producer), Some(name))
+                    if process_in(name).is_some() && producer.check().is_ok() =>
+                {
+                    keeping_file(name, destroy)
+                }
+                _ => destroy(),
+            },
+        );
     }
 }
 

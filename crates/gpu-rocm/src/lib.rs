@@ -31,6 +31,7 @@ mod managed;
 mod memory;
 mod module;
 mod options;
+mod peer;
 mod pool;
 mod reservation;
 mod stand_in;

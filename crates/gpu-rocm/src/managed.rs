@@ -12,7 +12,7 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in, query_in};
 use crate::host_function;
-use crate::memory::{DeviceMemory, allocated, check_size};
+use crate::memory::{DeviceMemory, Origin, allocated, check_size};
 use crate::stream::RocmStream;
 
 /// The first query of an idle stream can say that it is busy, so it is asked for this long.
@@ -33,7 +33,7 @@ impl RocmManagedBuffer {
         let mut address = null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipMallocManaged(&mut address, bytes, flags(attachment)))? };
-        let memory = DeviceMemory::adopt(context, allocated(address)?);
+        let memory = DeviceMemory::adopt(context, allocated(address)?, bytes, Origin::Allocated);
         Ok(Self { context: context.clone(), memory })
     }
 

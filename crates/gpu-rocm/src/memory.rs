@@ -8,6 +8,7 @@ use hip_runtime_sys::*;
 
 use crate::context::{Context, call_in};
 use crate::error::report;
+use crate::peer::Import;
 use crate::virtual_heap;
 
 /// The HSA runtime packs smaller allocations into blocks of this size, and shares whole blocks.
@@ -38,7 +39,16 @@ pub(crate) fn not_importable(error: Error) -> Error {
 pub(crate) struct DeviceMemory {
     context: Arc<Context>,
     address: DevicePtr,
-    is_imported: bool,
+    origin: Origin,
+    _import: Option<Import>,
+}
+
+/// Where device memory came from, which decides how it goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    Allocated,
+    ImportedFromPool,
+    Imported,
 }
 
 impl DeviceMemory {
@@ -50,25 +60,38 @@ impl DeviceMemory {
         let (mut address, _turn) = (null_mut(), virtual_heap::keep_out());
         // SAFETY: the pointer is to a local.
         unsafe { call_in!(context, hipMalloc(&mut address, bytes))? };
-        Ok(Self::adopt(context, allocated(address)?))
+        Ok(Self::adopt(context, allocated(address)?, bytes, Origin::Allocated))
     }
 
-    /// Takes over memory that `hipFree` frees.
-    pub(crate) fn adopt(context: &Arc<Context>, address: DevicePtr) -> Self {
-        Self { context: context.clone(), address, is_imported: false }
+    /// Takes over memory that HIP has just given.
+    pub(crate) fn adopt(
+        context: &Arc<Context>,
+        address: DevicePtr,
+        bytes: usize,
+        origin: Origin,
+    ) -> Self {
+        let _import = match origin {
+            Origin::Allocated => None,
+            Origin::ImportedFromPool | Origin::Imported => Import::note(context, address, bytes),
+        };
+        Self { context: context.clone(), address, origin, _import }
     }
 
     /// # Safety
     ///
     /// A handle of the right length came from [`Memory::export`].
-    pub(crate) unsafe fn import(context: &Arc<Context>, handle: &[u8]) -> Result<Self> {
+    pub(crate) unsafe fn import(
+        context: &Arc<Context>,
+        handle: &[u8],
+        bytes: usize,
+    ) -> Result<Self> {
         let reserved = handle_bytes(handle)?.map(|byte| byte as _);
         let (handle, flags) = (hipIpcMemHandle_t { reserved }, hipIpcMemLazyEnablePeerAccess);
         let mut address = null_mut();
         // SAFETY: the caller vouches for the handle.
         unsafe { call_in!(context, hipIpcOpenMemHandle(&mut address, handle, flags)) }
             .map_err(not_importable)?;
-        Ok(Self { context: context.clone(), address: allocated(address)?, is_imported: true })
+        Ok(Self::adopt(context, allocated(address)?, bytes, Origin::Imported))
     }
 }
 
@@ -91,9 +114,11 @@ impl Drop for DeviceMemory {
         let address = self.address.as_ptr();
         // SAFETY: the allocation or the mapping is ours.
         report("free device memory", unsafe {
-            match self.is_imported {
-                true => call_in!(&self.context, hipIpcCloseMemHandle(address)),
-                false => call_in!(&self.context, hipFree(address)),
+            match self.origin {
+                Origin::Imported => call_in!(&self.context, hipIpcCloseMemHandle(address)),
+                Origin::Allocated | Origin::ImportedFromPool => {
+                    call_in!(&self.context, hipFree(address))
+                }
             }
         });
     }

@@ -18,7 +18,7 @@ use crate::address_range::location;
 use crate::context::{Context, call_in, query_in};
 use crate::error::report;
 use crate::event::RocmEvent;
-use crate::memory::{DeviceMemory, allocated, check_size, not_importable};
+use crate::memory::{DeviceMemory, Origin, allocated, check_size, not_importable};
 use crate::stream::RocmStream;
 use crate::{access, virtual_heap};
 
@@ -135,14 +135,26 @@ impl RocmPool {
     /// As [`take`](Self::take), from a pool that may have a [`virtual_heap`].
     fn take_from_heap(&self, stream: hipStream_t, bytes: usize) -> Result<DevicePtr> {
         let trim = || self.release_unused().map(drop);
-        let address = virtual_heap::with_room(&self.context, bytes, trim, || self.take(stream, bytes))?;
-        // That may have made the heap, which knows of no threshold until one is set again.
-        let threshold = self.get(hipMemPoolAttrReleaseThreshold);
-        let renewed = threshold.and_then(|bytes| self.set(hipMemPoolAttrReleaseThreshold, bytes));
-        report("renew a pool's release threshold", renewed);
+        let address =
+            virtual_heap::with_room(&self.context, bytes, trim, || self.take(stream, bytes))?;
+        report("renew a pool's release threshold", self.renew_threshold());
         // SAFETY: `free` forgets it.
         unsafe { access::add_heap_block(&self.context, address, bytes) };
         Ok(address)
+    }
+
+    /// An allocation may have made the heap, which knows of no threshold until one is set again.
+    fn renew_threshold(&self) -> Result<()> {
+        let threshold = self.get(hipMemPoolAttrReleaseThreshold)?;
+        if threshold > 0
+            && virtual_heap::can_be_trimmed(
+                &self.context,
+                self.get(hipMemPoolAttrReservedMemHigh)?,
+            )?
+        {
+            self.set(hipMemPoolAttrReleaseThreshold, threshold)?;
+        }
+        Ok(())
     }
 
     fn may_have_heap(&self) -> bool {
@@ -251,7 +263,7 @@ unsafe impl MemPool for RocmPool {
         Ok(data.reserved.into())
     }
 
-    unsafe fn import_allocation(&self, handle: &[u8], _bytes: usize) -> Result<Box<dyn Memory>> {
+    unsafe fn import_allocation(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
         let mut data = hipMemPoolPtrExportData { reserved: handle_bytes(handle)? };
         let mut address = null_mut();
         // SAFETY: the caller vouches for the handle, and the pointers are to locals.
@@ -259,7 +271,8 @@ unsafe impl MemPool for RocmPool {
             call_in!(&self.context, hipMemPoolImportPointer(&mut address, self.raw, &mut data))
         }
         .map_err(not_importable)?;
-        Ok(Box::new(DeviceMemory::adopt(&self.context, allocated(address)?)))
+        let origin = Origin::ImportedFromPool;
+        Ok(Box::new(DeviceMemory::adopt(&self.context, allocated(address)?, bytes, origin)))
     }
 }
 

@@ -18,8 +18,9 @@ use crate::event::RocmEvent;
 use crate::graph::{RocmGraph, RocmRecording};
 use crate::ipc_event::RocmIpcEvent;
 use crate::module::RocmKernel;
+use crate::peer::{self, Relays};
 use crate::transfer::{self, Mappings};
-use crate::{access, exit, host_function};
+use crate::{exit, host_function};
 
 /// The handle `hipStreamLegacy`, another name for the null stream.
 const LEGACY: usize = 1;
@@ -48,6 +49,7 @@ pub(crate) struct RocmStream {
     handle: RawHandle,
     /// `None` for a stream that is not ours to destroy.
     pub(crate) phase: Option<Arc<RwLock<Phase>>>,
+    pub(crate) relays: Relays,
 }
 
 impl RocmStream {
@@ -62,7 +64,13 @@ impl RocmStream {
 
     fn owned(context: &Arc<Context>, raw: hipStream_t) -> Self {
         let phase = Some(Arc::new(RwLock::new(Phase::Running)));
-        Self { context: context.clone(), raw, handle: RawHandle::from_ptr(raw.0), phase }
+        Self {
+            context: context.clone(),
+            raw,
+            handle: RawHandle::from_ptr(raw.0),
+            phase,
+            relays: Relays::default(),
+        }
     }
 
     /// Wraps a stream that something else made.
@@ -72,7 +80,13 @@ impl RocmStream {
         ownership: Ownership,
     ) -> Result<Self> {
         let raw = hipStream_t(handle.as_ptr());
-        let borrowed = |raw| Self { context: context.clone(), raw, handle, phase: None };
+        let borrowed = |raw| Self {
+            context: context.clone(),
+            raw,
+            handle,
+            phase: None,
+            relays: Relays::default(),
+        };
         match (handle.as_ptr().addr(), ownership) {
             (PER_THREAD, _) => Err(Error::new(
                 ErrorKind::InvalidArgument,
@@ -172,18 +186,8 @@ unsafe impl Stream for RocmStream {
     }
 
     unsafe fn copy_from_peer(&self, peer: &dyn Device, transfer: Transfer) -> Result<()> {
-        let (Self { context, raw, .. }, peer) = (self, &downcast::<RocmDevice>(peer)?.context);
-        let (here, there) = (context.ordinal, peer.ordinal);
-        context.split_copy(transfer).try_for_each(|piece| {
-            // HIP chooses which of the two GPUs does the copying.
-            access::grant_to_peer(context, piece.source)?;
-            access::grant_to_peer(peer, piece.destination)?;
-            let (to, from) = (piece.destination.as_ptr(), piece.source.as_ptr());
-            // SAFETY: the caller vouches for both ranges.
-            unsafe {
-                call_in!(context, hipMemcpyPeerAsync(to, here, from, there, piece.bytes, *raw))
-            }
-        })
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { peer::copy(self, &downcast::<RocmDevice>(peer)?.context, transfer) }
     }
 
     unsafe fn fill(&self, mut fill: Fill) -> Result<()> {

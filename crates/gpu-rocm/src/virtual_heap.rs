@@ -18,7 +18,7 @@ use gpu_core::{Error, ErrorKind, Result};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use crate::api::Api;
-use crate::context::{Context, call_in};
+use crate::context::Context;
 
 /// The heap takes the device's memory in pieces of this size.
 const CHUNK: u64 = 32 << 20;
@@ -36,6 +36,14 @@ pub(crate) fn keep_out() -> RwLockReadGuard<'static, ()> {
     FREE_MEMORY.read()
 }
 
+/// Whether a pool that has held at most `bytes` can be trimmed, and so may be told to keep memory.
+///
+/// A pool has four heaps, each made on first need, and the first is an eighth of the device. A trim
+/// stops at the first that has not been made, so what a later one keeps might never come back.
+pub(crate) fn can_be_trimmed(context: &Context, bytes: u64) -> Result<bool> {
+    Ok(bytes + CHUNK < context.memory_info()?.total / 8)
+}
+
 /// Calls `allocate`, which takes `bytes` from a heap, only if the device has every chunk that the
 /// heap could ask for. If at first it does not, `trim` gives the heap's idle chunks back.
 pub(crate) fn with_room<T>(
@@ -46,12 +54,7 @@ pub(crate) fn with_room<T>(
 ) -> Result<T> {
     // A block is padded and need not start where a chunk does, so each end can cost one more.
     let needed = (bytes as u64).next_multiple_of(CHUNK) + 2 * CHUNK;
-    let has_room = || {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe { call_in!(context, hipMemGetInfo(&mut free, &mut total))? };
-        Ok::<_, Error>(free as u64 >= needed)
-    };
+    let has_room = || Ok::<_, Error>(context.memory_info()?.free >= needed);
     let _alone = FREE_MEMORY.write();
     if has_room()? || trim().and_then(|()| has_room())? {
         return allocate();

@@ -38,7 +38,12 @@ pub(crate) unsafe fn run_hip(gpu: Gpu, name: &str, arguments: &[&[u8]]) -> Resul
                 {
                     let offset =
                         |side| element(side, 2) + row * element(side, 0) + slice * element(side, 1);
-                    copy(gpu, number(0) + offset(2) * unit, number(1) + offset(3) * unit, width * unit)?;
+                    copy(
+                        gpu,
+                        number(0) + offset(2) * unit,
+                        number(1) + offset(3) * unit,
+                        width * unit,
+                    )?;
                 }
             }
             ("streamOpsWrite", 3) => write_value(gpu, number(0), number(1), number(2))?,
@@ -70,7 +75,9 @@ pub(crate) unsafe fn run_hsa(gpu: Gpu, dispatch: &Dispatch) -> Result<()> {
             [from, to, _, _, end, _, last, ..] if last as u32 == threads => {
                 copy(gpu, from, to, end - from)
             }
-            [from, to, .., end, _, last] if last as u32 == threads => copy(gpu, from, to, end - from),
+            [from, to, .., end, _, last] if last as u32 == threads => {
+                copy(gpu, from, to, end - from)
+            }
             _ => bail!("no loaded kernel is at {:#x}", dispatch.kernel),
         }
     }

@@ -81,7 +81,8 @@ fn layout(file: &ElfFile64<'_>, kernel: &Value) -> Option<KernelLayout> {
     };
     let arguments = kernel[".args"].as_array().into_iter().flatten();
     let arguments: Vec<_> = arguments.filter(|argument| !is_hidden(argument)).collect();
-    let is_pointer = |&index: &usize| arguments[index][".value_kind"].as_str() == Some("global_buffer");
+    let is_pointer =
+        |&index: &usize| arguments[index][".value_kind"].as_str() == Some("global_buffer");
     let name = descriptor.strip_suffix(".kd")?;
     let find = |name| file.dynamic_symbols().find(|symbol| symbol.name() == Ok(name));
     let (entry, text) = (find(name)?, file.section_by_name(".text")?);

@@ -35,7 +35,12 @@ extern "C" fn drmOpenRender(minor: u32) -> c_int {
 
 /// Only asks for the offset at which the host would map virtual memory. No buffer is at offset 0.
 #[unsafe(no_mangle)]
-extern "C" fn drmCommandWriteRead(_: c_int, _command: c_ulong, offset: &mut u64, _: c_ulong) -> c_int {
+extern "C" fn drmCommandWriteRead(
+    _: c_int,
+    _command: c_ulong,
+    offset: &mut u64,
+    _: c_ulong,
+) -> c_int {
     *offset = 0;
     0
 }
@@ -96,7 +101,8 @@ unsafe extern "C" fn amdgpu_bo_import(
 ) -> c_int {
     // SAFETY: the runtime passes an open dma-buf.
     let file = rustix::io::fcntl_dupfd_cloexec(unsafe { BorrowedFd::borrow_raw(descriptor) }, 0);
-    let opened = gpu_behind(amdgpu_device_get_fd(device)).and_then(|gpu| Ok(Buffer { gpu, file: file? }));
+    let opened =
+        gpu_behind(amdgpu_device_get_fd(device)).and_then(|gpu| Ok(Buffer { gpu, file: file? }));
     // SAFETY: the caller's result starts with the buffer's handle.
     status(opened.map(|opened| unsafe { buffer.write(Box::new(opened)) }))
 }
@@ -155,7 +161,9 @@ unsafe extern "C" fn amdgpu_bo_query_info(buffer: &Buffer, info: *mut BufferInfo
     status(buffer_file::bytes(file).and_then(|bytes| {
         let metadata = buffer_file::metadata(file)?;
         // SAFETY: the caller passes a whole `amdgpu_bo_info`.
-        unsafe { info.write(BufferInfo { bytes, alignment: 4096, heap: DEVICE_HEAP, flags: 0, metadata }) };
+        unsafe {
+            info.write(BufferInfo { bytes, alignment: 4096, heap: DEVICE_HEAP, flags: 0, metadata })
+        };
         Ok(())
     }))
 }

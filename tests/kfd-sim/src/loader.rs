@@ -169,7 +169,8 @@ pub(crate) unsafe fn run(gpu: Gpu, dispatch: &Dispatch, is_cooperative: bool) ->
         .collect();
     if let Some(name) = layout.symbol.strip_prefix(blit::HIP_PREFIX) {
         // SAFETY: the arguments are HIP's for its own kernel.
-        return unsafe { blit::run_hip(gpu, name, &arguments) }.with_context(|| format!("in HIP's `{name}`"));
+        return unsafe { blit::run_hip(gpu, name, &arguments) }
+            .with_context(|| format!("in HIP's `{name}`"));
     }
     for &index in &layout.pointers {
         gpu.check_pointer(u64::from_ne_bytes(arguments[index].try_into()?))

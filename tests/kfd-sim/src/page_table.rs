@@ -65,15 +65,19 @@ impl Gpu {
 
     /// Faults unless the GPU has all `bytes` at `address`.
     pub(crate) fn touch(self, address: u64, bytes: u64) -> Result<()> {
-        self.first_gap(address, bytes).filter(|_| bytes > 0).map_or(Ok(()), |gap| Err(self.fault(gap)))
+        self.first_gap(address, bytes)
+            .filter(|_| bytes > 0)
+            .map_or(Ok(()), |gap| Err(self.fault(gap)))
     }
 
     /// Faults if a kernel's argument points to memory that the GPU does not have. A pointer with no
     /// memory behind it is fine, as those of empty buffers are, and so is one to a buffer's end.
     pub(crate) fn check_pointer(self, address: u64) -> Result<()> {
         let has = |address| self.first_gap(address, 1).is_none();
-        let is_end = || has(address.wrapping_sub(1)) && !is_in_any_buffer(address);
-        ensure!(has(address) || is_end() || !is_readable(address), self.fault(address));
+        let is_harmless = || {
+            !is_in_any_buffer(address) && (has(address.wrapping_sub(1)) || !is_resident(address))
+        };
+        ensure!(has(address) || is_harmless(), self.fault(address));
         Ok(())
     }
 
@@ -87,10 +91,10 @@ pub(crate) fn is_in_any_buffer(address: u64) -> bool {
     TABLES.read().values().any(|table| table.buffers.contains(&address))
 }
 
-/// Asks Linux, which gives an error where reading would give a signal.
-fn is_readable(address: u64) -> bool {
-    // SAFETY: Linux checks the address, and only reads a file's name from it.
-    let status = unsafe { libc::access(address as _, libc::F_OK) };
-    address != 0
-        && (status == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT))
+/// Whether the host has a page there. Reserved addresses have none, though ROCm 6 leaves them
+/// readable.
+fn is_resident(address: u64) -> bool {
+    let (page, mut state) = (address & !(rustix::param::page_size() as u64 - 1), 0);
+    // SAFETY: Linux checks the address, and writes one byte for the one page.
+    unsafe { libc::mincore(page as _, 1, &mut state) == 0 && state & 1 != 0 }
 }

@@ -154,7 +154,9 @@ impl Queue {
         let (started, is_cooperative) = (packet::clock(), self.is_cooperative.load(Acquire));
         let result = packet.dispatch().and_then(|dispatch| {
             // SAFETY: the runtime made the packet, and its user vouches for the kernel.
-            dispatch.map_or(Ok(()), |dispatch| unsafe { loader::run(self.gpu, &dispatch, is_cooperative) })
+            dispatch.map_or(Ok(()), |dispatch| unsafe {
+                loader::run(self.gpu, &dispatch, is_cooperative)
+            })
         });
         let mut slot = self.layout.lock();
         let Some(layout) = &*slot else { return };

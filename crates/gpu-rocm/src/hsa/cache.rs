@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use gpu_core::{DevicePtr, Error, ErrorKind, PciAddress, Result};
-use hsa_sys::{hsa_status_t, 
+use hsa_sys::{
     HSA_AGENT_INFO_DEVICE, HSA_DEVICE_TYPE_CPU, HSA_DEVICE_TYPE_GPU, Hsa, hsa_device_type_t,
+    hsa_status_t,
 };
 
 use super::runtime::Runtime;

@@ -3,6 +3,7 @@
 
 mod loading;
 mod other_library;
+mod pools;
 mod unmapped;
 
 use std::ptr::NonNull;
@@ -23,6 +24,10 @@ fn open(index: usize) -> (Arc<dyn Device>, Box<dyn Stream>) {
     assert!(device.info().simulated);
     let stream = device.create_stream(Priority::Normal).unwrap();
     (device, stream)
+}
+
+fn is_hip_6(device: &dyn Device) -> bool {
+    device.info().driver_version.starts_with("HIP 6.")
 }
 
 /// Holds `stream` until the result is dropped, or for 20 seconds.
@@ -382,7 +387,10 @@ mod hip_events {
         let mut handle = [0; 64];
         handle[..name.len()].copy_from_slice(name.as_bytes());
         // SAFETY: the handle is the parent's, which up to HIP 7.2 is a name and then zeros.
-        let event = unsafe { device.import_event(&handle) }.unwrap();
+        let import = || unsafe { device.import_event(&handle) }.unwrap();
+        // An import that comes and goes leaves the event to later ones.
+        drop(import());
+        let event = import();
         for request in std::io::stdin().lines() {
             if request.unwrap() == "wait" {
                 stream.wait(&*event).unwrap();
@@ -428,8 +436,6 @@ mod hip_events {
 
 /// On a GPU of 256 MiB whose driver refuses every allocation of 96 MiB or more.
 mod short_of_memory {
-    mod pools;
-
     use super::*;
 
     fn assert_usable(device: &dyn Device, stream: &dyn Stream) {

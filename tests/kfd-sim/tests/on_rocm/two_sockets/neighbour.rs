@@ -21,6 +21,14 @@ const USES: [(&str, Use); 9] = [
     ("peers", peers),
 ];
 
+/// HIP 7 refuses new pools, new managed memory and advice during a capture, but leaves that whole.
+fn unless_refused<T>(device: &dyn Device, made: Result<T>) -> Result<Option<T>> {
+    match made {
+        Err(error) if error.kind() == ErrorKind::NotCapturable && !is_hip_6(device) => Ok(None),
+        made => made.map(Some),
+    }
+}
+
 fn streams_and_events(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
     let other = device.create_stream(Priority::High)?;
     let start = device.create_event(EventKind::Timing)?;
@@ -55,7 +63,8 @@ fn memory(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
 }
 
 fn managed_memory(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
-    let managed = device.allocate_managed(MIB, Attachment::Global)?;
+    let managed = unless_refused(device, device.allocate_managed(MIB, Attachment::Global))?;
+    let Some(managed) = managed else { return Ok(()) };
     managed.advise(0..MIB, Advice::ReadMostly)?;
     // SAFETY: it outlives the work.
     unsafe {
@@ -67,7 +76,8 @@ fn managed_memory(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
 
 fn pools(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
     let other = device.create_stream(Priority::Normal)?;
-    for pool in [device.create_pool(Sharing::Private)?, device.default_pool()?] {
+    let own = unless_refused(device, device.create_pool(Sharing::Private))?;
+    for pool in own.into_iter().chain([device.default_pool()?]) {
         for freer in [stream, &*other] {
             // SAFETY: nothing uses the block.
             unsafe { pool.free(freer, pool.allocate(stream, MIB)?)? };
@@ -112,7 +122,9 @@ fn own_capture(_: &dyn Device, stream: &dyn Stream) -> Result<()> {
 
 fn sharing(device: &dyn Device, stream: &dyn Stream) -> Result<()> {
     device.allocate(MIB, Sharing::Exportable)?.export()?;
-    device.create_pool(Sharing::Exportable)?.export()?;
+    if let Some(pool) = unless_refused(device, device.create_pool(Sharing::Exportable))? {
+        pool.export()?;
+    }
     let with_hips_events = RocmBackend::new().ipc_events(IpcEvents::Hip).open(0)?;
     for event in [device.create_ipc_event()?, with_hips_events.create_ipc_event()?] {
         stream.record(&*event)?;
@@ -140,6 +152,22 @@ fn no_call_or_drop_on_any_thread_breaks_the_capture_or_fails() {
         let elsewhere = || std::thread::scope(|scope| _ = scope.spawn(here));
         assert!(TheirStream::new().capture(elsewhere), "{name}, on another thread");
     }
+}
+
+#[test]
+fn pools_and_managed_memory_from_before_the_capture_work_and_are_dropped_in_it() {
+    let (device, stream) = open(0);
+    let pool = device.create_pool(Sharing::Exportable).unwrap();
+    let managed = device.allocate_managed(MIB, Attachment::Global).unwrap();
+    // SAFETY: nothing uses the block, and the managed memory outlives the work.
+    let work = || unsafe {
+        pool.free(&*stream, pool.allocate(&*stream, MIB)?).and(pool.export())?;
+        unless_refused(&*device, managed.advise(0..MIB, Advice::ReadMostly))?;
+        managed.attach(&*stream, Attachment::Stream(&*stream))?;
+        managed.prefetch(&*stream, 0..MIB, Location::Device).and(stream.synchronize())
+    };
+    assert!(TheirStream::new().capture(|| work().unwrap()));
+    assert!(TheirStream::new().capture(|| drop((pool, managed))));
 }
 
 #[test]

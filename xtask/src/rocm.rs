@@ -88,11 +88,19 @@ impl Rocm {
         fs::create_dir_all(&folder)?;
         let scratch = tempfile::tempdir_in(&folder)?;
         let (draft, libraries) = (scratch.path().join("draft"), self.root.join("lib"));
-        let mut patch = Command::new(loader);
-        patch.arg("--library-path").arg(&libraries).arg(self.root.join(PATCHELF));
-        // An RPATH, unlike a RUNPATH, also serves the libraries that the program loads.
-        patch.arg("--set-interpreter").arg(loader).args(["--force-rpath", "--add-rpath"]);
-        process::output(patch.arg(&libraries).arg("--output").arg(&draft).arg(&original))
+        let patchelf = || {
+            let mut command = Command::new(loader);
+            command.arg("--library-path").arg(&libraries).arg(self.root.join(PATCHELF));
+            command
+        };
+        // An RPATH, unlike a RUNPATH, also serves the libraries that the program loads. patchelf
+        // breaks some programs if it does both at once, or in the other order.
+        let (mut first, mut second) = (patchelf(), patchelf());
+        first.args(["--force-rpath", "--add-rpath"]).arg(&libraries);
+        first.arg("--output").arg(&draft).arg(&original);
+        second.arg("--set-interpreter").arg(loader).arg(&draft);
+        process::output(&mut first)
+            .and_then(|_| process::output(&mut second))
             .with_context(|| format!("cannot relink {} for ROCm 7", program.display()))?;
         fs::set_permissions(&draft, fs::metadata(&original)?.permissions())?;
         File::open(&draft)?.set_modified(built)?;

@@ -169,6 +169,13 @@ pub unsafe trait Device: Any + Send + Sync {
         Err(Error::unsupported(Capability::IpcEvents))
     }
 
+    /// Removes anything that an exporter which has exited left on the machine for this event,
+    /// whether or not it was [imported](Self::import_event). `handle` may be any bytes, and may come
+    /// more than once. Does not wait, and does not call the driver.
+    fn clean_up_event(&self, handle: &[u8]) {
+        let _ = handle;
+    }
+
     /// Maps into this device, without copying and without opening any other device, the `bytes`
     /// that [`Memory::export`] described in another process.
     ///

@@ -138,6 +138,12 @@ unsafe impl Device for RocmDevice {
         Ok(Box::new(unsafe { RocmIpcEvent::import(&self.context, handle)? }))
     }
 
+    fn clean_up_event(&self, handle: &[u8]) {
+        if let Ok(handle) = handle.try_into() {
+            crate::hip_event_file::remove(handle);
+        }
+    }
+
     unsafe fn import_memory(&self, handle: &[u8], bytes: usize) -> Result<Box<dyn Memory>> {
         // SAFETY: the caller vouches for the handle.
         Ok(Box::new(unsafe { DeviceMemory::import(&self.context, handle, bytes)? }))

@@ -19,6 +19,7 @@ mod event;
 mod exit;
 mod flag;
 mod graph;
+mod hip_event_file;
 mod hip_ipc_event;
 mod host_function;
 pub mod hsa;

@@ -27,6 +27,25 @@ const SETTLE: Duration = Duration::from_millis(50);
 /// How long a pool's last frees get to run, before HIP's destructor is left to wait for them.
 const LAST_FREES: Duration = Duration::from_secs(10);
 
+/// Empty pools that are still to be destroyed.
+static RETIRED: Mutex<Vec<hipMemPool_t>> = Mutex::new(Vec::new());
+
+/// HIP 7 destroys no pool while any library captures, so those are kept for the next call.
+fn destroy_retired(context: &Context) {
+    let mut pools = std::mem::take(&mut *RETIRED.lock());
+    pools.retain(|&pool| {
+        // SAFETY: the pool is ours, and nothing is allocated from it. HIP finds its device by itself.
+        let result = unsafe { call_in!(context, hipMemPoolDestroy(pool)) };
+        let must_wait =
+            result.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotCapturable);
+        if !must_wait {
+            report("destroy a pool", result);
+        }
+        must_wait
+    });
+    RETIRED.lock().append(&mut pools);
+}
+
 pub(crate) struct RocmPool {
     context: Arc<Context>,
     raw: hipMemPool_t,
@@ -54,6 +73,7 @@ impl RocmPool {
     }
 
     pub(crate) fn create(context: &Arc<Context>, sharing: Sharing) -> Result<Self> {
+        destroy_retired(context);
         let properties = hipMemPoolProps {
             allocType: hipMemAllocationTypePinned,
             // A pool that can be exported is spared HIP 7's heap. Nothing is shared until it is.
@@ -315,10 +335,8 @@ impl Drop for RocmPool {
         report("free a pool's memory", reached.and_then(|()| self.pass_on_frees(&mut ledger)));
         if self.threshold.is_some() {
             report("empty a pool", poll::within(LAST_FREES, || self.release_unused()).map(drop));
-            // SAFETY: the pool is ours, and nothing is allocated from it.
-            report("destroy a pool", unsafe {
-                call_in!(&self.context, hipMemPoolDestroy(self.raw))
-            });
+            RETIRED.lock().push(self.raw);
+            destroy_retired(&self.context);
         }
     }
 }

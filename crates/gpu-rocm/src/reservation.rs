@@ -40,7 +40,8 @@ impl Reservation {
     }
 
     /// Removes the host's view of a part that HIP has unmapped. ROCm 7.2 leaves one, which keeps
-    /// the device's memory for as long as the addresses are reserved.
+    /// the device's memory for as long as the addresses are reserved:
+    /// <https://github.com/ROCm/legacy-rocm-build/issues/6021>.
     ///
     /// # Safety
     ///

@@ -162,8 +162,14 @@ impl Device {
         let context = self.context();
         context.run("import an event", || {
             context.require(Capability::IpcEvents)?;
-            let peer = handle.0.admit(self)?;
-            let exporter: Liveness = Arc::new(move || peer.check());
+            let (owner, vendor) = (Arc::downgrade(context), handle.0.vendor.clone());
+            let clean_up = move |error: &Error| {
+                if let (ErrorKind::PeerLost, Some(context)) = (error.kind(), owner.upgrade()) {
+                    context.raw.clean_up_event(&vendor);
+                }
+            };
+            let peer = handle.0.admit(self).inspect_err(&clean_up)?;
+            let exporter: Liveness = Arc::new(move || peer.check().inspect_err(&clean_up));
             // SAFETY: the caller trusts the handle, which is this backend's.
             Ok(IpcEvent::new(
                 self,

@@ -432,6 +432,22 @@ mod hip_events {
         drop(event);
         assert_eq!(files(), [false, false]);
     }
+
+    #[test]
+    fn an_event_that_is_alive_at_exit_leaves_no_file() {
+        if let Some(output) = run_alone() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            let file = said.lines().find(|line| line.starts_with("/dev/shm/hip_")).expect(&said);
+            return assert!(output.status.success() && !std::fs::exists(file).unwrap(), "{said}");
+        }
+        let device = RocmBackend::new().ipc_events(IpcEvents::Hip).open(0).unwrap();
+        let event = device.create_ipc_event().unwrap();
+        let name = String::from_utf8(event.export().unwrap()).unwrap().replace('\0', "");
+        let file = format!("/dev/shm{name}");
+        assert!(std::fs::exists(&file).unwrap());
+        eprintln!("{file}");
+        std::process::exit(0);
+    }
 }
 
 /// On a GPU of 256 MiB whose driver refuses every allocation of 96 MiB or more.

@@ -168,6 +168,9 @@ fn pools_and_managed_memory_from_before_the_capture_work_and_are_dropped_in_it()
     };
     assert!(TheirStream::new().capture(|| work().unwrap()));
     assert!(TheirStream::new().capture(|| drop((pool, managed))));
+    // The pool has gone by the time of the next, and its exported page with it.
+    drop(device.create_pool(Sharing::Private).unwrap());
+    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("/dev/shm/0x"));
 }
 
 #[test]

@@ -48,6 +48,9 @@ fn streams_come_and_go(t: &Subject) -> Outcome {
             }
         }
         t.device.synchronize()?;
+        // The pool keeps a chunk for each stream that was busy at once, and on the simulated AMD
+        // driver each chunk holds a descriptor.
+        t.device.primary_pool()?.trim(0)?;
         Census::take()
     };
     let streams = t.scale(300, 100_000);

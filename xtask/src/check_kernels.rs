@@ -13,6 +13,7 @@ use gpu_kernels::intrinsics::PARTS;
 use serde_json::Value;
 
 use crate::process::step;
+use crate::rocm::{Choice, Rocm};
 use crate::{cargo, downloads, process};
 
 const TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90"];
@@ -64,6 +65,8 @@ pub(crate) struct Arguments {
     /// Folds every sample in the table of intrinsics, and has NVRTC check its types too
     #[arg(long)]
     thorough: bool,
+    #[command(flatten)]
+    rocm: Choice,
 }
 
 /// The `gpu` command, and the vendors' compilers for it to load.
@@ -100,8 +103,9 @@ impl Compilers {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let compilers =
-        Compilers { gpu: cargo::build_gpu()?, rocm: downloads::rocm()?, cuda: downloads::cuda()? };
+    let (rocm, gpu) = (Rocm::get(arguments.rocm)?, cargo::build_gpu()?);
+    let gpu = rocm.runnable(&gpu, &gpu.with_file_name("relinked"))?;
+    let compilers = Compilers { gpu, rocm: rocm.root, cuda: downloads::cuda()? };
     // An NVRTC that has no toolkit beside it, so that our headers stand in.
     let cuda = downloads::conda("nvrtc-12.9.86", &["cuda-nvrtc=12.9.86"])?;
     let bare = Compilers { cuda, ..compilers.clone() };

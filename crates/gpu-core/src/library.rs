@@ -141,7 +141,7 @@ macro_rules! function_table {
             /// Any of them that is called can be called as `function`, whose arguments it ignores.
             #[cfg(test)]
             #[allow(dead_code)]
-            $visibility unsafe fn all(function: *const ()) -> Self {
+            $visibility unsafe fn __all_as(function: *const ()) -> Self {
                 // SAFETY: the caller vouches for the calls.
                 unsafe {
                     Self {

@@ -25,7 +25,7 @@ fn driver(change: impl FnOnce(&mut Driver)) -> &'static Driver {
         Status::SUCCESS
     }
     // SAFETY: every function gives a status, and a C function may ignore its arguments.
-    let mut driver = unsafe { Driver::all(succeed as *const ()) };
+    let mut driver = unsafe { Driver::__all_as(succeed as *const ()) };
     change(&mut driver);
     Box::leak(Box::new(driver))
 }

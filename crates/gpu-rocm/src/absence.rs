@@ -50,7 +50,9 @@ impl Findings {
                     "{found}: HIP obeys {filter}. Unset it, or list them in HIP_VISIBLE_DEVICES"
                 )
             }
-            (.., Some(why)) => format!("{found}: its compiler library, comgr, did not load.\n{why}"),
+            (.., Some(why)) => {
+                format!("{found}: its compiler library, comgr, did not load.\n{why}")
+            }
             _ => format!(
                 "{found}. This ROCm may not support them: AMD_LOG_LEVEL=1 makes HIP say why"
             ),

@@ -26,6 +26,7 @@ impl Guess {
 pub(crate) fn guess_kernels(outline: &Outline, rewrite: &Rewrite) -> Vec<Guess> {
     let functions = || {
         let all = outline.declarations.iter().filter(|it| rewrite.keeps(it.range.start));
+        let all = all.filter(|it| !outline.tokens[it.range.start].is_doubtful);
         all.filter(|it| it.kind == Kind::Function && it.body.is_some() && it.class.is_none())
     };
     let mut counts = HashMap::<_, usize>::new();

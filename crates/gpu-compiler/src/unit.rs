@@ -127,8 +127,16 @@ impl<'a> Unit<'a> {
     /// Finds what to drop, which template kernels to instantiate, and which headers to leave out.
     fn skip_host_code(&mut self, compiler: &dyn Compiler) {
         let has_library = compiler.has_header("vector");
-        let text = preprocessor::run(compiler, &self.source.defines, &self.files);
-        let Some(outline) = text.and_then(Outline::new) else {
+        let read = |reads_doubtful| {
+            Outline::new(preprocessor::run(
+                compiler,
+                &self.source.defines,
+                &self.files,
+                reads_doubtful,
+            )?)
+        };
+        // Two branches may each open the same bracket.
+        let Some(outline) = read(true).or_else(|| read(false)) else {
             let words = self.files.iter().flat_map(|file| words_of(&file.text));
             return self.redirect_includes(&telltales(words), has_library, |_| false);
         };
@@ -163,6 +171,16 @@ impl<'a> Unit<'a> {
         let words =
             telltales(kept.chain(self.request.instantiations.iter().flat_map(|it| words_of(it))));
         self.redirect_includes(&words, keeps_standard, |word| index.declares(word));
+        for (site, name) in &outline.not_found {
+            if !stand_ins::has(name) && host::inclusion(name, &words, false) == Inclusion::Optional
+            {
+                let message = format!(
+                    "`{name}` is not among the source's headers or in its folders. Unless the \
+                     compiler has it, it is left out, with any macros that it defines"
+                );
+                self.warnings.push(self.files[site.file].warning(site.start, message));
+            }
+        }
         self.outline = Some((outline, rewrite));
     }
 

@@ -61,7 +61,10 @@ pub(crate) fn instances<'a>(index: &'a Index<'a>, rewrite: &Rewrite) -> Instance
         finder.read(body.clone().unwrap_or_default(), parameters.clone(), bindings);
     }
     let is_lacking = |it: &&Declaration| {
-        it.defines_kernel() && is_primary(it) && !finder.used.contains(it.name())
+        it.defines_kernel()
+            && is_primary(it)
+            && !finder.used.contains(it.name())
+            && !index.outline.tokens[it.range.start].is_doubtful
     };
     Instances { lacking: declarations.iter().filter(is_lacking).collect(), named: finder.named }
 }
@@ -77,6 +80,17 @@ fn parameter(outline: &Outline, range: Range<usize>) -> (&str, bool) {
     (outline.text(end.unwrap_or(range.end).wrapping_sub(1)), end.is_some() || is_pack)
 }
 
+/// What follows the `if` statement at `at`, with all its `else` branches.
+fn end_of_if(outline: &Outline, mut at: usize) -> usize {
+    loop {
+        let is_last = matches!(outline.text(at), "{" | ";" | "}" | "");
+        at = outline.after(at);
+        if is_last && outline.text(at) != "else" {
+            return at;
+        }
+    }
+}
+
 struct Finder<'a> {
     index: &'a Index<'a>,
     /// The functions that are still to be read.
@@ -90,16 +104,17 @@ struct Finder<'a> {
 impl<'a> Finder<'a> {
     fn read(&mut self, body: Range<usize>, parameters: Range<usize>, mut bindings: Bindings<'a>) {
         let (index, outline) = (self.index, self.index.outline);
-        // Which side of it counts depends on values that we do not compute.
-        let chooses = |at| outline.text(at) == "if" && outline.text(at + 1) == "constexpr";
-        if !bindings.is_empty() && body.clone().any(chooses) {
-            return;
-        }
         let mut pointees: Pointees<'a> = parameters.filter_map(|at| self.pointer_at(at)).collect();
         // For each open brace, the bindings to restore when it closes.
         let mut scopes = vec![Vec::new()];
+        let (is_template, mut resume) = (!bindings.is_empty(), 0);
         for at in body {
             match outline.text(at) {
+                _ if at < resume || outline.tokens[at].is_doubtful => {}
+                // Which of its branches counts depends on values that we do not compute.
+                "if" if is_template && outline.text(at + 1) == "constexpr" => {
+                    resume = end_of_if(outline, at)
+                }
                 "{" => scopes.push(Vec::new()),
                 "}" => {
                     for (name, earlier) in scopes.pop().into_iter().flatten().rev() {
@@ -178,9 +193,13 @@ impl<'a> Finder<'a> {
         let mut found = index.called(outline.text(at)).take(MOST_NAMESAKES).filter(|(_, it)| {
             let is_meant = match it.space {
                 Space::Kernel => index.is_launch(next) || list.is_some() && !index.is_call(at),
-                space => space < Space::Device && index.is_call(at),
+                space => space < Space::Device && (list.is_some() || index.is_call(at)),
             };
-            it.kind == Kind::Function && it.body.is_some() && is_primary(it) && is_meant
+            it.kind == Kind::Function
+                && it.body.is_some()
+                && is_primary(it)
+                && is_meant
+                && !outline.tokens[it.range.start].is_doubtful
         });
         // Only a compiler can choose between overloads.
         let (Some((target, template)), None) = (found.next(), found.next()) else { return };

@@ -93,6 +93,8 @@ pub(crate) struct Outline {
     pub(crate) declarations: Vec<Declaration>,
     /// The name of every namespace.
     pub(crate) namespaces: Vec<Arc<str>>,
+    /// Each `#include "name"` that names none of the user's files.
+    pub(crate) not_found: Vec<(Site, String)>,
     skipped: Vec<Site>,
     /// Where each opening bracket is closed.
     closers: HashMap<usize, usize>,
@@ -108,7 +110,9 @@ struct Scope {
 
 impl Outline {
     /// `None` if the brackets do not balance, which the compiler will explain.
-    pub(crate) fn new(Preprocessed { tokens, mut skipped }: Preprocessed) -> Option<Self> {
+    pub(crate) fn new(
+        Preprocessed { tokens, mut skipped, not_found }: Preprocessed,
+    ) -> Option<Self> {
         let (mut closers, mut open) = (HashMap::new(), Vec::new());
         for (at, token) in tokens.iter().enumerate() {
             match &*token.text {
@@ -124,7 +128,7 @@ impl Outline {
         open.is_empty().then_some(())?;
         skipped.sort_by_key(|site| (site.file, site.start));
         let (all, (declarations, namespaces)) = (0..tokens.len(), Default::default());
-        let mut outline = Self { tokens, declarations, namespaces, skipped, closers };
+        let mut outline = Self { tokens, declarations, namespaces, not_found, skipped, closers };
         outline.read(all, &Scope::default())?;
         Some(outline)
     }

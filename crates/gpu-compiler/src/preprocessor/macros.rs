@@ -124,7 +124,9 @@ impl Macros {
             let site = Site { end: last.map_or(0, |it| it.end).max(token.site.end), ..token.site };
             let count = definition.parameters.as_ref().map_or(0, Vec::len);
             let mut body = self.substitute(&definition, &split(&list, count), depth)?;
-            body.iter_mut().for_each(|it| it.site = site);
+            body.iter_mut().for_each(|it| {
+                (it.site, it.is_doubtful) = (site, it.is_doubtful || token.is_doubtful)
+            });
             body.iter_mut().take(1).for_each(|first| first.is_spaced = token.is_spaced);
             self.spend(1)?;
             self.open.insert(token.text.clone());

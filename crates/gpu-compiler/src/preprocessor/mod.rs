@@ -6,6 +6,9 @@
 //!
 //! Each token has a *site*, which is the text that must be replaced to change that token. For a token
 //! that a macro made, it is the whole outermost invocation.
+//!
+//! We do not see the compiler's own headers, so a condition on its version or on their guards is
+//! *doubtful*. We follow the likelier branch, and can read the code of the others too.
 
 mod condition;
 mod macros;
@@ -41,6 +44,8 @@ pub(crate) struct Token {
     pub(crate) site: Site,
     /// Whether it is apart from the token before. An operator such as `<<=` is three tokens that are not.
     pub(crate) is_spaced: bool,
+    /// Whether it is in a branch that the compiler probably leaves out.
+    pub(crate) is_doubtful: bool,
     /// Whether it names a macro that it came out of, and so is never expanded.
     is_painted: bool,
 }
@@ -60,6 +65,8 @@ pub(crate) struct Preprocessed {
     pub(crate) tokens: Vec<Token>,
     /// The lines of code that a condition left out.
     pub(crate) skipped: Vec<Site>,
+    /// Each `#include "name"` that names none of the user's files.
+    pub(crate) not_found: Vec<(Site, String)>,
 }
 
 /// `None` if macros or includes multiply the text beyond reason.
@@ -67,15 +74,17 @@ pub(crate) fn run(
     compiler: &dyn Compiler,
     defines: &[(String, String)],
     files: &[File],
+    reads_doubtful: bool,
 ) -> Option<Preprocessed> {
     let mut reader = Reader {
         compiler,
         files,
+        reads_doubtful,
         macros: Macros::new(files.iter().map(|file| file.text.len()).sum()),
         lines: HashMap::new(),
         once: HashSet::new(),
         pending: Vec::new(),
-        output: Preprocessed { tokens: Vec::new(), skipped: Vec::new() },
+        output: Preprocessed { tokens: Vec::new(), skipped: Vec::new(), not_found: Vec::new() },
     };
     for definition in predefined::definitions(compiler.architecture()) {
         reader.macros.assume(&lex(0, &definition).concat());
@@ -94,24 +103,33 @@ fn lex(file: usize, text: &str) -> Vec<Vec<Token>> {
         text: token.text.into(),
         site: Site { file, start: token.offset, end: token.end() },
         is_spaced: std::mem::replace(&mut end, token.end()) != token.offset,
+        is_doubtful: false,
         is_painted: false,
     };
     lexer::lines(text).map(|line| line.into_iter().map(&mut convert).collect()).collect()
 }
 
-/// How far one `#if` has got.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Branch {
-    Taken,
-    /// No branch has been taken yet.
-    Seeking,
-    /// No further branch can be.
-    Closed,
+/// What is done with some lines, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Heed {
+    Skip,
+    /// Their code is read, and their directives are not obeyed.
+    Doubt,
+    Obey,
+}
+
+/// An `#if` that has not ended.
+struct Choice {
+    outside: Heed,
+    branch: Heed,
+    is_decided: bool,
+    is_doubtful: bool,
 }
 
 struct Reader<'a> {
     compiler: &'a dyn Compiler,
     files: &'a [File],
+    reads_doubtful: bool,
     macros: Macros,
     /// The lines of each file that has been read.
     lines: HashMap<usize, Arc<[Vec<Token>]>>,
@@ -134,17 +152,18 @@ impl Reader<'_> {
         }
         let lines = self.lines.entry(file);
         let lines = lines.or_insert_with(|| lex(file, &self.files[file].text).into()).clone();
-        let mut open = Vec::new();
+        let mut open = Vec::<Choice>::new();
         for line in lines.iter() {
-            let is_live = open.last().is_none_or(|&branch| branch == Branch::Taken);
-            self.macros.spend(if is_live { line.len() } else { 1 })?;
+            let heed = open.last().map_or(Heed::Obey, |choice| choice.branch);
+            self.macros.spend(if heed == Heed::Skip { 1 } else { line.len() })?;
             let site = Site { end: line.last()?.site.end, ..line[0].site };
             let (directive, operand) = match &line[..] {
                 [hash, rest @ ..] if &*hash.text == "#" => {
                     rest.split_first().map_or(("", rest), |(name, rest)| (&name.text, rest))
                 }
-                _ if is_live => {
-                    self.pending.extend_from_slice(line);
+                _ if heed > Heed::Skip => {
+                    let is_doubtful = heed == Heed::Doubt;
+                    self.pending.extend(line.iter().map(|it| Token { is_doubtful, ..it.clone() }));
                     continue;
                 }
                 _ => {
@@ -153,35 +172,62 @@ impl Reader<'_> {
                 }
             };
             match directive {
-                "if" | "ifdef" | "ifndef" if is_live => open.push(self.test(directive, operand)),
-                "if" | "ifdef" | "ifndef" => open.push(Branch::Closed),
+                "if" | "ifdef" | "ifndef" => {
+                    let first = Choice {
+                        outside: heed,
+                        branch: heed,
+                        is_decided: false,
+                        is_doubtful: false,
+                    };
+                    open.push(self.branch(first, directive, operand));
+                }
                 "elif" | "elifdef" | "elifndef" | "else" => {
-                    let is_seeking = open.pop()? == Branch::Seeking;
-                    let next = is_seeking.then(|| self.test(&directive[2..], operand));
-                    open.push(next.unwrap_or(Branch::Closed));
+                    let next = self.branch(open.pop()?, &directive[2..], operand);
+                    open.push(next);
                 }
                 "endif" => drop(open.pop()?),
-                _ if is_live => self.obey(directive, operand, site, depth)?,
+                _ if heed == Heed::Obey => self.obey(directive, operand, site, depth)?,
                 _ => {}
             }
         }
         Some(())
     }
 
-    fn test(&mut self, directive: &str, operand: &[Token]) -> Branch {
+    /// `choice`, once it has gone on to its next branch.
+    fn branch(&mut self, choice: Choice, directive: &str, operand: &[Token]) -> Choice {
+        let is_open = choice.outside > Heed::Skip && !choice.is_decided;
+        let is_unknown = |it: &Token| predefined::is_doubtful(&it.text, self.macros.has(&it.text));
+        let is_in_doubt = self.reads_doubtful && operand.iter().any(is_unknown);
+        let is_taken = is_open && self.holds(directive, operand);
+        let is_possible = is_open && is_in_doubt || choice.is_decided && choice.is_doubtful;
+        let branch = if is_taken {
+            Heed::Obey
+        } else if is_possible {
+            Heed::Doubt
+        } else {
+            Heed::Skip
+        };
+        Choice {
+            branch: branch.min(choice.outside),
+            is_decided: choice.is_decided || is_taken,
+            is_doubtful: choice.is_doubtful || is_taken && is_in_doubt,
+            ..choice
+        }
+    }
+
+    fn holds(&mut self, directive: &str, operand: &[Token]) -> bool {
         let is_defined = || operand.first().is_some_and(|name| self.macros.has(&name.text));
         let has_header = |name: &str| {
             self.compiler.has_header(name)
                 || crate::stand_ins::has(name)
                 || self.files.iter().any(|file| file.name.ends_with(name))
         };
-        let holds = match directive {
+        match directive {
             "if" => condition::holds(operand, &mut self.macros, has_header),
             "ifdef" => is_defined(),
             "ifndef" => !is_defined(),
             _ => true,
-        };
-        if holds { Branch::Taken } else { Branch::Seeking }
+        }
     }
 
     fn obey(&mut self, directive: &str, operand: &[Token], site: Site, depth: usize) -> Option<()> {
@@ -194,6 +240,8 @@ impl Reader<'_> {
                 if let Ok(at) = includes.binary_search_by_key(&first.site.start, |it| it.0.start) {
                     (depth < MAX_INCLUDE_DEPTH).then_some(())?;
                     self.read(includes[at].1, depth + 1)?;
+                } else if first.text.starts_with('"') {
+                    self.output.not_found.push((first.site, first.text.trim_matches('"').into()));
                 }
             }
             ("pragma", "once") => drop(self.once.insert(site.file)),

@@ -20,7 +20,8 @@ fn the_log_has_the_users_files_and_lines() {
         .header("own.h", "\nint broken = missing;")
         .define("N", 1);
     assert_refused(source, ErrorKind::Compile, &["mine.cu:3:", "Unknown", "own.h:2:", "missing"]);
-    assert_refused("#include \"absent.h\"", ErrorKind::Compile, &["kernel.cu:1:", "absent.h"]);
+    let needs_it = "#include \"absent.h\"\n__global__ void k(Absent x) {}";
+    assert_refused(needs_it, ErrorKind::Compile, &["kernel.cu:2:", "absent.h"]);
     assert_refused(Source::new("").instantiate("absent<int>"), ErrorKind::Compile, &["absent"]);
 }
 

@@ -75,7 +75,8 @@ impl<'a> Search<'a> {
         wanted.iter().copied().chain(IMPLICIT).for_each(|word| self.note(word, Use::Any));
         while let Some(at) = self.pending.pop() {
             for token in index.own_tokens(at).filter(|&it| index.declares(outline.text(it))) {
-                let is_call = index.is_call(token) && !index.is_member(token);
+                let is_its_name = token + 2 == outline.declarations[at].parameters.start;
+                let is_call = index.is_call(token) && !index.is_member(token) && !is_its_name;
                 for (way, holds) in
                     [(Use::Any, true), (Use::Call, is_call), (Use::Type, index.is_type(token))]
                 {

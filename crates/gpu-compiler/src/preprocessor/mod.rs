@@ -253,3 +253,112 @@ impl Reader<'_> {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use gpu_core::{CompileRequest, Compiled, Result};
+
+    use super::*;
+    use crate::Source;
+    use crate::unit::Unit;
+
+    struct Target;
+
+    // SAFETY: it makes no code.
+    unsafe impl Compiler for Target {
+        fn architecture(&self) -> &str {
+            "sm_90"
+        }
+
+        fn identity(&self) -> Option<String> {
+            None
+        }
+
+        fn compile(&self, _: &CompileRequest) -> Result<Compiled> {
+            unreachable!()
+        }
+    }
+
+    fn read(text: &str) -> Option<String> {
+        let (files, _) = crate::files::read(&Source::new(text).header("x.h", "X(1) X(2)")).unwrap();
+        let tokens = run(&Target, &[], &files, false)?.tokens;
+        Some(tokens.iter().map(|token| &*token.text).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn macros_expand_as_the_standard_says() {
+        for (text, expected) in [
+            ("#define a a b\n#define b a\na", "a a"),
+            ("#define f(x) x g\n#define g(x) f(x)\nf(1)(2)", "1 2 g"),
+            (
+                "#define J(a, b) a##b\n#define K(a, b) J(a, b)\n#define N 1\nJ(x, N) K(x, N) J(, y)",
+                "xN x1 y",
+            ),
+            ("#define S(x) #x\nS(a  + \"b\")", r#""a + \"b\"""#),
+            ("#define P(f, ...) g(f, ##__VA_ARGS__)\nP(1) P(1, 2, 3)", "g ( 1 ) g ( 1 , 2 , 3 )"),
+            ("#define O(...) 0 __VA_OPT__(+ (__VA_ARGS__))\nO() O(1)", "0 0 + ( 1 )"),
+            ("#define F(f) 2.f * f\nF + F(\n#if 1\n3\n#else\n4\n#endif\n)", "F + 2.f * 3"),
+            (
+                "#define X(n) a##n\n#include \"x.h\"\n#undef X\n#define X(n) n\n#include \"x.h\"",
+                "a1 a2 1 2",
+            ),
+        ] {
+            assert_eq!(read(text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn conditions_choose_one_branch() {
+        for (condition, holds) in [
+            ("__CUDA_ARCH__ >= 900 && !defined(__HIP__) && defined N", true),
+            ("1 + 2 * 3 == 7 && (1 << 4) - 0x10 == 0 && 010 == 8ul", true),
+            ("N > 2 ? UNDEFINED : 1", false),
+            ("8 - 2 - 1 != 5 || -1 > 0 || 0 && 1 / 0", false),
+            ("__has_include(<x.h>) && !__has_include(\"y.h\")", true),
+        ] {
+            let text = format!(
+                "#define N 3\n#if 0\n#if 1\na\n#endif\n#elif {condition}\nb\n#else\nc\n#endif"
+            );
+            assert_eq!(read(&text).unwrap(), if holds { "b" } else { "c" }, "{condition}");
+        }
+    }
+
+    #[test]
+    fn text_that_multiplies_itself_is_given_up() {
+        let doubling: String =
+            (0..40).map(|n| format!("#define M{n} M{0} M{0}\n", n + 1)).collect();
+        assert_eq!(read(&(doubling + "M0")), None);
+        assert_eq!(read(&format!("#define F(x) x\n{}{}", "F(".repeat(500), ")".repeat(500))), None);
+    }
+
+    #[test]
+    fn any_balanced_text_is_read_with_its_lines_in_place() {
+        let words: Vec<_> = "template < > <<< >>> , ; : :: = * & . struct enum using namespace typedef \
+            operator const constexpr if else __global__ __device__ public extern \"C\" a b k M F main \
+            cudaFree std static_assert catch 1 \n \n#if\t0\nb\n#else\n\n#endif\n \n#pragma\tunroll\n"
+            .split(' ')
+            .collect();
+        for seed in 0..3000 {
+            let (mut random, mut open) = (fastrand::Rng::with_seed(seed), Vec::new());
+            let mut body = String::new();
+            for _ in 0..random.usize(..40) {
+                match random.usize(..12) {
+                    pick @ 0..3 => {
+                        body += (open.push([")", "}", "]"][pick]), ["(", "{", "["][pick]).1
+                    }
+                    3..6 => body.extend(open.pop()),
+                    _ => body += words[random.usize(..words.len())],
+                }
+                body += " ";
+            }
+            body.extend(open.into_iter().rev());
+            let head = "#define M a; void b() { k<a><<<1, 1>>>(a); }\n#define F(x) x ## x x\n";
+            let source = Source::new(format!(
+                "{head}template <class a> __global__ void k(a* b) {{}} {body}"
+            ));
+            let request = Unit::gather(&Target, &source).unwrap().request;
+            let (_, own) = request.text.rsplit_once("#line 1 \"kernel.cu\"\n").unwrap();
+            assert_eq!(own.lines().count(), source.text.lines().count() + 1, "{}", source.text);
+        }
+    }
+}

@@ -4,5 +4,6 @@ mod bundle;
 mod cache;
 mod counting;
 mod errors;
+mod host_code;
 mod includes;
 mod kernels;

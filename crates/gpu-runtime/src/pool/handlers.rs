@@ -19,12 +19,14 @@ pub struct OutOfMemoryHandler {
     _function: Arc<Handler>,
 }
 
+/// A handler may hold the device's buffers, so it is held weakly. It comes with the id of the pool that
+/// it frees, if that is only one.
+type Entry = (Weak<Handler>, Option<u64>);
+
 /// A device's handlers.
 #[derive(Default)]
 pub(crate) struct Handlers {
-    /// Each may hold the device's buffers, so it is held weakly. It comes with the id of the pool
-    /// that it frees, if that is only one.
-    all: Mutex<rank::Leaf, Vec<(Weak<Handler>, Option<u64>)>>,
+    all: Mutex<rank::Leaf, Vec<Entry>>,
     /// How many threads are calling them.
     callers: AtomicU64,
     /// How many calls have freed something.

@@ -139,7 +139,8 @@ fn an_arena_costs_its_largest_graph(t: &Subject) -> Outcome {
         results.push(result);
     }
     graphs[0].update(|| use_scratch(&streams[1], MIB, &mut last))?;
-    assert!(live_words(t)? < 15 * MIB, "{} words", live_words(t)?);
+    // Small buffers have memory of their own, which is a MiB of blocks and then a granule.
+    assert!(live_words(t)? < 16 * MIB, "{} words", live_words(t)?);
     drop(arena);
     for (mibs, graph) in mibs.iter().zip(&graphs) {
         streams[1].replay(graph)?;

@@ -159,6 +159,12 @@ fn copies_and_fills_touch_exactly_their_bytes(t: &Subject) -> Outcome {
         unsafe { rig.stream.copy(Transfer::new(at(from), at(to), len))? };
         bytes.copy_within(from..from + len, to);
     }
+    let batch = [(11, 400_000, 5), (64, 410_000, 20_001)];
+    // SAFETY: the ranges are within the memory, and apart.
+    unsafe {
+        rig.stream.copy_batch(&batch.map(|(from, to, len)| Transfer::new(at(from), at(to), len)))?
+    };
+    batch.into_iter().for_each(|(from, to, len)| bytes.copy_within(from..from + len, to));
     for (to, pattern, unit) in [
         (1001, Pattern::U8(1), &[1][..]),
         (3002, Pattern::U16(0x0203), &0x0203u16.to_ne_bytes()),

@@ -17,6 +17,7 @@ pub(super) const CASES: &[Case] = &[
     case!(limit_holds_frees_in_flight).built_in_only(),
     case!(limit_refuses_nothing_that_fits_on_many_threads),
     case!(holes_are_usable_under_a_limit, VirtualMemory).built_in_only(),
+    case!(small_buffer_does_not_pin_a_large_freed_one),
     case!(shortage_adds_up_to_the_device),
     case!(users_cache_is_asked_last),
     case!(memory_that_another_threads_handler_frees_is_found),
@@ -162,6 +163,19 @@ fn holes_are_usable_under_a_limit(t: &Subject) -> Outcome {
     for (buffer, value) in kept.iter().zip((0..).step_by(2)) {
         assert_eq!(marks(&stream, buffer)?, [value; 2]);
     }
+    Ok(())
+}
+
+fn small_buffer_does_not_pin_a_large_freed_one(t: &Subject) -> Outcome {
+    let (pool, stream) = limited(t, None)?;
+    drop(marked(&stream, 200 * MIB, 1)?);
+    // A miss sends the large block from the cache to the heap.
+    drop(stream.alloc::<u8>(100 * MIB)?);
+    stream.synchronize()?;
+    let small = marked(&stream, 1000, 2)?;
+    pool.trim(0)?;
+    assert!(pool.stats()?.reserved <= 32 * MIB as u64, "{:?}", pool.stats()?);
+    assert_eq!(marks(&stream, &small)?, [2; 2]);
     Ok(())
 }
 

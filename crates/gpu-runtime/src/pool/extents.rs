@@ -144,6 +144,19 @@ impl Extents {
         self.cut(start, start..start + bytes)
     }
 
+    /// As [`take`](Self::take), among the extents that are `chosen`.
+    pub(super) fn take_among(
+        &mut self,
+        owner: u64,
+        bytes: u64,
+        chosen: impl Fn(&Extent) -> bool,
+    ) -> Option<Extent> {
+        let fits =
+            [owner, NOBODY].into_iter().filter_map(|it| self.of(it, bytes).find(|it| chosen(it)));
+        let start = fits.min_by_key(|it| it.bytes())?.range.start;
+        self.cut(start, start..start + bytes)
+    }
+
     /// Takes `range` out of the extent at `start`, which includes it.
     pub(super) fn cut(&mut self, start: u64, range: Range<u64>) -> Option<Extent> {
         let whole = self.remove(start)?;

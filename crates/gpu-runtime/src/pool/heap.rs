@@ -52,11 +52,23 @@ impl Heap {
 
     /// A block that `timeline` can use with no wait, if the heap has one.
     pub(super) fn take(&mut self, timeline: &Timeline, bytes: u64) -> Option<Extent> {
-        let block = self.free.take(timeline.id, bytes).or_else(|| {
+        let block = self.best_fit(timeline, bytes).or_else(|| {
             self.release_finished(timeline.id);
-            self.free.take(timeline.id, bytes).or_else(|| self.take_margin(bytes))
+            self.best_fit(timeline, bytes).or_else(|| self.take_margin(bytes))
         })?;
         Some(self.give_out(block))
+    }
+
+    fn best_fit(&mut self, timeline: &Timeline, bytes: u64) -> Option<Extent> {
+        match self.supply.is_plain() {
+            true => self.free.take_among(timeline.id, bytes, |it| self.supply.suits(it, bytes)),
+            false => self.free.take(timeline.id, bytes),
+        }
+    }
+
+    /// A block from any chunk, for when the device has no more.
+    pub(super) fn take_any(&mut self, timeline: &Timeline, bytes: u64) -> Option<Extent> {
+        self.free.take(timeline.id, bytes).map(|block| self.give_out(block))
     }
 
     fn give_out(&mut self, block: Extent) -> Extent {
@@ -68,6 +80,7 @@ impl Heap {
         let mut extents =
             self.owners.keys().flat_map(|&it| self.free.of(it, bytes).take(MOST_PROBES));
         let (start, range) = extents.find_map(|extent| {
+            self.supply.suits(extent, bytes).then_some(())?;
             let [before, after] = extent.margins();
             let from_start = before.start..before.start + bytes;
             let from_end = after.end - bytes..after.end;
@@ -90,7 +103,7 @@ impl Heap {
     ) -> Result<Extent> {
         // New memory merges into the extent before it, which the next round finds.
         loop {
-            if let Some(block) = self.free.take(timeline.id, bytes) {
+            if let Some(block) = self.best_fit(timeline, bytes) {
                 return Ok(self.give_out(block));
             }
             self.peak_used = self.peak_used.max(self.used + bytes);

@@ -8,7 +8,7 @@ use gpu_core::{DevicePtr, Error, ErrorKind, MemPool, MemoryKind, Result, Sharing
 use super::accounts::Accounts;
 use super::extents::Extent;
 use super::heap::Heap;
-use super::recovery::{Effort, settle};
+use super::recovery::{Effort, ran_out, settle};
 use super::supply::Supply;
 use super::{Cache, PoolStats, SizeClass};
 use crate::device::Device;
@@ -190,7 +190,12 @@ impl PoolState {
         let limit = self.accounts.limit().filter(|_| effort == Effort::Usual);
         let limit = limit.map(|it| it.saturating_sub(self.accounts.mapped()));
         let most = limit.and_then(|it| it.checked_next_multiple_of(heap.supply.unit()));
-        let block = heap.take_or_grow(timeline, bytes, most.unwrap_or(u64::MAX))?;
+        let block = match heap.take_or_grow(timeline, bytes, most.unwrap_or(u64::MAX)) {
+            result if ran_out(&result) && effort == Effort::Last => {
+                heap.take_any(timeline, bytes).map_or(result, Ok)
+            }
+            result => result,
+        }?;
         Ok((heap.supply.kind(), block))
     }
 
@@ -201,7 +206,9 @@ impl PoolState {
             // That stream owns no block, so the heap gives it only memory that is idle.
             let timeline = self.gates.service()?.timeline();
             let (_, block) = self.grow(timeline, Block::padded(bytes as u64), effort)?;
-            self.heap.lock().put(block, None);
+            let mut heap = self.heap.lock();
+            heap.supply.open_to_all(&block);
+            heap.put(block, None);
             return Ok(());
         };
         let (gate, mut address) = (self.gates.service()?, DevicePtr::default());

@@ -13,6 +13,8 @@ use crate::progress::{Context, Cost, Stamps};
 const PLAIN_UNIT: u64 = 2 << 20;
 /// A chunk goes back only when all of it is free, so smaller ones waste less, but each takes a call.
 const LARGEST_MAPPING: u64 = 32 << 20;
+/// A plain chunk that is larger than a mapping takes no block of less than one part in so many.
+const SMALLEST_SHARE: u64 = 64;
 /// A heap's first range is this small, so that a device has addresses for many heaps.
 const FIRST_RANGE: u64 = 256 << 20;
 
@@ -37,6 +39,8 @@ struct Chunk {
     bytes: u64,
     /// Absent for a mapping.
     memory: Option<Box<dyn Memory>>,
+    /// Whether the user reserved it, for blocks of any size.
+    is_for_all: bool,
 }
 
 impl Supply {
@@ -60,6 +64,20 @@ impl Supply {
 
     pub(super) fn kind(&self) -> MemoryKind {
         if self.is_plain() { MemoryKind::Device } else { MemoryKind::Mapped }
+    }
+
+    /// Whether a block of `bytes` should be cut from `extent`. A plain chunk goes back only as a whole,
+    /// so one small block could keep most of the device from being used for anything larger.
+    pub(super) fn suits(&self, extent: &Extent, bytes: u64) -> bool {
+        let chunk = self.is_plain().then(|| self.chunks.get(&extent.span)).flatten();
+        chunk.is_none_or(|it| {
+            it.is_for_all || it.bytes <= LARGEST_MAPPING.max(bytes * SMALLEST_SHARE)
+        })
+    }
+
+    /// Lets the chunk that `block` lies in suit every size.
+    pub(super) fn open_to_all(&mut self, block: &Extent) {
+        self.chunks.entry(block.span).and_modify(|chunk| chunk.is_for_all = true);
     }
 
     /// The size that chunks are multiples of.
@@ -147,7 +165,8 @@ impl Supply {
     }
 
     fn add(&mut self, free: &mut Extents, chunk: Extent, memory: Option<Box<dyn Memory>>) {
-        self.chunks.insert(chunk.range.start, Chunk { bytes: chunk.bytes(), memory });
+        self.chunks
+            .insert(chunk.range.start, Chunk { bytes: chunk.bytes(), memory, is_for_all: false });
         self.reserved += chunk.bytes();
         self.peak_reserved = self.peak_reserved.max(self.reserved);
         free.insert(chunk);
@@ -175,7 +194,8 @@ impl Supply {
             self.unmapped.insert(chunk.clone());
         }
         self.reserved -= chunk.bytes();
-        if let Some(Chunk { bytes, memory: Some(memory) }) = self.chunks.remove(&chunk.range.start)
+        if let Some(Chunk { bytes, memory: Some(memory), .. }) =
+            self.chunks.remove(&chunk.range.start)
         {
             context.retire(Stamps::default(), Cost::Stalls(bytes as usize), memory);
         }

@@ -116,13 +116,15 @@ fn foreign_work_shares_a_graph_with_host_and_cooperative_work(t: &Subject) -> Ou
 fn long_foreign_work_is_captured_on_a_small_stack(t: &Subject) -> Outcome {
     let (stream, library, len) = (t.device.stream()?, t.raw()?, t.scale(5_000, 20_000));
     let run = || -> Outcome {
-        let mut words = stream.alloc_filled(len as usize, 0u32)?;
-        // SAFETY: the fills go to the given stream, each to one word of the declared buffer.
+        let (source, mut words) =
+            (stream.upload(&Vec::from_iter(0..len))?, stream.alloc_filled(len as usize, 0u32)?);
+        // SAFETY: the copies go to the given stream, each between words of the declared buffers.
         let (graph, enqueued) = t.device.capture(|| unsafe {
-            stream.foreign((&mut words,), |scope| {
+            stream.foreign((&source, &mut words), |scope| {
                 let theirs = library.borrow_stream(scope.stream())?;
-                let word = |at: u32| scope.addresses()[0].offset(4 * at as usize);
-                (0..len).try_for_each(|at| theirs.fill(Fill::new(word(at), Pattern::U32(at), 1)))
+                let word =
+                    |buffer: usize, at: u32| scope.addresses()[buffer].offset(4 * at as usize);
+                (0..len).try_for_each(|at| theirs.copy(Transfer::new(word(0, at), word(1, at), 4)))
             })
         })?;
         enqueued?;

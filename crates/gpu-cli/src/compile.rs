@@ -7,12 +7,16 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use console::style;
+use gpu_core::Compiler;
 use gpu_runtime::compiler::{DiskCache, Image, KernelInfo, Warning};
 use gpu_runtime::{Bundle, Source, TargetFeatures};
-use indicatif::BinaryBytes;
+use indicatif::{BinaryBytes, MultiProgress, ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
@@ -65,9 +69,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         let is_code = |it: &OsStr| ["cu", "cuh", "h", "hpp", "hip", "cpp"].iter().any(|x| it == *x);
         ensure!(!output.extension().is_some_and(is_code), "the output would replace a source file");
     }
-    let cache = DiskCache::from_env()?;
-    let images = compilers.iter().map(|compiler| cache.compile(&**compiler, &source));
-    let mut images = images.collect::<Result<Vec<_>, _>>()?;
+    let mut images = compile_all(&compilers, &source)?;
     // With `--features`, two targets can come to the same.
     let mut seen = HashSet::new();
     images.retain(|image| seen.insert(image.architecture().to_owned()));
@@ -92,6 +94,49 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         false => print(&mut out, &bundle, arguments.output.as_deref())?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Compiles for as many targets at once as there are cores. The first to fail, in the order given,
+/// is the error.
+fn compile_all(compilers: &[Box<dyn Compiler>], source: &Source) -> Result<Vec<Image>> {
+    let cache = DiskCache::from_env()?;
+    // On stderr, and only if that is a terminal.
+    let progress = MultiProgress::new();
+    let look = ProgressStyle::with_template("{spinner} {prefix:.bold}: {msg} {elapsed}")?;
+    let row = |target: &str| {
+        let bar = progress.add(ProgressBar::no_length().with_style(look.clone()));
+        bar.with_prefix(target.to_owned()).with_message("waiting")
+    };
+    let jobs: Vec<_> =
+        compilers.iter().map(|it| (it, row(it.architecture()), OnceLock::new())).collect();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        while let Some((compiler, bar, outcome)) = jobs.get(next.fetch_add(1, Relaxed)) {
+            bar.reset_elapsed();
+            bar.set_message("compiling");
+            bar.enable_steady_tick(Duration::from_millis(100));
+            if outcome.get_or_init(|| cache.compile(&***compiler, source)).is_err() {
+                next.store(jobs.len(), Relaxed);
+                bar.finish_with_message("failed after");
+            } else {
+                bar.finish_with_message("done in");
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..std::thread::available_parallelism().map_or(1, usize::from).min(jobs.len()) {
+            // The vendors' compilers recurse deeply. If no thread can be had, this one does the work.
+            let _ = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
+        }
+        work();
+    });
+    let outcomes = jobs.into_iter().filter_map(|(_, bar, outcome)| {
+        bar.finish_and_clear();
+        outcome.into_inner()
+    });
+    let outcomes: Vec<_> = outcomes.collect();
+    let _ = progress.clear();
+    Ok(outcomes.into_iter().collect::<Result<_, _>>()?)
 }
 
 fn source(arguments: &Arguments) -> Result<Source> {

@@ -27,7 +27,7 @@ fn a_bundle_for_several_targets_lists_its_kernels_and_runs() {
             .split(' '),
     );
     let output = compile(dir.path(), &arguments, "");
-    assert!(output.status.success(), "{output:?}");
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     let expected = json!([{
         "name": "add<int>",
         "signature": "add<int>(*mut i32, i32)",

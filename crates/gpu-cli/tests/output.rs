@@ -113,3 +113,16 @@ fn the_suite_goes_on_when_a_rebuild_removes_its_program() {
     let output = gpu.args(["test", "cpu", "ipc::pending_event_blocks"]).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed, 0 failed"), "{output:?}");
 }
+
+#[test]
+fn compiling_shows_each_target_on_a_terminal() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("k.cu"), "__global__ void k() {}").unwrap();
+    let mut command = gpu(&["compile", "k.cu", "-t", "cpu,cpu-warp64"]);
+    command.current_dir(&dir).env("GPU_CACHE_BYTES", "0").env("NO_COLOR", "1");
+    let shown = on_terminal(command);
+    assert!(
+        shown.contains("cpu: compiling") && shown.contains("cpu-warp64: compiling"),
+        "{shown:?}"
+    );
+}

@@ -9,6 +9,8 @@ use gpu_core::{Compiler, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::compile::compile_unit;
+use crate::container::{Reader, Writer};
+use crate::inputs::{self, Watched};
 use crate::unit::Unit;
 use crate::{Image, Source, container, keep, signature};
 
@@ -22,9 +24,10 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Compiled kernels, kept in a folder between runs.
 ///
 /// An entry's key covers the source, every header of the user's that it could include, defines,
-/// options, the architecture and the compiler. Any number of processes may share the folder. A
-/// damaged entry is rebuilt, and a folder that cannot be written only loses the caching. Entries
-/// are code, so any that another user owns or could have written are ignored.
+/// options, the architecture, the compiler and the headers that it finds by itself. Any number of
+/// processes may share the folder. A damaged entry is rebuilt, and a folder that cannot be written
+/// only loses the caching. Entries are code, so any that another user owns or could have written
+/// are ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DiskCache {
     dir: PathBuf,
@@ -63,23 +66,36 @@ impl DiskCache {
         let variant = compiler.with_features(source.features);
         let compiler = variant.as_deref().unwrap_or(compiler);
         let unit = Unit::gather(compiler, source)?;
-        let Some(key) = (self.max_bytes > 0).then(|| key(compiler, &unit)).flatten() else {
-            return compile_unit(compiler, &unit);
+        self.fetch(compiler, &unit, |compiler| compile_unit(compiler, &unit))
+    }
+
+    /// The image that was stored for `unit`, or else the one that `make` compiles.
+    pub(crate) fn fetch(
+        &self,
+        compiler: &dyn Compiler,
+        unit: &Unit<'_>,
+        make: impl FnOnce(&dyn Compiler) -> Result<Image>,
+    ) -> Result<Image> {
+        let Some(key) = (self.max_bytes > 0).then(|| key(compiler, unit)).flatten() else {
+            return make(compiler);
         };
         let path = self.dir.join(format!("{key:032x}{ENTRY_SUFFIX}"));
         // With the key inside, an entry under the wrong name is as good as damaged.
-        let magic = [MAGIC, &key.to_le_bytes()].concat();
-        match load(&path, &magic) {
+        let mut head = Writer([MAGIC, &key.to_le_bytes()].concat());
+        match load(&path, &head.0) {
             Ok(image) => {
-                keep::remember(source, &image);
+                keep::remember(unit.source, &image);
                 return Ok(image.warned(&unit.warnings));
             }
             Err(cause) => tracing::debug!(?path, %cause, "kernel cache miss"),
         }
-        let image = compile_unit(compiler, &unit)?;
-        let entry = container::write(&magic, std::slice::from_ref(&image));
-        if let Err(cause) = self.store(&path, &entry) {
-            tracing::warn!(?path, %cause, "cannot write to the kernel cache");
+        let watched = Watched::new(compiler);
+        let image = make(&watched)?;
+        if watched.write(&mut head).is_some() {
+            let entry = container::write(&head.0, std::slice::from_ref(&image));
+            if let Err(cause) = self.store(&path, &entry) {
+                tracing::warn!(?path, %cause, "cannot write to the kernel cache");
+            }
         }
         Ok(image)
     }
@@ -160,7 +176,10 @@ fn load(path: &Path, magic: &[u8]) -> io::Result<Image> {
     };
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
-    let image = container::read(magic, &bytes).map_err(io::Error::other)?.pop();
+    let mut rest = Reader(bytes.strip_prefix(magic).unwrap_or_default());
+    inputs::check(&mut rest).map_err(io::Error::other)?;
+    let head = &bytes[..bytes.len() - rest.0.len()];
+    let image = container::read(head, &bytes).map_err(io::Error::other)?.pop();
     // The time orders eviction. A read-only cache still serves.
     let _ = file.set_modified(SystemTime::now());
     image.ok_or_else(|| io::Error::other("it holds no image"))

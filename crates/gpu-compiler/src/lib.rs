@@ -12,6 +12,7 @@ mod discovery;
 mod files;
 mod host;
 mod image;
+mod inputs;
 mod keep;
 mod lexer;
 mod listing;

@@ -1,6 +1,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::UTF_8;
 use gpu_core::{Error, ErrorKind, Result, TargetFeatures};
 
 /// Kernel source in the CUDA dialect, with all that is needed to compile it.
@@ -50,7 +51,8 @@ impl Source {
         }
     }
 
-    /// Reads a file in UTF-8, UTF-16 or Latin-1. Its `#include "..."` lines look beside it first.
+    /// Reads a file in UTF-8, or in UTF-16 if it starts with that mark. Any other byte is taken as
+    /// Latin-1. Its `#include "..."` lines look beside it first.
     ///
     /// # Errors
     ///
@@ -184,25 +186,35 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     Ok(normalise(decode(&bytes)))
 }
 
+/// UTF-8, or UTF-16 by its mark.
 fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Whatever is not UTF-8 is taken as Latin-1.
-        _ => bytes
-            .utf8_chunks()
-            .flat_map(|part| part.valid().chars().chain(part.invalid().iter().map(|&b| b.into())))
-            .collect(),
+    match UTF_8.decode(bytes) {
+        (_, encoding, true) if encoding == UTF_8 => with_stray_bytes(bytes),
+        (text, ..) => text.into_owned(),
     }
 }
 
-/// Leaves no byte-order mark or end-of-file mark, and a plain newline after every line.
+/// Takes each byte that is not UTF-8 as Latin-1, so that such names and strings stay distinct.
+fn with_stray_bytes(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for line in bytes.split_inclusive(|byte| b"\r\n".contains(byte)) {
+        let start = text.len();
+        for part in line.utf8_chunks() {
+            // In Shift JIS and GBK a letter can end with a backslash's byte, which at the end of a
+            // comment would make the next line a part of it.
+            let valid = match part.valid() {
+                "\\\n" | "\\\r" if text[start..].contains("//") => &part.valid()[1..],
+                valid => valid,
+            };
+            text.extend(valid.chars().chain(part.invalid().iter().map(|&byte| char::from(byte))));
+        }
+    }
+    text
+}
+
+/// Leaves no byte-order mark or end-of-file mark, whole or broken, and a plain newline after every line.
 fn normalise(text: String) -> String {
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a', '\u{fffd}']);
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     if !text.ends_with('\n') {
         text.push('\n');
@@ -225,9 +237,18 @@ mod tests {
             b"// caf\xe9\rint x;\r\x1a",
             &utf16(u16::to_le_bytes),
             &utf16(u16::to_be_bytes),
+            &[&utf16(u16::to_le_bytes)[..], b"\x1a"].concat(),
         ] {
             assert_eq!(normalise(decode(saved)), text);
         }
+    }
+
+    #[test]
+    fn stray_bytes_in_a_comment_leave_the_code_alone() {
+        let saved =
+            [b"// \x95\\\r\n", "f(\"\u{8868}\"); // \u{e9}\\\n".as_bytes(), b"/*\xe2*/"].concat();
+        let expected = "// \u{95}\nf(\"\u{8868}\"); // \u{e9}\\\n/*\u{e2}*/\n";
+        assert_eq!(normalise(decode(&saved)), expected);
     }
 
     #[test]

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use crate::Result;
 
 /// Turns CUDA-dialect source into code that [`Device::load_module`](crate::Device::load_module)
@@ -111,6 +113,9 @@ pub struct Compiled {
     pub kernels: Vec<String>,
     /// Warnings.
     pub log: String,
+    /// The files outside the request that the compiler read, or would have read if they existed. The
+    /// disk cache gives the code again only while none of them has changed.
+    pub files: Vec<PathBuf>,
 }
 
 impl Compiled {

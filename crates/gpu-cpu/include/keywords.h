@@ -54,7 +54,8 @@ extern "C" int printf(const char*, ...);
 #define __global__ __attribute__((visibility("protected")))
 #define __device__
 #define __host__
-#define __constant__ __attribute__((used))
+// The second attribute marks its section, by which src/limits.rs finds it.
+#define __constant__ __attribute__((used, __retain__))
 #define __managed__
 #define __grid_constant__
 // A block runs on one host thread from start to end.

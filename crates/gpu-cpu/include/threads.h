@@ -128,6 +128,12 @@ inline bool has_vector_unit() { return __builtin_cpu_supports("avx2"); }
 inline bool has_vector_unit() { return true; }
 #endif
 
+template <class... A> constexpr u64 parameter_bytes() {
+    u64 end = 0;
+    ((end = (end + alignof(A) - 1) / alignof(A) * alignof(A) + sizeof(A)), ...);
+    return end;
+}
+
 template <bool is_signed> struct IndexType { using type = unsigned; };
 template <> struct IndexType<true> { using type = int; };
 
@@ -138,6 +144,8 @@ template <auto kernel, class = decltype(kernel)> struct EntryOf {
 template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...) noexcept> : EntryOf<kernel, void (*)(A...)> {};
 
 template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...)> {
+    static_assert(parameter_bytes<A...>() <= __GPU_PARAMETER_BYTES,
+                  "a kernel's parameters are over NVIDIA's limit of 32764 bytes. Pass a pointer instead");
     static constexpr unsigned small_grid = 0xfffff, sizes[] = {sizeof(A)..., 0};
     using Index = typename IndexType<(__is_same(A, int) || ...) && !(__is_same(A, unsigned) || ...)>::type;
 

@@ -1,12 +1,17 @@
 //! Compiles kernels with the system's C++ compiler.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result};
+use gpu_core::{
+    CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result, TargetFeatures,
+};
 
 use crate::abi::DYNAMIC_SHARED_BYTES;
 use crate::elf::{Contents, DynamicShared, runs_when_loaded};
+use crate::limits::Limits;
 
 const PRELUDE: &str = concat!(
     include_str!("../include/keywords.h"),
@@ -24,7 +29,8 @@ const COMPILE: &str = "-c -std=c++17 -O3 -pipe -fPIC -w -Wno-narrowing -fvisibil
     -fno-semantic-interposition -fno-exceptions -fno-rtti -fno-threadsafe-statics -fsigned-char \
     -fno-strict-aliasing -fno-math-errno -fno-trapping-math -ffp-contract=off \
     -fsanitize=return,integer-divide-by-zero -fno-sanitize-recover=integer-divide-by-zero \
-    -fstack-clash-protection -fno-asynchronous-unwind-tables -fdiagnostics-color=never -Iinclude";
+    -fstack-clash-protection -fno-asynchronous-unwind-tables -fdiagnostics-color=never -Iinclude \
+    -ffunction-sections -fdata-sections -MD -MF unit.d";
 const LINK: &str = "-shared -Wl,-z,defs,-z,noexecstack,-Bsymbolic,--as-needed";
 /// Options for NVIDIA's compiler that only permit something, so that ignoring them is right.
 const IGNORED: [&str; 3] = ["--use_fast_math", "-use_fast_math", "--expt-relaxed-constexpr"];
@@ -33,8 +39,10 @@ pub(crate) fn architecture(warp_size: u32) -> &'static str {
     if warp_size == 64 { "cpu-warp64" } else { "cpu" }
 }
 
+#[derive(Clone)]
 pub(crate) struct CpuCompiler {
     warp_size: u32,
+    pub(crate) limits: Limits,
     candidates: Vec<PathBuf>,
 }
 
@@ -45,7 +53,7 @@ impl CpuCompiler {
             Some(program) => vec![program.into()],
             None => ["g++", "c++", "clang++"].map(PathBuf::from).into(),
         };
-        Some(Self { warp_size, candidates })
+        Some(Self { warp_size, limits: Limits::BASELINE, candidates })
     }
 
     fn unavailable(&self, cause: impl std::fmt::Display) -> Error {
@@ -115,8 +123,8 @@ unsafe impl Compiler for CpuCompiler {
         // A launcher says nothing of the compiler behind it.
         let real = program.path().canonicalize().ok()?;
         let launcher = ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(name));
-        (!launcher)
-            .then(|| format!("{} {} {COMPILE} {LINK}", std::env::consts::ARCH, program.identity()))
+        let (processor, program) = (std::env::consts::ARCH, program.identity());
+        (!launcher).then(|| format!("{processor} {program} {COMPILE} {LINK} {:?}", self.limits))
     }
 
     fn prelude(&self) -> &str {
@@ -129,6 +137,11 @@ unsafe impl Compiler for CpuCompiler {
         !vendors.iter().any(|prefix| name.starts_with(prefix))
     }
 
+    fn with_features(&self, features: TargetFeatures) -> Option<Box<dyn Compiler>> {
+        (features == TargetFeatures::Architecture && self.limits == Limits::BASELINE)
+            .then(|| Box::new(Self { limits: Limits::ARCHITECTURE, ..self.clone() }) as _)
+    }
+
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
         let folder = tempfile::Builder::new().prefix("gpu-cpu-").tempdir();
         let folder =
@@ -139,8 +152,10 @@ unsafe impl Compiler for CpuCompiler {
             write(&folder.join("include").join(&header.name), &header.text)?;
         }
         let warp_size = format!("-D__GPU_WARP_SIZE={}", self.warp_size);
+        let parameters = format!("-D__GPU_PARAMETER_BYTES={}", self.limits.parameters);
         let options = request.options.iter().map(String::as_str).filter(|o| !IGNORED.contains(o));
-        let arguments = COMPILE.split(' ').chain(options).chain([&warp_size, "unit.cpp"]);
+        let arguments =
+            COMPILE.split(' ').chain(options).chain([&warp_size, &parameters, "unit.cpp"]);
         let (log, object) = self.inert_object(folder, arguments)?;
 
         let mut inputs = vec!["unit.o"];
@@ -163,9 +178,34 @@ unsafe impl Compiler for CpuCompiler {
         }
         // A `static` kernel has no mark of its own, so it is known only by its entry.
         compiled.kernels = entries.into_iter().map(|entry| entry.kernel).chain(kernels).collect();
+        self.limits.check(&object, &compiled.kernels)?;
         compiled.log = log;
+        let rule = std::fs::read(folder.join("unit.d")).unwrap_or_default();
+        // The request's own files have relative paths.
+        compiled.files = prerequisites(&rule).into_iter().filter(|it| it.is_absolute()).collect();
         Ok(compiled)
     }
+}
+
+/// The files after the colon of a rule for `make`, as `-MD` writes it.
+fn prerequisites(mut rule: &[u8]) -> Vec<PathBuf> {
+    let mut words = vec![Vec::new()];
+    loop {
+        let (letter, rest) = match rule {
+            [b'\\', letter @ (b' ' | b'\t' | b'#'), rest @ ..]
+            | [b'$', letter @ b'$', rest @ ..] => (Some(*letter), rest),
+            [b'\\', b'\n', rest @ ..] | [b' ' | b'\n', rest @ ..] => (None, rest),
+            [letter, rest @ ..] => (Some(*letter), rest),
+            [] => break,
+        };
+        match letter.zip(words.last_mut()) {
+            Some((letter, word)) => word.push(letter),
+            None => words.push(Vec::new()),
+        }
+        rule = rest;
+    }
+    let files = words.into_iter().filter(|word| !word.is_empty()).skip(1);
+    files.map(|word| OsString::from_vec(word).into()).collect()
 }
 
 /// Assembly that puts all `extern __shared__` arrays at one thread-local address, as a GPU does.
@@ -194,7 +234,11 @@ mod tests {
 
     #[test]
     fn a_missing_compiler_says_what_was_tried_and_what_to_install() {
-        let compiler = CpuCompiler { warp_size: 32, candidates: vec!["absent++".into()] };
+        let compiler = CpuCompiler {
+            warp_size: 32,
+            limits: Limits::BASELINE,
+            candidates: vec!["absent++".into()],
+        };
         let error = compiler.compile(&CompileRequest::default()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::CompilerUnavailable);
         assert!(error.message().contains("absent++") && error.message().contains("Install g++"));

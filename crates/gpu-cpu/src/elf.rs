@@ -112,7 +112,7 @@ pub(crate) fn runs_when_loaded(object: &[u8]) -> Result<bool> {
     Ok(parse(object)?.sections().any(|it| it.size() > 0 && it.name().is_ok_and(is_list)))
 }
 
-fn parse(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
     ElfFile64::parse(bytes)
         .map_err(|cause| invalid(format!("it is not a whole ELF file ({cause})")))
 }

@@ -32,6 +32,7 @@ mod fiber;
 mod grid;
 mod host;
 mod ipc_event;
+mod limits;
 mod managed;
 mod mapping;
 mod memory;

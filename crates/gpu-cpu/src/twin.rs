@@ -2,10 +2,19 @@
 //!
 //! This is not a stable interface.
 
-use gpu_core::{Dim3, Global, Launch, Module as _, Result};
+use gpu_core::{Compiler, Dim3, Global, Launch, Module as _, Result};
 
+use crate::compiler::CpuCompiler;
 use crate::grid::Grid;
+use crate::limits::Limits;
 use crate::module::{CpuKernel, CpuModule};
+
+/// The compiler for `cpu` or `cpu-warp64`, without NVIDIA's limits: the simulated GPU has its own.
+pub fn compiler(architecture: &str) -> Option<Box<dyn Compiler>> {
+    let mut compiler = CpuCompiler::new(architecture)?;
+    compiler.limits = Limits::NONE;
+    Some(Box::new(compiler))
+}
 
 /// A loaded `cpu` or `cpu-warp64` image, with its own variables.
 pub struct Module(CpuModule);

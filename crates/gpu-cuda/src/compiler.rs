@@ -1,4 +1,4 @@
-use gpu_core::support::NvidiaTarget;
+use gpu_core::support::{NvidiaTarget, included_files};
 use gpu_core::{
     CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result, TargetFeatures,
 };
@@ -111,7 +111,7 @@ unsafe impl Compiler for CudaCompiler {
         options.extend((!sets_standard).then(|| "--std=c++17".into()));
         options.extend_from_slice(&request.options);
         options.extend(self.toolkit.include_dirs.iter().map(|dir| format!("-I{}", dir.display())));
-        match nvrtc.compile(request, &options) {
+        let mut compiled = match nvrtc.compile(request, &options) {
             Err(error) if error.message().contains(DEFAULT_DEVICE) => {
                 options.push(DEFAULT_DEVICE.into());
                 nvrtc.compile(request, &options)
@@ -126,7 +126,9 @@ unsafe impl Compiler for CudaCompiler {
                     .restate(error.kind(), format!("{}\n{advice}", error.message().trim_end())))
             }
             outcome => outcome,
-        }
+        }?;
+        compiled.files = included_files(request, &self.toolkit.include_dirs);
+        Ok(compiled)
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use gpu_compiler::DiskCache;
-use gpu_core::{Backend, Dim3};
-use gpu_cpu::{CpuBackend, twin};
+use gpu_core::Dim3;
+use gpu_cpu::twin;
 use parking_lot::Mutex;
 
 use crate::code_object::{KernelLayout, Variable};
@@ -37,7 +37,7 @@ impl Twin {
         let (source, real) = gpu_compiler::kept(&PathBuf::from(kept), code)?
             .context("its source is unknown, because it was not compiled under the simulator")?;
         let target = if config::get().architecture.wave_size == 64 { "cpu-warp64" } else { "cpu" };
-        let compiler = CpuBackend::new().compiler(target)?.context("gpu-cpu has no compiler")?;
+        let compiler = twin::compiler(target).context("gpu-cpu has no compiler")?;
         let host = DiskCache::from_env()?.compile(&*compiler, &source)?;
         // SAFETY: it is the source that the program under test trusts.
         let module = unsafe { twin::Module::load(host.code())? };

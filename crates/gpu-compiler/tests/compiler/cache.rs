@@ -55,6 +55,21 @@ fn a_source_whose_includes_cannot_be_followed_is_never_stale() {
 }
 
 #[test]
+fn a_header_that_the_compiler_finds_by_itself_counts_by_its_contents() {
+    let dir = tempfile::Builder::new().prefix("a b#$").tempdir().unwrap();
+    let (cache, mut compiler) = (DiskCache::new(dir.path(), 1 << 30), Counting::new("cpu"));
+    compiler.options.push(format!("-isystem{}", dir.path().display()));
+    let source = Source::new("#include <stdfix.h>\n__global__ void k(T) {}");
+    for (kind, signature, runs) in
+        [("int ", "k(i32)", 1), ("int ", "k(i32)", 0), ("long", "k(i64)", 1)]
+    {
+        fs::write(dir.path().join("stdfix.h"), format!("typedef {kind} T;")).unwrap();
+        assert_eq!(signatures(&cache.compile(&compiler, &source).unwrap()), [signature]);
+        assert_eq!(compiler.take_runs(), runs, "{kind}");
+    }
+}
+
+#[test]
 fn entries_are_private_and_any_that_is_damaged_or_exposed_is_rebuilt() {
     let root = tempfile::tempdir().unwrap();
     let dir = root.path().join("cache");

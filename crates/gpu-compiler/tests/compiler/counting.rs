@@ -9,12 +9,14 @@ pub(crate) struct Counting {
     inner: Box<dyn Compiler>,
     runs: AtomicUsize,
     pub(crate) identity: &'static str,
+    /// Options of its own, which no cache sees.
+    pub(crate) options: Vec<String>,
 }
 
 impl Counting {
     pub(crate) fn new(architecture: &str) -> Self {
         let inner = gpu_cpu::CpuBackend::new().compiler(architecture).unwrap().unwrap();
-        Self { inner, runs: AtomicUsize::new(0), identity: "1.0" }
+        Self { inner, runs: AtomicUsize::new(0), identity: "1.0", options: Vec::new() }
     }
 
     /// The runs since this was last called.
@@ -43,7 +45,9 @@ unsafe impl Compiler for Counting {
 
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
         self.runs.fetch_add(1, Relaxed);
-        self.inner.compile(request)
+        let mut request = request.clone();
+        request.options.extend_from_slice(&self.options);
+        self.inner.compile(&request)
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::sim::{Machine, Simulator};
 use crate::{cargo, downloads, process};
 
 const CRATE: &str = "candle-kernels";
@@ -22,6 +23,9 @@ pub(crate) struct Arguments {
     /// Compiles all of candle's run-time kernel files, and not only the four that are sampled.
     #[arg(long)]
     all: bool,
+    /// Also runs the sample on `rocm`, with AMD's real libraries over our simulated driver.
+    #[arg(long)]
+    sim: bool,
     /// Only prints the folder of candle's sources, for running `candle-check` on another machine.
     #[arg(long)]
     print_sources: bool,
@@ -33,9 +37,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         println!("{}", sources.display());
         return Ok(ExitCode::SUCCESS);
     }
-    let mut check = Command::new(cargo::build(&["--package", "candle-check"], "candle-check")?);
+    let program = cargo::build(&["--package", "candle-check"], "candle-check")?;
+    let mut check = match arguments.sim {
+        true => Simulator::prepare()?.command(&Machine::default(), program)?,
+        false => Command::new(program),
+    };
     check.arg(sources).args(arguments.all.then_some("--all"));
     check.args(arguments.devices.iter().flat_map(|device| ["--device", device]));
+    check.args(arguments.sim.then_some("--device=rocm"));
     check.args(arguments.targets.iter().flat_map(|target| ["--target", target]));
     let wants = |prefix| arguments.targets.iter().any(|target| target.starts_with(prefix));
     if wants("sm_") {

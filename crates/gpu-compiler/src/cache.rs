@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use gpu_core::support::Setting;
-use gpu_core::{Compiler, Result};
+use gpu_core::{CompileRequest, Compiler, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::compile::compile_unit;
@@ -65,33 +65,53 @@ impl DiskCache {
     pub fn compile(&self, compiler: &dyn Compiler, source: &Source) -> Result<Image> {
         let variant = compiler.with_features(source.features);
         let compiler = variant.as_deref().unwrap_or(compiler);
-        let unit = Unit::gather(compiler, source)?;
-        self.fetch(compiler, &unit, |compiler| compile_unit(compiler, &unit))
+        self.compile_unit(compiler, &Unit::gather(compiler, source)?)
     }
 
-    /// The image that was stored for `unit`, or else the one that `make` compiles.
+    pub(crate) fn compile_unit(&self, compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<Image> {
+        let key = key(compiler, &unit.request, unit.needs);
+        self.fetch(
+            compiler,
+            key,
+            |compiler| compile_unit(compiler, unit),
+            |image| {
+                keep::remember(unit.source, &image);
+                image.warned(&unit.warnings)
+            },
+        )
+    }
+
+    /// Whether [`compile_unit`](Self::compile_unit) would need no compiler.
+    pub(crate) fn has(&self, compiler: &dyn Compiler, unit: &Unit<'_>) -> bool {
+        let key = key(compiler, &unit.request, unit.needs);
+        self.entry(key).is_some_and(|(path, head)| load(&path, &head).is_ok())
+    }
+
+    /// Where an entry is, and how it starts.
+    fn entry(&self, key: Option<Key>) -> Option<(PathBuf, Vec<u8>)> {
+        let key = key.filter(|_| self.max_bytes > 0)?.hash;
+        let path = self.dir.join(format!("{key:032x}{ENTRY_SUFFIX}"));
+        // With the key inside, an entry under the wrong name is as good as damaged.
+        Some((path, [MAGIC, &key.to_le_bytes()].concat()))
+    }
+
+    /// What `make` compiles, or else what `found` makes of the image that was stored under `key`.
     pub(crate) fn fetch(
         &self,
         compiler: &dyn Compiler,
-        unit: &Unit<'_>,
+        key: Option<Key>,
         make: impl FnOnce(&dyn Compiler) -> Result<Image>,
+        found: impl FnOnce(Image) -> Image,
     ) -> Result<Image> {
-        let Some(key) = (self.max_bytes > 0).then(|| key(compiler, unit)).flatten() else {
-            return make(compiler);
-        };
-        let path = self.dir.join(format!("{key:032x}{ENTRY_SUFFIX}"));
-        // With the key inside, an entry under the wrong name is as good as damaged.
-        let mut head = Writer([MAGIC, &key.to_le_bytes()].concat());
-        match load(&path, &head.0) {
-            Ok(image) => {
-                keep::remember(unit.source, &image);
-                return Ok(image.warned(&unit.warnings));
-            }
+        let Some((path, head)) = self.entry(key) else { return make(compiler) };
+        match load(&path, &head) {
+            Ok(image) => return Ok(found(image)),
             Err(cause) => tracing::debug!(?path, %cause, "kernel cache miss"),
         }
-        let watched = Watched::new(compiler);
+        let (watched, mut head) = (Watched::new(compiler), Writer(head));
         let image = make(&watched)?;
-        if watched.write(&mut head).is_some() {
+        let is_listed = !watched.has_gaps() || key.is_some_and(|it| it.needs == Needs::Nothing);
+        if is_listed && watched.write(&mut head).is_some() {
             let entry = container::write(&head.0, std::slice::from_ref(&image));
             if let Err(cause) = self.store(&path, &entry) {
                 tracing::warn!(?path, %cause, "cannot write to the kernel cache");
@@ -142,9 +162,24 @@ impl DiskCache {
     }
 }
 
-fn key(compiler: &dyn Compiler, unit: &Unit<'_>) -> Option<u128> {
-    let identity = compiler.identity().filter(|_| unit.is_self_contained)?;
-    let request = &unit.request;
+/// What decides the code, apart from the request, the compiler and the compiler's own headers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    Nothing,
+    /// Headers of the user's that the compiler must search for, as when a macro names one.
+    Headers,
+    /// Something that no entry can record, so there is none.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    hash: u128,
+    needs: Needs,
+}
+
+pub(crate) fn key(compiler: &dyn Compiler, request: &CompileRequest, needs: Needs) -> Option<Key> {
+    let identity = compiler.identity().filter(|_| needs != Needs::Unknown)?;
     let release = env!("CARGO_PKG_VERSION");
     let groups = [
         vec![release, signature::HEADER, &identity, compiler.architecture(), &request.text],
@@ -160,7 +195,7 @@ fn key(compiler: &dyn Compiler, unit: &Unit<'_>) -> Option<u128> {
             hash.update(part.as_bytes());
         }
     }
-    Some(hash.digest128())
+    Some(Key { hash: hash.digest128(), needs })
 }
 
 fn load(path: &Path, magic: &[u8]) -> io::Result<Image> {

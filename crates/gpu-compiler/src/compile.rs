@@ -149,9 +149,7 @@ impl Pass {
             kernels.push(describe(symbol)?);
         }
         kernels.sort_by(|left, right| left.name.cmp(&right.name));
-        let symbols = self.listing.variables.into_iter().map(|(symbol, _)| symbol);
-        let variables = symbols.map(|symbol| (names::plain(&symbol), symbol));
-        let mangled = variables.filter(|(name, symbol)| name != symbol && !name.starts_with("__"));
-        Ok(Image::from_parts(architecture.into(), self.compiled.code, kernels, mangled.collect()))
+        let variables = self.listing.mangled_variables();
+        Ok(Image::from_parts(architecture.into(), self.compiled.code, kernels, variables))
     }
 }

@@ -8,6 +8,7 @@ use std::fs::Metadata;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -21,11 +22,22 @@ pub(crate) struct Watched<'a> {
     compiler: &'a dyn Compiler,
     started: SystemTime,
     files: Mutex<BTreeSet<PathBuf>>,
+    has_gaps: AtomicBool,
 }
 
 impl<'a> Watched<'a> {
     pub(crate) fn new(compiler: &'a dyn Compiler) -> Self {
-        Self { compiler, started: SystemTime::now(), files: Mutex::default() }
+        Self {
+            compiler,
+            started: SystemTime::now(),
+            files: Mutex::default(),
+            has_gaps: false.into(),
+        }
+    }
+
+    /// Whether the compiler may have read a file that a macro names, and not said so.
+    pub(crate) fn has_gaps(&self) -> bool {
+        self.has_gaps.load(Relaxed)
     }
 
     /// Lists the files as they are. Gives `None` if that may not be how the compiler saw them.
@@ -71,6 +83,7 @@ unsafe impl Compiler for Watched<'_> {
         self.compiler.compile(request).inspect(|compiled| {
             let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
             files.extend(compiled.files.iter().cloned());
+            self.has_gaps.fetch_or(!compiled.lists_every_file, Relaxed);
         })
     }
 }

@@ -10,6 +10,7 @@ mod compile;
 mod container;
 mod discovery;
 mod files;
+mod guards;
 mod host;
 mod image;
 mod inputs;
@@ -18,8 +19,10 @@ mod lexer;
 mod listing;
 mod names;
 mod outline;
+mod partition;
 mod portability;
 mod preprocessor;
+mod program;
 mod signature;
 mod source;
 mod stand_ins;
@@ -34,5 +37,7 @@ pub use gpu_core::TargetFeatures;
 pub use image::{Image, KernelInfo};
 #[doc(hidden)]
 pub use keep::kept;
+#[doc(hidden)]
+pub use program::Program;
 pub use source::Source;
 pub use warning::Warning;

@@ -1,9 +1,11 @@
 //! Reads the kernels and variables out of compiled code.
 
 use gpu_core::{Error, ErrorKind, Result};
-use object::elf::{EM_CUDA, STT_FUNC, STT_TLS};
+use object::elf::{EM_CUDA, STT_FUNC, STT_OBJECT, STT_TLS};
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
+
+use crate::names;
 
 /// The bit of `st_other` that marks a kernel in a cubin.
 const CUDA_ENTRY: u8 = 0x10;
@@ -25,6 +27,12 @@ impl Listing {
             let message = format!("the compiler's output is neither ELF nor PTX: {cause}");
             Error::new(ErrorKind::InvalidImage, message)
         })
+    }
+
+    /// The C++ name and the symbol of each of the source's variables for which the two differ.
+    pub(crate) fn mangled_variables(self) -> Vec<(String, String)> {
+        let named = self.variables.into_iter().map(|(symbol, _)| (names::plain(&symbol), symbol));
+        named.filter(|(name, symbol)| name != symbol && !name.starts_with("__")).collect()
     }
 
     fn of_elf(code: &[u8]) -> object::Result<Self> {
@@ -65,6 +73,15 @@ impl Listing {
         }
         listing
     }
+}
+
+/// The size of all the variables in `code`, if that is an ELF file.
+pub(crate) fn variable_bytes(code: &[u8]) -> Option<u64> {
+    let file = ElfFile64::<Endianness>::parse(code).ok()?;
+    // A cubin's variables may have a type of NVIDIA's own.
+    let is_variable = |kind| kind == STT_OBJECT || kind > STT_TLS;
+    let variables = file.symbols().filter(|symbol| is_variable(symbol.elf_symbol().st_type()));
+    Some(variables.fold(0, |sum, symbol| symbol.size().saturating_add(sum)))
 }
 
 #[cfg(test)]

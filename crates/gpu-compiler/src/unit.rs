@@ -10,6 +10,7 @@ use std::path::{Component, Path};
 
 use gpu_core::{CompileRequest, Compiler, Error, ErrorKind, Header, Result};
 
+use crate::cache::Needs;
 use crate::discovery::{Guess, guess_kernels};
 use crate::files::{self, File};
 use crate::host::{self, Inclusion, Index, telltales};
@@ -51,8 +52,7 @@ pub(crate) struct Unit<'a> {
     preamble: usize,
     /// The headers that are left out, or would be if the compiler lacked them.
     pub(crate) left_out: Vec<String>,
-    /// Whether the request alone decides what the compiler makes.
-    pub(crate) is_self_contained: bool,
+    pub(crate) needs: Needs,
     /// What the passes found while it was gathered. They reach the image whether or not it is cached.
     pub(crate) warnings: Vec<Warning>,
 }
@@ -101,11 +101,11 @@ impl<'a> Unit<'a> {
         }
         let reads_files = |option: &String| READS_FILES.iter().any(|flag| option.starts_with(flag));
         let for_this_machine = |option: &String| option.ends_with("=native");
-        let is_self_contained = !has_computed_includes
-            && !request
-                .options
-                .iter()
-                .any(|option| reads_files(option) || for_this_machine(option));
+        let needs = match source.options.iter().any(|it| reads_files(it) || for_this_machine(it)) {
+            true => Needs::Unknown,
+            false if has_computed_includes => Needs::Headers,
+            false => Needs::Nothing,
+        };
         let (preamble, (redirections, left_out, warnings)) =
             (request.text.len(), Default::default());
         let mut unit = Self {
@@ -116,7 +116,7 @@ impl<'a> Unit<'a> {
             redirections,
             preamble,
             left_out,
-            is_self_contained,
+            needs,
             warnings,
         };
         unit.skip_host_code(compiler);

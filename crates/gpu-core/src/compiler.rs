@@ -116,6 +116,9 @@ pub struct Compiled {
     /// The files outside the request that the compiler read, or would have read if they existed. The
     /// disk cache gives the code again only while none of them has changed.
     pub files: Vec<PathBuf>,
+    /// Whether [`files`](Self::files) is complete even for headers that macros name. If not, a source
+    /// that has such an `#include` is never cached.
+    pub lists_every_file: bool,
 }
 
 impl Compiled {

@@ -160,7 +160,11 @@ template <auto kernel, class... A> struct EntryOf<kernel, void (*)(A...)> {
         else run_by_call<A...>(run, fiber, kernel);
     }
 
+#ifdef __GPU_NEVER_RUNS
+    static constexpr Entry entry{};
+#else
     static constexpr Entry entry{run, sizes, sizeof...(A)};
+#endif
 };
 
 template <class Address> struct Listed {

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use gpu_core::support::list_included_files;
 use gpu_core::{
     CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result, TargetFeatures,
 };
@@ -183,6 +184,11 @@ unsafe impl Compiler for CpuCompiler {
         let rule = std::fs::read(folder.join("unit.d")).unwrap_or_default();
         // The request's own files have relative paths.
         compiled.files = prerequisites(&rule).into_iter().filter(|it| it.is_absolute()).collect();
+        if request.options.iter().any(|option| option.starts_with("-I")) {
+            // The rule lacks the places where a header was looked for in vain.
+            let folders = ["/usr/local/include", "/usr/include"].map(PathBuf::from);
+            list_included_files(&mut compiled, request, &folders);
+        }
         Ok(compiled)
     }
 }

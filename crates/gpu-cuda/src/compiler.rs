@@ -1,4 +1,4 @@
-use gpu_core::support::{NvidiaTarget, included_files};
+use gpu_core::support::{NvidiaTarget, list_included_files};
 use gpu_core::{
     CompileRequest, Compiled, Compiler, CompilerFile, Error, ErrorKind, Result, TargetFeatures,
 };
@@ -127,7 +127,7 @@ unsafe impl Compiler for CudaCompiler {
             }
             outcome => outcome,
         }?;
-        compiled.files = included_files(request, &self.toolkit.include_dirs);
+        list_included_files(&mut compiled, request, &self.toolkit.include_dirs);
         Ok(compiled)
     }
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use gpu_core::support::{Rtc, included_files};
+use gpu_core::support::{Rtc, list_included_files};
 use gpu_core::{CompileRequest, Compiled, Compiler, CompilerFile, ErrorKind, Library, Result};
 use hip_runtime_sys::hiprtc::Hiprtc;
 
@@ -94,7 +94,7 @@ unsafe impl Compiler for RocmCompiler {
         // hiprtc has thread-locals of its own, and we cannot tell when this thread's are gone.
         // SAFETY: the closure holds only shared references to plain data.
         let mut compiled = unsafe { stand_in::run(compile) }?;
-        compiled.files = included_files(request, self.include_dir.as_slice());
+        list_included_files(&mut compiled, request, self.include_dir.as_slice());
         Ok(compiled)
     }
 }

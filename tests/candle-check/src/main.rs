@@ -2,13 +2,14 @@
 //!
 //! `cargo xtask candle` fetches them and runs this.
 
+mod quantised;
 mod samples;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use gpu_runtime::compiler::DiskCache;
+use gpu_runtime::compiler::{DiskCache, Program};
 use gpu_runtime::{Device, Source, f16};
 
 use crate::samples::Samples;
@@ -53,13 +54,28 @@ fn main() -> Result<()> {
             }
         }
         println!("{target}: {total} kernels compile");
+        // The whole of this file would take minutes.
+        let program = Program::new(DiskCache::from_env()?, &*compiler, &source(quantised::FILE)?)?;
+        for name in quantised::kernels() {
+            program.part(
+                Some(&*compiler),
+                program.part_of(&program.listing().kernel(&name)?.symbol),
+            )?;
+        }
+        let (listed, compiled) = (program.listing().kernels().len(), quantised::kernels().count());
+        println!(
+            "{target}: {}.cu has {listed} kernels, and the {compiled} sampled compile",
+            quantised::FILE
+        );
     }
     for selector in &arguments.devices {
         let device = Device::open(selector)?;
-        let modules = SAMPLED.iter().map(|name| device.compile(source(name)?));
+        let modules =
+            SAMPLED.iter().chain([&quantised::FILE]).map(|name| device.compile(source(name)?));
         let mut samples = Samples::new(device.stream()?, modules.collect::<Result<_, _>>()?);
         samples.check("f32", |x| x as f32, 1e-5)?;
         samples.check("f16", f16::from_f64, 4e-3)?;
+        quantised::check(&mut samples)?;
         samples.wrong.iter().for_each(|problem| eprintln!("{device}: {problem}"));
         let right = samples.checked - samples.wrong.len();
         println!("{device}: {right} of {} sampled kernels are right", samples.checked);

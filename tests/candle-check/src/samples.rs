@@ -41,7 +41,7 @@ const BINARY: [Binary; 6] = [
 ];
 
 pub(crate) struct Samples {
-    stream: Stream,
+    pub(crate) stream: Stream,
     modules: Vec<Module>,
     pub(crate) checked: usize,
     pub(crate) wrong: Vec<String>,
@@ -162,15 +162,21 @@ impl Samples {
         self.compare(&name("layernorm"), out, expected, tolerance, 1.0)
     }
 
-    fn launch<'a>(&self, name: &str, grid: Grid, arguments: impl Arguments<'a>) -> Result<()> {
-        let kernel = self.modules.iter().find_map(|module| module.kernel(name).ok());
-        let kernel = kernel.with_context(|| format!("no file has the kernel {name}"))?;
+    pub(crate) fn launch<'a>(
+        &self,
+        name: &str,
+        grid: Grid,
+        arguments: impl Arguments<'a>,
+    ) -> Result<()> {
+        let module = self.modules.iter().find(|it| it.kernels().iter().any(|it| it.name == name));
+        let kernel =
+            module.with_context(|| format!("no file has the kernel {name}"))?.kernel(name)?;
         // SAFETY: every matrix has the extents that its layout and the arguments give.
         Ok(unsafe { self.stream.launch(&kernel, grid, arguments) }?)
     }
 
     /// The tolerance is relative, for values above `floor`.
-    fn compare<T: Pod + Send + Sync + Into<f64>>(
+    pub(crate) fn compare<T: Pod + Send + Sync + Into<f64>>(
         &mut self,
         name: &str,
         found: &Buffer<T>,

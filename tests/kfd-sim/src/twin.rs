@@ -1,10 +1,11 @@
 //! A code object's twin: the same source, built for the host by `gpu-cpu`.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use gpu_compiler::DiskCache;
+use gpu_compiler::{DiskCache, Image, Program};
 use gpu_core::Dim3;
 use gpu_cpu::twin;
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ pub(crate) struct Twin {
     /// By the code object's symbols.
     kernels: HashMap<String, twin::Kernel>,
     variables: Mutex<Vec<SharedVariable>>,
-    _module: twin::Module,
+    _home: Option<(Image, twin::Module)>,
 }
 
 /// A variable has one copy where HIP loaded it and one in the twin. Before and after each launch,
@@ -38,17 +39,32 @@ impl Twin {
             .context("its source is unknown, because it was not compiled under the simulator")?;
         let target = if config::get().architecture.wave_size == 64 { "cpu-warp64" } else { "cpu" };
         let compiler = twin::compiler(target).context("gpu-cpu has no compiler")?;
-        let host = DiskCache::from_env()?.compile(&*compiler, &source)?;
-        // SAFETY: it is the source that the program under test trusts.
-        let module = unsafe { twin::Module::load(host.code())? };
-
-        // The two compilers can mangle a name differently, and a source can hide kernels from one.
-        let pair = |kernel: &gpu_compiler::KernelInfo| {
-            let same = host.kernel(&kernel.symbol).or_else(|_| host.kernel(&kernel.name)).ok()?;
-            Some((kernel.symbol.clone(), module.kernel(&same.symbol).ok()?))
-        };
-        let kernels = real.kernels().iter().filter_map(pair).collect();
+        let cache = DiskCache::from_env()?;
+        let mut program = Program::new(cache.clone(), &*compiler, &source)?;
+        // The code may be one part of a large source, and then its twin needs only a few.
+        if program.parts() > 1 && real.kernels().len() * 2 > program.listing().kernels().len() {
+            program = cache.compile(&*compiler, &source)?.into();
+        }
+        let (mut kernels, mut modules) = (HashMap::new(), HashMap::new());
+        for kernel in real.kernels() {
+            // The two compilers can mangle a name differently, and a source can hide kernels from one.
+            let find = |name| program.listing().kernel(name);
+            let Ok(same) = find(&kernel.symbol).or_else(|_| find(&kernel.name)) else { continue };
+            let index = program.part_of(&same.symbol);
+            let (_, module) = match modules.entry(index) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let host = program.part(Some(&*compiler), index)?;
+                    // SAFETY: it is the source that the program under test trusts.
+                    let module = unsafe { twin::Module::load(host.code())? };
+                    entry.insert((host, module))
+                }
+            };
+            kernels.insert(kernel.symbol.clone(), module.kernel(&same.symbol)?);
+        }
+        let home = modules.remove(&Program::VARIABLES);
         let share = |variable: &Variable| {
+            let (host, module) = home.as_ref()?;
             let named =
                 real.mangled_globals().iter().find(|(_, symbol)| *symbol == variable.symbol);
             let name = named.map_or(&variable.symbol, |(name, _)| name);
@@ -59,7 +75,7 @@ impl Twin {
             Some(SharedVariable { addresses, last_seen: addresses.map(read) })
         };
         let variables = Mutex::new(variables.iter().filter_map(share).collect());
-        Ok(Self { kernels, variables, _module: module })
+        Ok(Self { kernels, variables, _home: home })
     }
 
     /// # Safety

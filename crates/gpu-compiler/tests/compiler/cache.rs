@@ -43,14 +43,24 @@ fn everything_that_affects_the_code_is_in_the_key() {
 }
 
 #[test]
-fn a_source_whose_includes_cannot_be_followed_is_never_stale() {
-    let dir = tempfile::tempdir().unwrap();
-    let (cache, compiler) = (DiskCache::new(dir.path(), 1 << 30), Counting::new("cpu"));
-    let source =
-        Source::new("#define H <t.h>\n#include H\n__global__ void k(T) {}").include_dir(dir.path());
-    for (text, signature) in [("typedef int T;", "k(i32)"), ("typedef long T;", "k(i64)")] {
-        fs::write(dir.path().join("t.h"), text).unwrap();
-        assert_eq!(signatures(&cache.compile(&compiler, &source).unwrap()), [signature]);
+fn a_header_that_a_macro_names_is_never_stale_and_is_cached_if_it_can_be_followed() {
+    for (definition, runs_again) in [("H <t.h>", 0), ("QUOTE(x) #x\n#define H QUOTE(t.h)", 1)] {
+        let dir = tempfile::tempdir().unwrap();
+        let (cache, compiler) = (DiskCache::new(dir.path(), 1 << 30), Counting::new("cpu"));
+        let source =
+            Source::new(format!("#define {definition}\n#include H\n__global__ void k(T) {{}}"))
+                .include_dir(dir.path().join("first"))
+                .include_dir(dir.path());
+        fs::create_dir(dir.path().join("first")).unwrap();
+        for (file, kind, signature) in
+            [("t.h", "int", "k(i32)"), ("t.h", "long", "k(i64)"), ("first/t.h", "char", "k(i8)")]
+        {
+            fs::write(dir.path().join(file), format!("typedef {kind} T;")).unwrap();
+            assert_eq!(signatures(&cache.compile(&compiler, &source).unwrap()), [signature]);
+        }
+        compiler.take_runs();
+        cache.compile(&compiler, &source).unwrap();
+        assert_eq!(compiler.take_runs(), runs_again, "{definition}");
     }
 }
 

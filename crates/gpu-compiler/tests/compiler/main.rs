@@ -6,3 +6,4 @@ mod counting;
 mod errors;
 mod includes;
 mod kernels;
+mod parts;

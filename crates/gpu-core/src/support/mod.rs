@@ -6,7 +6,7 @@
 //! | use the copy of a library that the process already has | [`loaded_libraries`], [`library_version`] |
 //! | wait for something that can only be asked about | [`poll`] |
 //! | call a driver like CUDA's | [`with_argument_pointers`], [`look_up`], [`copy_on_host`] |
-//! | call a compiler like NVRTC | [`Rtc`], [`included_files`] |
+//! | call a compiler like NVRTC | [`Rtc`], [`list_included_files`] |
 //! | share memory and events with other processes | [`SharedFile`], [`EventPage`], [`Peer`] |
 //! | check a handle that another process sent | [`handle_bytes`], [`handle_words`], [`invalid_handle`] |
 
@@ -28,7 +28,7 @@ pub use arguments::with_argument_pointers;
 pub use event_page::{EventPage, Writer};
 pub use handle_bytes::{handle_bytes, handle_words, invalid_handle};
 pub use host_copy::copy_on_host;
-pub use included::included_files;
+pub use included::list_included_files;
 pub use loaded::{library_version, loaded_libraries};
 #[doc(hidden)]
 pub use nvidia_target::NvidiaTarget;

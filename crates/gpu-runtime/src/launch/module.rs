@@ -2,11 +2,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytemuck::Pod;
-use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Source, Warning};
+use gpu_compiler::{Bundle, DiskCache, Image, KernelInfo, Program, Source, Warning};
 use gpu_core::{Capability, Error, ErrorKind, MemoryKind, Result};
 
 use super::Kernel;
@@ -34,21 +34,41 @@ pub struct Module(Arc<Contents>);
 struct Contents {
     code: Arc<Code>,
     /// Absent for a prebuilt image.
-    image: Option<Image>,
+    program: Option<Program>,
     /// Kept, so that every handle to a variable is ordered with every other.
     globals: Mutex<rank::Directory, HashMap<String, Arc<Allocation>>>,
 }
 
-/// A backend's module, until the work that may use it has finished.
+/// A backend's modules, until the work that may use them has finished.
 pub(super) struct Code {
     loaded: ManuallyDrop<Loaded>,
     pub(super) device: Device,
 }
 
 struct Loaded {
-    /// Before `raw`, so that they are dropped first.
+    /// Before `parts`, so that they are dropped first.
     kernels: Mutex<rank::Directory, HashMap<String, Arc<dyn gpu_core::Kernel>>>,
-    raw: Box<dyn gpu_core::Module>,
+    /// One for each part of the program, filled when that is first needed.
+    parts: Box<[OnceLock<Box<dyn gpu_core::Module>>]>,
+}
+
+impl Code {
+    /// # Safety
+    ///
+    /// `code` is trusted.
+    unsafe fn load(&self, index: usize, code: &[u8]) -> Result<&dyn gpu_core::Module> {
+        let context = self.device.context();
+        self.device.prepare_for_a_stall()?;
+        // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
+        let load = || unsafe { context.raw.load_module(code) };
+        let raw = self.device.retry_when_out_of_memory(code.len(), load)?;
+        let part = &self.loaded.parts[index];
+        if let Err(spare) = part.set(raw) {
+            // Another thread loaded it first. Unloading may stall the device too.
+            context.retire(context.all_work(), Cost::Stalls(0), spare);
+        }
+        Ok(&**part.wait())
+    }
 }
 
 impl Drop for Code {
@@ -58,7 +78,9 @@ impl Drop for Code {
             let loaded = unsafe { ManuallyDrop::take(&mut self.loaded) };
             // Waiting for all work spares each launch from stamping its module.
             let context = self.device.context();
-            context.retire(context.all_work(), Cost::Stalls(0), loaded);
+            if loaded.parts.iter().any(|part| part.get().is_some()) {
+                context.retire(context.all_work(), Cost::Stalls(0), loaded);
+            }
         }
     }
 }
@@ -66,30 +88,33 @@ impl Drop for Code {
 impl Module {
     /// The kernels that it has, with their signatures. Empty for a prebuilt image.
     pub fn kernels(&self) -> &[KernelInfo] {
-        self.0.image.as_ref().map_or(&[], Image::kernels)
+        self.listing().map_or(&[], Image::kernels)
     }
 
     /// What may be wrong with its source on this device. Each also went to `tracing`.
     pub fn warnings(&self) -> &[Warning] {
-        self.0.image.as_ref().map_or(&[], Image::warnings)
+        self.listing().map_or(&[], Image::warnings)
     }
 
     /// Finds a kernel by its C++ name, such as `add` or `ops::scale<float>`, or by its symbol.
     ///
+    /// A large source is compiled a few kernels at a time, so the first call for a kernel may
+    /// compile it, and wait to load it as [`Device::compile`] does.
+    ///
     /// # Errors
     ///
-    /// [`ErrorKind::UnknownSymbol`] lists the kernels present.
+    /// [`ErrorKind::UnknownSymbol`] lists the kernels present. [`ErrorKind::Compile`] holds what
+    /// only the making of such a kernel's code finds, such as too much shared memory.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let code = &self.0.code;
         code.device.context().run("find a kernel", || {
-            let info = self.0.image.as_ref().map(|image| image.kernel(name)).transpose()?;
+            let info = self.listing().map(|image| image.kernel(name)).transpose()?;
             let symbol = info.map_or(name, |info| &info.symbol);
+            let part = self.part(self.0.program.as_ref().map_or(0, |it| it.part_of(symbol)))?;
             // A driver may load a kernel's code only when it is first looked up.
             let find = || match code.loaded.kernels.lock().entry(symbol.to_owned()) {
                 Entry::Occupied(entry) => Ok(entry.get().clone()),
-                Entry::Vacant(entry) => {
-                    Ok(entry.insert(code.loaded.raw.kernel(symbol)?.into()).clone())
-                }
+                Entry::Vacant(entry) => Ok(entry.insert(part.kernel(symbol)?.into()).clone()),
             };
             let raw = code.device.retry_when_out_of_memory(0, find)?;
             let parameters = info.map(|info| info.parameters.clone()).or_else(|| raw.parameters());
@@ -105,11 +130,12 @@ impl Module {
         let (code, context) = (&self.0.code, self.0.code.device.context());
         context.run("find a variable", || {
             context.require(Capability::ModuleGlobals)?;
-            let symbol = self.0.image.as_ref().map_or(name, |image| image.global_symbol(name));
+            let (part, image) = (self.part(Program::VARIABLES)?, self.image(Program::VARIABLES)?);
+            let symbol = image.as_ref().map_or(name, |image| image.global_symbol(name));
             let allocation = match self.0.globals.lock().entry(symbol.to_owned()) {
                 Entry::Occupied(entry) => entry.get().clone(),
                 Entry::Vacant(entry) => {
-                    let global = code.loaded.raw.global(symbol)?;
+                    let global = part.global(symbol)?;
                     let kind = MemoryKind::Unknown;
                     let allocation =
                         Allocation::new(&code.device, kind, global.address, global.bytes);
@@ -120,6 +146,47 @@ impl Module {
             let len = View::<T>::of(Region::whole(&allocation))?.len();
             Ok(Buffer::new(allocation, len))
         })
+    }
+
+    fn new(device: &Device, program: Option<Program>) -> Self {
+        let parts = (0..program.as_ref().map_or(1, Program::parts)).map(|_| OnceLock::new());
+        let loaded =
+            ManuallyDrop::new(Loaded { kernels: Mutex::default(), parts: parts.collect() });
+        let code = Arc::new(Code { loaded, device: device.clone() });
+        Self(Arc::new(Contents { code, program, globals: Mutex::default() }))
+    }
+
+    /// # Safety
+    ///
+    /// The program's code is trusted.
+    unsafe fn of(device: &Device, program: Program) -> Result<Self> {
+        let is_whole = program.parts() == 1;
+        let module = Self::new(device, Some(program));
+        if is_whole {
+            module.part(0)?;
+        }
+        Ok(module)
+    }
+
+    fn listing(&self) -> Option<&Image> {
+        self.0.program.as_ref().map(Program::listing)
+    }
+
+    /// One part's code, which is compiled if need be. A prebuilt image has none.
+    fn image(&self, index: usize) -> Result<Option<Image>> {
+        let compiler = self.0.code.device.0.compiler.get().map(|it| &**it);
+        self.0.program.as_ref().map(|program| program.part(compiler, index)).transpose()
+    }
+
+    /// The backend's module for one part, which is loaded if need be. No lock is held meanwhile, so
+    /// other threads can still find the kernels that are ready.
+    fn part(&self, index: usize) -> Result<&dyn gpu_core::Module> {
+        if let Some(part) = self.0.code.loaded.parts[index].get() {
+            return Ok(&**part);
+        }
+        let image = self.image(index)?;
+        // SAFETY: a prebuilt image is loaded from the start, and `of` was given a trusted program.
+        unsafe { self.0.code.load(index, image.as_ref().map_or(&[], Image::code)) }
     }
 }
 
@@ -137,6 +204,8 @@ impl Device {
     /// Pass the text, or a [`Source`] for files, headers, defines and templates. On the CPU backend
     /// it becomes native code in this process, so compile only what you trust.
     ///
+    /// A large source is only checked here, and [`Module::kernel`] compiles the kernels that are used.
+    ///
     /// # Errors
     ///
     /// [`ErrorKind::Compile`] holds the compiler's log. [`ErrorKind::CompilerUnavailable`] says
@@ -152,9 +221,9 @@ impl Device {
                     Error::new(ErrorKind::CompilerUnavailable, message)
                 })
             })?;
-            let image = DiskCache::from_env()?.compile(&**compiler, &source.into())?;
+            let program = Program::new(DiskCache::from_env()?, &**compiler, &source.into())?;
             // SAFETY: the backend's own compiler made it.
-            unsafe { self.load(image.code(), Some(image.clone())) }
+            unsafe { Module::of(self, program) }
         })
     }
 
@@ -171,7 +240,7 @@ impl Device {
         self.context().run("load a bundle", || {
             let image = bundle.image_for(self.info())?;
             // SAFETY: the caller trusts it.
-            unsafe { self.load(image.code(), Some(image.clone())) }
+            unsafe { Module::of(self, image.clone().into()) }
         })
     }
 
@@ -183,23 +252,11 @@ impl Device {
     /// The image is trusted and whole: drivers do not check it, and loading may run its code.
     pub unsafe fn load_image(&self, image: &[u8]) -> Result<Module> {
         self.context().run("load an image", || {
+            let module = Module::new(self, None);
             // SAFETY: the caller trusts it.
-            unsafe { self.load(image, None) }
+            unsafe { module.0.code.load(0, image) }?;
+            Ok(module)
         })
-    }
-
-    /// # Safety
-    ///
-    /// `code` is trusted, and `image` describes it.
-    unsafe fn load(&self, code: &[u8], image: Option<Image>) -> Result<Module> {
-        let context = self.context();
-        self.prepare_for_a_stall()?;
-        // SAFETY: the caller trusts the code, and `Code` keeps the module for all that use it.
-        let load = || unsafe { context.raw.load_module(code) };
-        let raw = self.retry_when_out_of_memory(code.len(), load)?;
-        let loaded = ManuallyDrop::new(Loaded { kernels: Mutex::default(), raw });
-        let code = Arc::new(Code { loaded, device: self.clone() });
-        Ok(Module(Arc::new(Contents { code, image, globals: Mutex::default() })))
     }
 
     /// Lets the work in flight finish, where the driver would hold up every thread to wait for it.

@@ -4,6 +4,7 @@ mod execution;
 mod idioms;
 mod intrinsics;
 mod language;
+mod large;
 mod narrow_floats;
 mod numbers;
 mod program;
@@ -13,6 +14,7 @@ use execution::*;
 use idioms::*;
 use intrinsics::*;
 use language::*;
+use large::*;
 use narrow_floats::*;
 use numbers::*;
 use warp::*;
@@ -56,6 +58,7 @@ pub(super) const CASES: &[Case] = &[
     case!(qualifiers_and_launch_bounds).compiling(),
     case!(kernels_are_found_by_cpp_name).compiling(),
     case!(macros_make_kernels).compiling(),
+    case!(a_large_source_acts_as_one_module, ModuleGlobals).compiling(),
     case!(printf_reaches_standard_output).compiling(),
     case!(failed_assert_loses_the_device).compiling(),
     case!(common_headers).compiling(),

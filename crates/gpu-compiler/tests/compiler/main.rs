@@ -7,3 +7,4 @@ mod errors;
 mod host_code;
 mod includes;
 mod kernels;
+mod parts;

@@ -43,6 +43,28 @@ KERNEL tiles(const u64* in, u64* out) {
     Table<u64>(out) << block.thread_rank() << tile.thread_rank() << sum;
 }
 
+// For warps of 32, of which neighbours take different branches.
+KERNEL warps_apart(const u64* in, u64* out) {
+    const u64 x = in[COLUMN];
+    int are_equal;
+    Table<u64> table(out);
+    table << sizeof __ballot_sync(~0u, 1);
+#if __CUDA_ARCH__ >= 800
+    table << __reduce_add_sync(~0u, unsigned(x % 1000)) << __reduce_max_sync(~0u, unsigned(x % 1000));
+#else
+    unsigned sum = 0, most = 0;
+    for (int lane = 0; lane < 32; ++lane) {
+        const unsigned theirs = __shfl_sync(~0u, x, lane) % 1000;
+        sum += theirs, most = max(most, theirs);
+    }
+    table << sum << most;
+#endif
+    table << __match_all_sync(~0u, threadIdx.x / 32, &are_equal) << __shfl_sync(~0u, x, 33);
+    if (threadIdx.x / 32 % 2) table << __shfl_sync(~0u, x, 3);
+    else table << __ballot_sync(~0u, threadIdx.x % 32);
+    table << cooperative_groups::tiled_partition<8>(cooperative_groups::this_thread_block()).shfl(x, 2);
+}
+
 template <unsigned N> __device__ void vote_in_tiles(Table<u64>& table, u64 x) {
     const cooperative_groups::thread_block_tile<N> tile =
         cooperative_groups::tiled_partition<N>(cooperative_groups::this_thread_block());

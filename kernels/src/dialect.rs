@@ -16,3 +16,9 @@ pub const NARROW_FLOATS: &str = include_str!("../dialect/narrow_floats.cu");
 pub const INCLUDES: &str = include_str!("../dialect/includes.cu");
 /// Less common spellings and intrinsics.
 pub const IDIOMS: &str = include_str!("../dialect/idioms.cu");
+/// Cooperative groups' collectives, and copies that are waited for later.
+pub const GROUPS: &str = include_str!("../dialect/groups.cu");
+/// CUB's reductions, scans, loads and stores.
+pub const CUB: &str = include_str!("../dialect/cub.cu");
+/// Products of matrix fragments.
+pub const FRAGMENTS: &str = include_str!("../dialect/fragments.cu");

@@ -18,17 +18,7 @@ use crate::{cargo, downloads, process};
 const TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx1100", "sm_80", "sm_90"];
 
 /// A construct, the target that has it, and a source that uses it.
-const VENDORS_OWN: [(&str, &str, &str); 3] = [
-    (
-        "tensor cores",
-        "sm_90",
-        "#include <mma.h>
-         __global__ void k(float* out) {
-             nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> sums;
-             nvcuda::wmma::fill_fragment(sums, 1);
-             nvcuda::wmma::store_matrix_sync(out, sums, 16, nvcuda::wmma::mem_row_major);
-         }",
-    ),
+const VENDORS_OWN: [(&str, &str, &str); 2] = [
     (
         "textures",
         "sm_90",
@@ -107,6 +97,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let bare = Compilers { cuda, ..compilers.clone() };
 
     shared_files_compile(&bare)?;
+    step("the toolkit's own groups, CUB and fragments", || toolkit_libraries_compile(&compilers))?;
     step("the CUDA backend's own kernels", built_ins_assemble)?;
     step("vendors' own constructs, and portable options", || single_sources(&compilers))?;
     step("the table names every intrinsic", coverage::table_is_complete)?;
@@ -118,6 +109,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         step("NVRTC agrees with the table's types", || table_compiles(&[compilers, bare]))?;
     }
     Ok(())
+}
+
+/// The kernels that test our stand-ins must also be right for the libraries that those stand in for.
+fn toolkit_libraries_compile(compilers: &Compilers) -> Result<()> {
+    process::in_parallel(&["cub.cu", "groups.cu", "fragments.cu"], |name| {
+        let bundle = tempfile::NamedTempFile::new()?.into_temp_path();
+        let mut command =
+            compilers.command(&cargo::root().join("kernels/dialect").join(name), &bundle);
+        process::output(command.args(["--target", "sm_90"])).map(drop)
+    })
 }
 
 fn table_compiles(each: &[Compilers]) -> Result<()> {

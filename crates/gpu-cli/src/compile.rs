@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use console::style;
 use gpu_runtime::compiler::{DiskCache, Image, KernelInfo, Warning};
-use gpu_runtime::{Bundle, Source, TargetFeatures};
+use gpu_runtime::{Bundle, Source, TargetFeatures, WarpWidth};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -26,6 +26,9 @@ pub(crate) struct Arguments {
     /// sm_90a do.
     #[arg(long, value_enum, default_value = "baseline")]
     features: Features,
+    /// How many lanes a warp has: as many as each target's own, or 32 everywhere, as on NVIDIA.
+    #[arg(long, value_enum, default_value = "native", value_name = "WIDTH")]
+    warp_width: Width,
     /// Adds a folder to search for headers.
     #[arg(short = 'I', value_name = "DIR")]
     include_dirs: Vec<PathBuf>,
@@ -51,6 +54,13 @@ enum Features {
     Baseline,
     Family,
     Architecture,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Width {
+    Native,
+    #[value(name = "32")]
+    Lanes32,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
@@ -108,6 +118,10 @@ fn source(arguments: &Arguments) -> Result<Source> {
         Features::Baseline => TargetFeatures::Baseline,
         Features::Family => TargetFeatures::Family,
         Features::Architecture => TargetFeatures::Architecture,
+    });
+    let source = source.warp_width(match arguments.warp_width {
+        Width::Native => WarpWidth::Native,
+        Width::Lanes32 => WarpWidth::Lanes32,
     });
     Ok(arguments.instantiations.iter().fold(source, Source::instantiate))
 }

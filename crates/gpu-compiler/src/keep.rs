@@ -12,7 +12,7 @@ use gpu_core::{Error, ErrorKind, Result, TargetFeatures};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::container::{self, Reader, Writer};
-use crate::{Image, Source};
+use crate::{Image, Source, WarpWidth};
 
 const MAGIC: &[u8] = b"GPUSOURC";
 
@@ -55,6 +55,7 @@ fn write(dir: &Path, source: &Source, image: &Image) -> io::Result<()> {
     for texts in [&source.options, &source.instantiations] {
         out.list(texts, |out, text| out.bytes(text));
     }
+    out.bytes([u8::from(source.warp_width == WarpWidth::Lanes32)]);
     out.0.extend(container::write(MAGIC, std::slice::from_ref(image)));
     std::fs::create_dir_all(dir)?;
     let mut partial = tempfile::NamedTempFile::new_in(dir)?;
@@ -77,6 +78,7 @@ fn decode(bytes: &[u8]) -> Option<(Source, Image)> {
         instantiations: input.list(Reader::text)?,
         // The image's architecture says which it had.
         features: TargetFeatures::Baseline,
+        warp_width: if input.bytes()? == [1] { WarpWidth::Lanes32 } else { WarpWidth::Native },
     };
     Some((source, container::read(MAGIC, input.0).ok()?.pop()?))
 }
@@ -90,6 +92,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let source =
             Source::new("a").header("b", "c").define("D", 1).include_dir("/e").option("-f");
+        let source = source.warp_width(WarpWidth::Lanes32);
         let image = Image::new("gfx942", b"code".to_vec(), Vec::new());
         write(dir.path(), &source, &image).unwrap();
         assert_eq!(kept(dir.path(), b"code").unwrap(), Some((source, image)));

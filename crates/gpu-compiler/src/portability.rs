@@ -17,20 +17,13 @@ struct Construct {
 }
 
 const NVIDIA: &[&str] = &["sm_", "compute_"];
-const CONSTRUCTS: [Construct; 4] = [
+const CONSTRUCTS: [Construct; 3] = [
     Construct {
         name: "inline PTX",
         vendor: "NVIDIA",
         architectures: NVIDIA,
         words: &["asm", "__asm"],
         symptoms: &["Assembler", "instruction", "constraint", "operand"],
-    },
-    Construct {
-        name: "tensor cores",
-        vendor: "NVIDIA",
-        architectures: NVIDIA,
-        words: &["mma", "wmma", "nvcuda"],
-        symptoms: &[],
     },
     Construct {
         name: "textures and surfaces",

@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 
 use gpu_core::{Error, ErrorKind, Result, TargetFeatures};
 
+use crate::WarpWidth;
+
 /// Kernel source in the CUDA dialect, with all that is needed to compile it.
 ///
 /// ```
@@ -29,6 +31,7 @@ pub struct Source {
     pub(crate) options: Vec<String>,
     pub(crate) instantiations: Vec<String>,
     pub(crate) features: TargetFeatures,
+    pub(crate) warp_width: WarpWidth,
 }
 
 impl Source {
@@ -47,6 +50,7 @@ impl Source {
             options: Vec::new(),
             instantiations: Vec::new(),
             features: TargetFeatures::Baseline,
+            warp_width: WarpWidth::Native,
         }
     }
 
@@ -133,6 +137,25 @@ impl Source {
     #[must_use]
     pub fn features(mut self, features: TargetFeatures) -> Self {
         self.features = features;
+        self
+    }
+
+    /// Chooses how many lanes the kernels' warps have. Code that was written for NVIDIA needs
+    /// [`Lanes32`](WarpWidth::Lanes32) on a target whose own warps have 64.
+    ///
+    /// ```
+    /// use gpu_compiler::{Source, WarpWidth};
+    ///
+    /// let source = Source::new(
+    ///     r#"__global__ void first_of_32(int* x) {
+    ///            x[threadIdx.x] = __shfl_sync(0xffffffff, x[threadIdx.x], 0);
+    ///        }"#,
+    /// )
+    /// .warp_width(WarpWidth::Lanes32);
+    /// ```
+    #[must_use]
+    pub fn warp_width(mut self, width: WarpWidth) -> Self {
+        self.warp_width = width;
         self
     }
 

@@ -2,13 +2,15 @@
 
 use gpu_core::{Compiler, Header};
 
+use crate::group_headers;
+
 /// Goes between a compiler's own prelude and the source.
 pub(crate) const DIALECT: &str =
     concat!(include_str!("../include/dialect.h"), include_str!("../include/arithmetic.h"));
 const FLOAT16: &str = include_str!("../include/stand-ins/float16.h");
 
 /// Each text, after the names that it goes by.
-const STAND_INS: [(&str, &str); 16] = [
+const STAND_INS: [(&str, &str); 15] = [
     (
         "stdint.h cstdint inttypes.h cinttypes stddef.h cstddef limits.h climits",
         include_str!("../include/stand-ins/integers.h"),
@@ -33,7 +35,6 @@ const STAND_INS: [(&str, &str); 16] = [
     ("cuda_fp16.h", include_str!("../include/stand-ins/cuda_fp16.h")),
     ("cuda_bf16.h", include_str!("../include/stand-ins/cuda_bf16.h")),
     ("cuda_fp8.h", include_str!("../include/stand-ins/cuda_fp8.h")),
-    ("cooperative_groups.h", include_str!("../include/stand-ins/cooperative_groups.h")),
     ("hip/hip_runtime.h", include_str!("../include/stand-ins/hip_runtime.h")),
     ("hip/hip_fp16.h", "#include <cuda_fp16.h>\n"),
     ("hip/hip_bf16.h", include_str!("../include/stand-ins/hip_bf16.h")),
@@ -43,7 +44,9 @@ const STAND_INS: [(&str, &str); 16] = [
 pub(crate) fn lacked_by(compiler: &dyn Compiler) -> impl Iterator<Item = Header> {
     let all = STAND_INS
         .into_iter()
+        .chain(group_headers::STAND_INS)
         .flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)));
     let lacked = all.filter(|(name, _)| !compiler.has_header(name));
-    lacked.chain([("__gpu_float16.h", FLOAT16)]).map(|(name, text)| Header::new(name, text))
+    let lacked = lacked.chain([("__gpu_float16.h", FLOAT16)]).chain(group_headers::ALWAYS);
+    lacked.map(|(name, text)| Header::new(name, text))
 }

@@ -12,7 +12,7 @@ use gpu_core::{CompileRequest, Compiler, Error, ErrorKind, Header, Result};
 
 use crate::lexer::{self, Token};
 use crate::source::{Source, read_text};
-use crate::{Warning, stand_ins};
+use crate::{Warning, stand_ins, warp_lint, warp_width};
 
 /// Options that make a compiler read files which the cache key does not cover.
 const READS_FILES: &[&str] = &[
@@ -65,6 +65,7 @@ impl<'a> Unit<'a> {
         let mut request = CompileRequest::default();
         request.instantiations.clone_from(&source.instantiations);
         request.text = line_directive("<prelude>") + compiler.prelude() + "\n" + stand_ins::DIALECT;
+        request.text += source.warp_width.prelude();
         request.text += &line_directive("<defines>");
         for (name, value) in &source.defines {
             // These configure the compiler's own headers. The rest come after those headers, which
@@ -109,7 +110,11 @@ impl<'a> Unit<'a> {
                 .options
                 .iter()
                 .any(|option| reads_files(option) || for_this_machine(option));
-        Ok(Self { source, files, request, is_self_contained, warnings: Vec::new() })
+        let mut warnings = Vec::new();
+        if warp_width::is_wide(source, compiler.architecture()) {
+            warnings.extend(warp_lint::check(&files));
+        }
+        Ok(Self { source, files, request, is_self_contained, warnings })
     }
 
     /// Puts the user's names for headers back into a compiler's log.

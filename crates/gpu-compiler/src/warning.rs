@@ -15,7 +15,6 @@ pub struct Warning {
 }
 
 impl Warning {
-    #[allow(dead_code, reason = "only the passes that warn call it")]
     pub(crate) fn new(file: impl Into<String>, line: u32, message: impl Into<String>) -> Self {
         Self { file: file.into(), line, message: message.into() }
     }

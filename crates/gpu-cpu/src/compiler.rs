@@ -125,7 +125,8 @@ unsafe impl Compiler for CpuCompiler {
 
     /// It has the standard headers, whose names have no folder and are not a vendor's.
     fn has_header(&self, name: &str) -> bool {
-        let vendors = ["cu", "hip", "device_", "vector_", "math_", "builtin_", "cooperative_"];
+        let vendors =
+            ["cu", "hip", "device_", "vector_", "math_", "builtin_", "cooperative_", "mma."];
         !vendors.iter().any(|prefix| name.starts_with(prefix))
     }
 

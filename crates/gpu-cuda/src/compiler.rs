@@ -13,7 +13,8 @@ const DEFAULT_DEVICE: &str = "-default-device";
 /// What the assembler says of an instruction that the target lacks.
 const NOT_ON_TARGET: &str = "not supported on .target";
 /// These need the toolkit's `crt` folder, which installs without nvcc lack.
-const RUNTIME_HEADERS: [&str; 7] = [
+const RUNTIME_HEADERS: [&str; 8] = [
+    "mma.h",
     "builtin_types.h",
     "cuda_runtime.h",
     "cuda_runtime_api.h",

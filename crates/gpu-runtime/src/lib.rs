@@ -97,7 +97,7 @@ pub use device::Device;
 #[cfg(feature = "dlpack")]
 pub use dlpack::{ByteFormat, DlpackTensor};
 pub use event::Event;
-pub use gpu_compiler::{self as compiler, Bundle, Source};
+pub use gpu_compiler::{self as compiler, Bundle, Source, WarpWidth};
 pub use gpu_core::{
     Advice, Backend, BlockCopy, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3,
     Error, ErrorKind, KernelLimits, KernelMemory, Limits, Location, MemoryInfo, Parameter,

@@ -29,7 +29,6 @@ fn a_construct_of_one_vendor_is_named() {
     for (line, construct) in [
         (r#"asm volatile("mov.u32 %0, %%laneid;" : "=r"(*x));"#, "inline PTX"),
         (r#"float y; asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(1.f)); *x = y;"#, "inline PTX"),
-        ("nvcuda::wmma::fill_fragment(x, 0);", "tensor cores"),
         ("cudaTextureObject_t t; *x = tex1Dfetch<int>(t, 0);", "textures"),
         ("*x = __builtin_amdgcn_readfirstlane(*x);", "AMD built-ins"),
     ] {

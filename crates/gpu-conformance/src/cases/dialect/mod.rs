@@ -1,6 +1,9 @@
 //! The portable dialect: each part of it against a reference in Rust.
 
+mod cub;
 mod execution;
+mod fragments;
+mod groups;
 mod idioms;
 mod intrinsics;
 mod language;
@@ -9,7 +12,10 @@ mod numbers;
 mod program;
 mod warp;
 
+use cub::*;
 use execution::*;
+use fragments::*;
+use groups::*;
 use idioms::*;
 use intrinsics::*;
 use language::*;
@@ -32,9 +38,19 @@ pub(super) const CASES: &[Case] = &[
     case!(constant_and_device_variables, ModuleGlobals).compiling(),
     case!(shuffles_at_the_devices_warp_size).compiling(),
     case!(votes_and_ballots_at_the_devices_warp_size).compiling(),
+    case!(warps_of_32_act_as_on_nvidia).compiling(),
+    case!(assuming_32_lanes_warns_where_warps_are_wider).compiling(),
     case!(cooperative_group_tiles).compiling(),
     case!(tiles_vote_among_their_own_lanes).compiling(),
     case!(cooperative_grid_synchronises, CooperativeLaunch).compiling(),
+    case!(tiles_reduce_and_scan).compiling(),
+    case!(coalesced_threads_form_a_group).compiling(),
+    case!(any_group_is_a_thread_group_and_partitions).compiling(),
+    case!(asynchronous_copies_reach_shared_memory).compiling(),
+    case!(cub_reduces_and_scans_warps).compiling(),
+    case!(cub_reduces_and_scans_blocks).compiling(),
+    case!(cub_loads_and_stores_in_each_arrangement).compiling(),
+    case!(fragments_multiply_in_each_type_and_shape).compiling(),
     case!(vector_types_and_their_makers).compiling(),
     case!(maths_library_in_both_precisions).compiling(),
     case!(fast_intrinsics).compiling(),

@@ -1,4 +1,4 @@
-use gpu_runtime::Grid;
+use gpu_runtime::{Grid, WarpWidth};
 
 use super::program::{Program, long_words, source};
 use crate::case::{Outcome, assert_same};
@@ -12,11 +12,15 @@ fn prepare(t: &Subject) -> Outcome<(Program, Vec<u64>, usize)> {
 
 pub(super) fn shuffles_at_the_devices_warp_size(t: &Subject) -> Outcome {
     let (program, x, warp) = prepare(t)?;
+    check_shuffles(&program, &x, warp)
+}
+
+fn check_shuffles(program: &Program, x: &[u64], warp: usize) -> Outcome {
     let up = |at: usize, width| x[if at % width >= 3 { at - 3 } else { at }];
     let down = |at: usize, width| x[if at % width + 7 < width { at + 7 } else { at }];
     program.check(
         "shuffles",
-        &x,
+        x,
         &[
             ("warpSize", &|_| warp as u64),
             ("broadcast", &|at| x[at / warp * warp + 5]),
@@ -35,6 +39,10 @@ pub(super) fn shuffles_at_the_devices_warp_size(t: &Subject) -> Outcome {
 
 pub(super) fn votes_and_ballots_at_the_devices_warp_size(t: &Subject) -> Outcome {
     let (program, x, warp) = prepare(t)?;
+    check_votes(&program, &x, warp)
+}
+
+fn check_votes(program: &Program, x: &[u64], warp: usize) -> Outcome {
     let ballot = |at: usize, vote: &dyn Fn(u64) -> bool| {
         x[at / warp * warp..][..warp]
             .iter()
@@ -44,7 +52,7 @@ pub(super) fn votes_and_ballots_at_the_devices_warp_size(t: &Subject) -> Outcome
     let partial = |at: usize| x[at / warp * warp + 9] ^ ballot(at, &|x| x & 2 != 0) & 0x3ff;
     program.check(
         "votes",
-        &x,
+        x,
         &[
             ("ballot", &|at| ballot(at, &|x| x & 1 == 1)),
             ("any", &|at| (at / warp == 70 / warp).into()),
@@ -55,6 +63,43 @@ pub(super) fn votes_and_ballots_at_the_devices_warp_size(t: &Subject) -> Outcome
             ("__activemask", &|_| 1),
         ],
     )
+}
+
+pub(super) fn warps_of_32_act_as_on_nvidia(t: &Subject) -> Outcome {
+    let source = source("warp.cu", gpu_kernels::dialect::WARP).warp_width(WarpWidth::Lanes32);
+    let (program, x) = (Program::new(t, source)?, long_words(1, 128));
+    assert_eq!(program.module.warnings(), []);
+    check_shuffles(&program, &x, 32)?;
+    check_votes(&program, &x, 32)?;
+    let warp = |at: usize| x[at / 32 * 32..][..32].iter().map(|x| x % 1000);
+    let is_odd = |at: usize| at / 32 % 2 == 1;
+    program.check(
+        "warps_apart",
+        &x,
+        &[
+            ("size of a ballot", &|_| 4),
+            ("sum", &|at| warp(at).sum()),
+            ("maximum", &|at| warp(at).fold(0, u64::max)),
+            ("match of all", &|_| u32::MAX.into()),
+            ("lane beyond the warp", &|at| x[at / 32 * 32 + 1]),
+            ("branch", &|at| if is_odd(at) { x[at / 32 * 32 + 3] } else { 0xffff_fffe }),
+            ("tile", &|at| x[at / 8 * 8 + 2]),
+        ],
+    )
+}
+
+pub(super) fn assuming_32_lanes_warns_where_warps_are_wider(t: &Subject) -> Outcome {
+    let text = "__global__ void k(int* x) {\n x[threadIdx.x] = __shfl_sync(~0u, *x, 0);\n}";
+    let module = t.device.compile(source("first.cu", text))?;
+    let places: Vec<_> = module.warnings().iter().map(|it| (&*it.file, it.line)).collect();
+    // Only the names of the built-in architectures tell how wide their warps are.
+    let info = t.device.info();
+    let is_known = ["gfx", "cpu"].iter().any(|start| info.architecture.starts_with(start));
+    assert_eq!(
+        places,
+        Vec::from_iter((is_known && info.warp_size == 64).then_some(("first.cu", 2)))
+    );
+    Ok(())
 }
 
 pub(super) fn cooperative_group_tiles(t: &Subject) -> Outcome {

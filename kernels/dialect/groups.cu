@@ -62,6 +62,22 @@ KERNEL partitions(const u64* in, u64* out) {
         << cg::labeled_partition(warp, x % 5).thread_rank();
 }
 
+// For a block of 256, whose halves meet different numbers of times.
+KERNEL wide_tiles(const u64* in, u64* out) {
+    __shared__ unsigned values[256];
+    __shared__ cg::block_tile_memory<256> scratch;
+    const auto half = cg::tiled_partition<128>(cg::this_thread_block(scratch));
+    const auto quarter = cg::tiled_partition<64>(half);
+    const unsigned x = in[COLUMN] % 1000;
+    if (half.meta_group_rank() == 1) half.sync();
+    Table<u64> table(out);
+    table << cg::reduce(half, x, cg::plus<unsigned>()) << cg::reduce(quarter, x, cg::greater<unsigned>())
+        << cg::exclusive_scan(half, x) << half.shfl(x, 77) << (half.any(threadIdx.x == 200) != 0);
+    values[threadIdx.x] = x;
+    half.sync();
+    table << values[threadIdx.x ^ 127];
+}
+
 KERNEL copies(const u64* in, u64* out) {
     __shared__ __align__(16) u64 whole[128], part[128], own[256];
     const cg::thread_block block = cg::this_thread_block();

@@ -14,6 +14,21 @@ fn compile(dir: &Path, arguments: &[&str], cxx: &str) -> Output {
 }
 
 #[test]
+fn assuming_32_lanes_warns_for_wider_targets_until_warps_of_32_are_asked_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let source = "__global__ void k(int* x) {\n *x = __any_sync(~0u, *x);\n}";
+    fs::write(dir.path().join("any.cu"), source).unwrap();
+    let warnings = |arguments: &str| {
+        let output = compile(dir.path(), &Vec::from_iter(arguments.split(' ')), "");
+        assert!(output.status.success(), "{output:?}");
+        serde_json::from_slice::<Value>(&output.stdout).unwrap()["warnings"].take()
+    };
+    let found = warnings("any.cu --json -t cpu,cpu-warp64");
+    assert_eq!((&found[0]["line"], &found[0]["targets"]), (&json!(2), &json!(["cpu-warp64"])));
+    assert_eq!(warnings("any.cu --json -t cpu-warp64 --warp-width 32"), json!([]));
+}
+
+#[test]
 fn a_bundle_for_several_targets_lists_its_kernels_and_runs() {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir(dir.path().join("my headers")).unwrap();

@@ -27,9 +27,14 @@ enum Kind {
     /// It gives a bit for each lane.
     Mask,
     Vote,
+    /// A product of fragments, which always belong to 32 lanes.
+    Product,
 }
 
 fn kind_of(name: &str) -> Option<Kind> {
+    if name == "mma_sync" {
+        return Some(Kind::Product);
+    }
     Some(match name.strip_prefix("__")? {
         "shfl_sync" | "shfl_up_sync" | "shfl_down_sync" => Kind::Shuffle,
         "shfl_xor_sync" => Kind::Butterfly,
@@ -205,6 +210,15 @@ impl<'a> Names<'a> {
         let counts_32_lanes = self.counts_32_lanes(&words);
         let uses_the_width = words.iter().any(|word| self.widths.contains(word));
         let halves_from_16 = words.windows(6).any(|it| matches!(it, ["for", "(", _, _, "=", "16"]));
+        let starts_from_the_width = words
+            .windows(3)
+            .any(|it| matches!(it, ["=", width, "/" | ">"] if self.widths.contains(width)));
+        let halved: HashSet<_> = (0..words.len())
+            .filter_map(|at| match words[at..] {
+                [name, "/", "=", ..] | [name, ">", ">", "=", ..] => Some(name),
+                _ => None,
+            })
+            .collect();
         let suspect = |(at, token): (usize, &Token<'_>)| {
             let kind = kind_of(token.text).filter(|_| !passage.exempt.contains(&token.offset))?;
             let before = &words[..at];
@@ -212,20 +226,30 @@ impl<'a> Names<'a> {
                 return None;
             }
             let arguments = arguments(&words[at + 1..])?;
-            let has_wide_mask = matches!(arguments.first(), Some([.., mask])
-                if number(mask) > Some(u32::MAX.into()) || mask.to_lowercase().ends_with("ll"));
+            let has_wide_mask = matches!(arguments.first(), Some([.., mask]) if is_64_bits(mask));
             let has_own_width = arguments
                 .get(3)
                 .is_some_and(|width| !width.iter().any(|word| self.widths.contains(word)));
             let assumes = !has_wide_mask && (counts_32_lanes || !self.knows_the_width);
             // The steps cover 32 lanes, where the rest of the function counts on all of them.
             let stops_short = halves_from_16 && uses_the_width;
+            // The first lane of each half gets the right result, and nothing reads the others.
+            let is_reduction = token.text == "__shfl_down_sync"
+                && (before.ends_with(&["+", "="])
+                    || matches!(arguments.get(2), Some([distance]) if halved.contains(distance)));
+            let stays_in_its_half = kind == Kind::Butterfly || is_reduction;
             let problem = match kind {
+                Kind::Product if uses_the_width => {
+                    "works in groups of 32 lanes, but `warpSize` is 64 on this target"
+                }
                 Kind::Shuffle | Kind::Butterfly if has_own_width => return None,
                 Kind::Shuffle | Kind::Butterfly if stops_short => {
                     "is in a function whose steps start at 16, but `warpSize` is 64 on this target"
                 }
-                Kind::Shuffle if assumes => {
+                _ if stays_in_its_half && !(counts_32_lanes && starts_from_the_width) => {
+                    return None;
+                }
+                Kind::Shuffle | Kind::Butterfly if assumes => {
                     "has no width of 32, so it spans the 64 lanes of this target's warps"
                 }
                 Kind::Mask if is_cut_to_32_bits(before) => {
@@ -272,6 +296,11 @@ fn arguments<'a, 'b>(words: &'b [&'a str]) -> Option<Vec<&'b [&'a str]>> {
     None
 }
 
+fn is_64_bits(literal: &str) -> bool {
+    number(literal)
+        .is_some_and(|value| value > u32::MAX.into() || literal.to_lowercase().ends_with("ll"))
+}
+
 fn number(word: &str) -> Option<u64> {
     let digits = word.trim_end_matches(['u', 'U', 'l', 'L']);
     match digits.split_at_checked(2) {
@@ -303,6 +332,11 @@ mod tests {
                 "void k() { f(warpSize); for (int d = 16; d; d /= 2)",
                 "__shfl_xor_sync(~0u, v, d); }",
             ),
+            (
+                "void k() { f(threadIdx.x / 32); for (int d = warpSize / 2; d; d /= 2)",
+                "v += __shfl_down_sync(~0u, v, d); }",
+            ),
+            ("void k() { f(threadIdx.x / warpSize);", "wmma::mma_sync(c, a, b, c); }"),
             ("#if __CUDA_ARCH__ >= 700", "void k() { __shfl_sync(~0u, v, 0); }\n#endif"),
         ] {
             assert_eq!(warned_lines(&format!("{first}\n{second}\n")), [2], "{second}");
@@ -313,12 +347,14 @@ mod tests {
     fn code_that_is_right_at_any_width_is_left_alone() {
         for text in [
             "void k() { f(threadIdx.x % 32); __shfl_sync(~0u, v, 0, 32); __syncwarp(); }",
+            "void k() { for (int d = 16; d; d >>= 1) v = max(v, __shfl_down_sync(~0u, v, d)); }",
             "void k() { for (int d = 16; d; d /= 2) v += __shfl_xor_sync(~0u, v, d); }",
             "void k() { for (int d = warpSize / 2; d; d /= 2) v += __shfl_down_sync(~0u, v, d); }",
             "namespace n { void f() { g(threadIdx.x % 32); }
              void k() { f(threadIdx.x % warpSize); __shfl_sync(~0u, v, 0); } }",
             "void k() { unsigned long long int m = __ballot_sync(0xffffffffffffffff, v); }",
             "void k() { __syncwarp(__activemask()); } // __any_sync(~0u, v)",
+            "void k() { f(threadIdx.x / 32); wmma::mma_sync(c, a, b, c); }",
             "#if 0\nvoid k() { __any_sync(~0u, v); }\n#endif",
             "#ifdef USE_ROCM\n#else\n#if A\nvoid k() { __any_sync(~0u, v); }\n#endif\n#endif",
             "#if A\n#define WARP_SIZE 64\n#else\n#define WARP_SIZE 32\n#endif

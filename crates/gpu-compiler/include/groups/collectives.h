@@ -17,7 +17,7 @@ __GPU_GROUP_OPERATOR(bit_and, a & b)
 __GPU_GROUP_OPERATOR(bit_or, a | b)
 __GPU_GROUP_OPERATOR(bit_xor, a ^ b)
 
-template <class _Group, class _T, class _Op> __GPU_LANES_FUNCTION auto inclusive_scan(const _Group& group, _T own, _Op&& op) {
+template <class _T, class _Op> __GPU_LANES_FUNCTION auto inclusive_scan(const coalesced_group& group, _T own, _Op&& op) {
     auto value = static_cast<decltype(op(own, own))>(own);
     for (unsigned step = 1; step < group.size(); step *= 2) {
         auto below = group.shfl_up(value, step);
@@ -25,13 +25,32 @@ template <class _Group, class _T, class _Op> __GPU_LANES_FUNCTION auto inclusive
     }
     return value;
 }
+template <unsigned _N, class _T, class _Op> __GPU_LANES_FUNCTION auto inclusive_scan(const thread_block_tile<_N>& tile, _T own, _Op&& op) {
+    auto value = thread_block_tile<_N>::_Run::__scan(static_cast<decltype(op(own, own))>(own), op);
+    if constexpr (_N > __gpu::__warp_lanes)
+        tile.__gather(value, 31, [&](decltype(value)* runs) {
+            for (unsigned run = tile.thread_rank() / 32; run--;) value = op(runs[run], value);
+        });
+    return value;
+}
 template <class _Group, class _T> __GPU_LANES_FUNCTION _T inclusive_scan(const _Group& group, _T value) {
     return inclusive_scan(group, value, plus<_T>());
 }
 
+// The value of the thread whose rank is one less.
+template <class _T> __GPU_LANES_FUNCTION _T __previous(const coalesced_group& group, _T value) { return group.shfl_up(value, 1); }
+template <unsigned _N, class _T> __GPU_LANES_FUNCTION _T __previous(const thread_block_tile<_N>& tile, _T value) {
+    _T below = thread_block_tile<_N>::_Run::__from_below(value, 1);
+    if constexpr (_N > __gpu::__warp_lanes)
+        tile.__gather(value, 31, [&](_T* runs) {
+            if (tile.thread_rank() && tile.thread_rank() % 32 == 0) below = runs[tile.thread_rank() / 32 - 1];
+        });
+    return below;
+}
+
 // The first thread gets zero, whatever the operator.
 template <class _Group, class _T, class _Op> __GPU_LANES_FUNCTION auto exclusive_scan(const _Group& group, _T own, _Op&& op) {
-    auto below = group.shfl_up(inclusive_scan(group, own, op), 1);
+    auto below = __previous(group, cooperative_groups::inclusive_scan(group, own, op));
     if (group.thread_rank() == 0) below = {};
     return below;
 }
@@ -44,10 +63,15 @@ template <class _T, class _Op> __GPU_LANES_FUNCTION auto reduce(const coalesced_
 }
 template <unsigned _N, class _T, class _Op> __GPU_LANES_FUNCTION auto reduce(const thread_block_tile<_N>& tile, _T own, _Op&& op) {
     auto value = static_cast<decltype(op(own, own))>(own);
-    for (unsigned step = _N / 2; step; step /= 2) {
-        auto across = tile.shfl_xor(value, step);
+    for (unsigned step = (_N > __gpu::__warp_lanes ? 32 : _N) / 2; step; step /= 2) {
+        auto across = thread_block_tile<_N>::_Run::__from_across(value, step);
         value = op(value, across);
     }
+    if constexpr (_N > __gpu::__warp_lanes)
+        tile.__gather(value, 0, [&](decltype(value)* runs) {
+            value = runs[0];
+            for (unsigned run = 1; run < _N / 32; ++run) value = op(value, runs[run]);
+        });
     return value;
 }
 

@@ -26,9 +26,25 @@ __GPU_LANES_FUNCTION void __sync_grid() { __trap(); }
 __GPU_LANES_FUNCTION bool __is_cooperative() { return false; }
 #endif
 
+// How many runs of 32 threads have ever come to the barrier of each tile that is wider than a warp.
+__GPU_LANES_FUNCTION unsigned* __wide_tile_arrivals() {
+    __shared__ unsigned arrivals[32];
+    return arrivals;
+}
+// A round ends when the count reaches the next multiple of the tile's runs.
+__device__ inline void __sync_wide_tile(unsigned size) {
+    using _Run = __gpu::__run_of_lanes<32>;
+    unsigned* const arrivals = __wide_tile_arrivals() + (1024 + __gpu::__rank_in_block()) / size;
+    __threadfence_block();
+    __syncwarp(_Run::__mask());
+    const unsigned round = _Run::__from(_Run::__rank() ? 0 : atomicAdd(arrivals, 1u), 0) / (size / 32);
+    while (*(volatile unsigned*)arrivals / (size / 32) == round) __nanosleep(20);
+    __threadfence_block();
+}
+
 // Any group. The others derive from it, and answer the same questions without asking their kind.
 struct thread_group {
-    enum _Kind { _Lanes, _Block, _Grid } __kind;
+    enum _Kind { _Lanes, _WideTile, _Block, _Grid } __kind;
     __gpu::__warp_mask __mask;
     unsigned long long __rank, __size;
 
@@ -36,6 +52,7 @@ struct thread_group {
         : __kind(kind), __mask(mask), __rank(rank), __size(size) {}
     __GPU_LANES_FUNCTION void sync() const {
         if (__kind == _Lanes) __syncwarp(__mask);
+        else if (__kind == _WideTile) __sync_wide_tile(__size);
         else if (__kind == _Block) __syncthreads();
         else __sync_grid();
     }
@@ -57,6 +74,10 @@ struct thread_block : thread_group {
     static __GPU_LANES_FUNCTION dim3 thread_index() { return dim3(threadIdx.x, threadIdx.y, threadIdx.z); }
 };
 __GPU_LANES_FUNCTION thread_block this_thread_block() { return {}; }
+
+// NVIDIA's older GPUs need this for tiles that are wider than a warp. Ours have storage of their own.
+template <unsigned _Threads = 1024> struct block_tile_memory {};
+template <unsigned _Threads> __GPU_LANES_FUNCTION thread_block this_thread_block(block_tile_memory<_Threads>&) { return {}; }
 
 struct grid_group : thread_group {
     __GPU_LANES_FUNCTION grid_group() : thread_group(_Grid, 0, thread_rank(), size()) {}
@@ -140,26 +161,12 @@ inline coalesced_group coalesced_threads(unsigned line = __builtin_LINE()) { ret
 __GPU_LANES_FUNCTION coalesced_group coalesced_threads() { return {__activemask(), 0, 1}; }
 #endif
 
-template <unsigned _N, class _Parent = void> struct thread_block_tile;
-
-template <unsigned _N> struct thread_block_tile<_N, void> : thread_group {
-    static_assert(_N && !(_N & (_N - 1)), "a tile's size is a power of two");
+// What the threads of a tile do together, if it is no wider than a warp.
+template <unsigned _N, bool _IsWide = (_N > __gpu::__warp_lanes)> struct __tile_members {
     using _Run = __gpu::__run_of_lanes<_N>;
     using _Ballot = typename __gpu::__either<(_N > 32), unsigned long long, unsigned>::__type;
-    // Its place among the tiles of its parent.
-    unsigned __place, __siblings;
 
-    __GPU_LANES_FUNCTION thread_block_tile(unsigned place = 0, unsigned siblings = 0)
-        : thread_group(_Lanes, __gpu::__lowest_lanes(_N) << __gpu::__lane_in_warp() / _N * _N, thread_rank(), _N),
-          __place(place), __siblings(siblings) {}
-    __GPU_LANES_FUNCTION operator coalesced_group() const { return {_Run::__mask(), __place, __siblings}; }
     static __GPU_LANES_FUNCTION void sync() { __syncwarp(_Run::__mask()); }
-    static __GPU_LANES_FUNCTION unsigned thread_rank() { return __gpu::__rank_in_block() % _N; }
-    static __GPU_LANES_FUNCTION constexpr unsigned num_threads() { return _N; }
-    static __GPU_LANES_FUNCTION constexpr unsigned size() { return _N; }
-    __GPU_LANES_FUNCTION unsigned meta_group_rank() const { return __place; }
-    __GPU_LANES_FUNCTION unsigned meta_group_size() const { return __siblings; }
-
     template <class _T> static __GPU_LANES_FUNCTION _T shfl(_T x, int rank) { return _Run::__from(x, rank); }
     template <class _T> static __GPU_LANES_FUNCTION _T shfl_up(_T x, int by) { return _Run::__from_below(x, by); }
     template <class _T> static __GPU_LANES_FUNCTION _T shfl_down(_T x, int by) { return _Run::__from_above(x, by); }
@@ -175,12 +182,68 @@ template <unsigned _N> struct thread_block_tile<_N, void> : thread_group {
     }
 };
 
+// A wider tile meets in shared memory, as runs of 32 threads.
+template <unsigned _N> struct __tile_members<_N, true> {
+    using _Run = __gpu::__run_of_lanes<32>;
+
+    static __GPU_LANES_FUNCTION void sync() { __sync_wide_tile(_N); }
+    // Each run's `writer` lane brings a value, and `visit` sees those of the tile's runs.
+    template <class _T, class _Visit> static __device__ void __gather(_T value, unsigned writer, _Visit visit) {
+        __shared__ __gpu::__slots<_T, 32> values;
+        const unsigned rank = __gpu::__rank_in_block();
+        if (rank % 32 == writer) values[rank / 32] = value;
+        sync();
+        visit(&values[rank / _N * (_N / 32)]);
+        sync();
+    }
+
+    // Every thread names the same `rank`.
+    template <class _T> static __GPU_LANES_FUNCTION _T shfl(_T value, unsigned rank) {
+        __gather(value, rank % 32, [&](_T* runs) { value = runs[rank % _N / 32]; });
+        return value;
+    }
+    static __GPU_LANES_FUNCTION int any(int vote) {
+        int found = 0;
+        __gather(int(_Run::__ballot_of(vote) != 0), 0, [&](int* runs) {
+            for (unsigned run = 0; run < _N / 32; ++run) found |= runs[run];
+        });
+        return found;
+    }
+    static __GPU_LANES_FUNCTION int all(int vote) { return !any(!vote); }
+};
+
+template <unsigned _N, class _Parent = void> struct thread_block_tile;
+
+template <unsigned _N> struct thread_block_tile<_N, void> : thread_group, __tile_members<_N> {
+    static_assert(_N && !(_N & (_N - 1)) && _N <= 1024, "a tile's size is a power of two, and at most a block's");
+    // Its place among the tiles of its parent.
+    unsigned __place, __siblings;
+
+    __GPU_LANES_FUNCTION thread_block_tile(unsigned place = 0, unsigned siblings = 0)
+        : thread_group(_N > __gpu::__warp_lanes ? _WideTile : _Lanes,
+                       __gpu::__lowest_lanes(_N) << __gpu::__lane_in_warp() / _N * _N, thread_rank(), _N),
+          __place(place), __siblings(siblings) {}
+    __GPU_LANES_FUNCTION operator coalesced_group() const { return {__gpu::__run_of_lanes<_N>::__mask(), __place, __siblings}; }
+    using __tile_members<_N>::sync;
+    static __GPU_LANES_FUNCTION unsigned thread_rank() { return __gpu::__rank_in_block() % _N; }
+    static __GPU_LANES_FUNCTION constexpr unsigned num_threads() { return _N; }
+    static __GPU_LANES_FUNCTION constexpr unsigned size() { return _N; }
+    __GPU_LANES_FUNCTION unsigned meta_group_rank() const { return __place; }
+    __GPU_LANES_FUNCTION unsigned meta_group_size() const { return __siblings; }
+};
+
 template <unsigned _N, class _Parent> struct thread_block_tile : thread_block_tile<_N> {
     __GPU_LANES_FUNCTION thread_block_tile(const thread_block_tile<_N>& tile) : thread_block_tile<_N>(tile) {}
 };
 
 template <unsigned _N, class _Parent>
 __GPU_LANES_FUNCTION thread_block_tile<_N, _Parent> tiled_partition(const _Parent& parent) {
+    if constexpr (_N > __gpu::__warp_lanes && __is_base_of(thread_block, _Parent)) {
+        // Shared memory starts with any values, and this is where the whole block is sure to come.
+        __syncthreads();
+        __wide_tile_arrivals()[__gpu::__rank_in_block() % 32] = 0;
+        __syncthreads();
+    }
     return thread_block_tile<_N>(parent.thread_rank() / _N, (parent.size() + _N - 1) / _N);
 }
 __GPU_LANES_FUNCTION thread_block_tile<1> this_thread() { return thread_block_tile<1>(0, 1); }

@@ -16,11 +16,6 @@ enum BlockStoreAlgorithm {
     BLOCK_STORE_WARP_TRANSPOSE, BLOCK_STORE_WARP_TRANSPOSE_TIMESLICED
 };
 
-// Room for `_Count` values. It has no constructor, so it may be `__shared__` or in a union.
-template <class _T, int _Count> struct __slots {
-    alignas(_T) char __bytes[_Count * sizeof(_T)];
-    __GPU_LANES_FUNCTION _T& operator[](int at) { return reinterpret_cast<_T*>(__bytes)[at]; }
-};
 // For a collective that is given no storage.
 template <class _Storage> __GPU_LANES_FUNCTION _Storage& __private_storage() {
     __shared__ _Storage storage;
@@ -40,7 +35,7 @@ class BlockReduce {
     static constexpr int __threads = _X * _Y * _Z;
 
 public:
-    struct TempStorage : __slots<_T, (__threads + 31) / 32> {};
+    struct TempStorage : __gpu::__slots<_T, (__threads + 31) / 32> {};
     __GPU_LANES_FUNCTION BlockReduce() : __totals(__private_storage<TempStorage>()) {}
     __GPU_LANES_FUNCTION BlockReduce(TempStorage& storage) : __totals(storage) {}
 
@@ -69,7 +64,7 @@ template <class _T, int _X, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int _Y = 1, 
 
 public:
     // The total of each run, and then the callback's prefix.
-    struct TempStorage : __slots<_T, __runs + 1> {};
+    struct TempStorage : __gpu::__slots<_T, __runs + 1> {};
     __GPU_LANES_FUNCTION BlockScan() : __totals(__private_storage<TempStorage>()) {}
     __GPU_LANES_FUNCTION BlockScan(TempStorage& storage) : __totals(storage) {}
 

@@ -33,6 +33,12 @@ template <class _T, class _Shuffle> __GPU_LANES_FUNCTION _T __in_pieces(_T value
     return value;
 }
 
+// Room for `_Count` values. It has no constructor, so it may be `__shared__` or in a union.
+template <class _T, int _Count> struct __slots {
+    alignas(_T) char __bytes[_Count * sizeof(_T)];
+    __GPU_LANES_FUNCTION _T& operator[](int at) { return reinterpret_cast<_T*>(__bytes)[at]; }
+};
+
 // Copies the part of `bytes` that falls to thread `rank` of `threads`.
 __GPU_LANES_FUNCTION void __copy_share(void* to, const void* from, size_t bytes, size_t rank, size_t threads) {
     const bool is_aligned = ((size_t)to | (size_t)from) % 4 == 0;
@@ -43,7 +49,7 @@ __GPU_LANES_FUNCTION void __copy_share(void* to, const void* from, size_t bytes,
 
 // The first `_Count` lanes of each run of `_Width`, which is a power of two.
 template <unsigned _Width, unsigned _Count = _Width> struct __run_of_lanes {
-    static_assert(_Width <= __warp_lanes, "a group that is wider than a warp cannot exchange values or synchronise");
+    static_assert(_Width <= __warp_lanes, "a group that is wider than a warp cannot do this");
 
     static __GPU_LANES_FUNCTION unsigned __rank() { return __rank_in_block() % _Width; }
     static __GPU_LANES_FUNCTION unsigned __first() { return __lane_in_warp() / _Width * _Width; }

@@ -2,7 +2,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use gpu_compiler::{DiskCache, Source};
+use gpu_compiler::{DiskCache, Source, WarpWidth};
 
 use crate::counting::{Counting, signatures};
 
@@ -36,6 +36,7 @@ fn everything_that_affects_the_code_is_in_the_key() {
     misses_once(&compiler, &base.clone().option("-O1"));
     misses_once(&compiler, &base.clone().instantiate("t<1>"));
     misses_once(&Counting::new("cpu-warp64"), &base);
+    misses_once(&Counting::new("cpu-warp64"), &base.clone().warp_width(WarpWidth::Lanes32));
     compiler.identity = "2.0";
     misses_once(&compiler, &base);
     fs::write(dir.path().join("inner.h"), "typedef long T;").unwrap();

@@ -1,9 +1,9 @@
 //! Cooperative groups' collectives, and copies that are waited for later.
 
-use gpu_runtime::WarpWidth;
+use gpu_runtime::{Grid, WarpWidth};
 
 use super::program::{Program, long_words, source};
-use crate::case::Outcome;
+use crate::case::{Outcome, assert_same};
 use crate::subject::Subject;
 
 /// The program, a word for each thread of one block, and the small value that it takes from that.
@@ -96,6 +96,22 @@ pub(super) fn any_group_is_a_thread_group_and_partitions(t: &Subject) -> Outcome
             ("labeled", &|at| tile(&x, at, 32).take(at % 32).filter(alike(at, 5)).count() as u64),
         ],
     )
+}
+
+pub(super) fn tiles_wider_than_a_warp_work_together(t: &Subject) -> Outcome {
+    let (program, words) = (prepare(t, WarpWidth::Native)?.0, long_words(6, 512));
+    let x: Vec<_> = words.iter().map(|word| word % 1000).collect();
+    let rows: [&dyn Fn(usize) -> u64; 6] = [
+        &|at| tile(&x, at, 128).sum(),
+        &|at| tile(&x, at, 64).fold(0, u64::max),
+        &|at| tile(&x, at, 128).take(at % 128).sum(),
+        &|at| x[at / 128 * 128 + 77],
+        &|at| (at % 256 >= 128).into(),
+        &|at| x[at ^ 127],
+    ];
+    let expected: Vec<_> = rows.iter().flat_map(|row| (0..512).map(row)).collect();
+    assert_same(&program.run("wide_tiles", Grid::new(2, 256), &words, expected.len())?, &expected);
+    Ok(())
 }
 
 pub(super) fn asynchronous_copies_reach_shared_memory(t: &Subject) -> Outcome {

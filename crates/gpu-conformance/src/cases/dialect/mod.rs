@@ -46,6 +46,7 @@ pub(super) const CASES: &[Case] = &[
     case!(tiles_reduce_and_scan).compiling(),
     case!(coalesced_threads_form_a_group).compiling(),
     case!(any_group_is_a_thread_group_and_partitions).compiling(),
+    case!(tiles_wider_than_a_warp_work_together).compiling(),
     case!(asynchronous_copies_reach_shared_memory).compiling(),
     case!(cub_reduces_and_scans_warps).compiling(),
     case!(cub_reduces_and_scans_blocks).compiling(),

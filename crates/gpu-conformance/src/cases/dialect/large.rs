@@ -1,6 +1,6 @@
 //! A source with so many kernels that it is compiled, and loaded, a few at a time.
 
-use gpu_runtime::{ErrorKind, Grid, Source};
+use gpu_runtime::{Grid, Source};
 
 use super::program::Program;
 use crate::case::{Outcome, assert_fails};

@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::rocm::Choice;
 use crate::sim::{Machine, Simulator};
 use crate::{cargo, downloads, process};
 
@@ -39,7 +40,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let program = cargo::build(&["--package", "candle-check"], "candle-check")?;
     let mut check = match arguments.sim {
-        true => Simulator::prepare()?.command(&Machine::default(), program)?,
+        true => Simulator::prepare(Choice::default())?.command(&Machine::default(), &program)?,
         false => Command::new(program),
     };
     check.arg(sources).args(arguments.all.then_some("--all"));

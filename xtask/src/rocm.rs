@@ -36,7 +36,7 @@ pub(crate) enum Version {
 }
 
 /// Which ROCm to use.
-#[derive(Args, Clone, Copy)]
+#[derive(Args, Clone, Copy, Default)]
 #[group(id = "choice")]
 pub(crate) struct Choice {
     /// ROCm's major version [default: that of the machine's ROCm, or else 6]

@@ -41,17 +41,19 @@ const STAND_INS: [(&str, &str); 15] = [
     ("hip/hip_cooperative_groups.h", "#include <cooperative_groups.h>\n"),
 ];
 
+/// Each name, with the text that goes by it where the compiler has no such header.
+fn by_name() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let all = STAND_INS.into_iter().chain(group_headers::STAND_INS);
+    all.flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)))
+}
+
 /// Whether there is a stand-in of this name.
 pub(crate) fn has(name: &str) -> bool {
-    STAND_INS.iter().any(|(names, _)| names.split(' ').any(|it| it == name))
+    by_name().chain(group_headers::ALWAYS).any(|(it, _)| it == name)
 }
 
 pub(crate) fn lacked_by(compiler: &dyn Compiler) -> impl Iterator<Item = Header> {
-    let all = STAND_INS
-        .into_iter()
-        .chain(group_headers::STAND_INS)
-        .flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)));
-    let lacked = all.filter(|(name, _)| !compiler.has_header(name));
+    let lacked = by_name().filter(|(name, _)| !compiler.has_header(name));
     let lacked = lacked.chain([("__gpu_float16.h", FLOAT16)]).chain(group_headers::ALWAYS);
     lacked.map(|(name, text)| Header::new(name, text))
 }

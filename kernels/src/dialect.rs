@@ -12,6 +12,10 @@ pub const WARP: &str = include_str!("../dialect/warp.cu");
 pub const NUMBERS: &str = include_str!("../dialect/numbers.cu");
 /// Half, bfloat16 and the 8-bit floats.
 pub const NARROW_FLOATS: &str = include_str!("../dialect/narrow_floats.cu");
+/// What nvcc gives a file that includes nothing.
+pub const UNASKED: &str = include_str!("../dialect/unasked.cu");
+/// A file that declares some of those names itself.
+pub const OWN_NAMES: &str = include_str!("../dialect/own_names.cu");
 /// Standard and vendors' headers.
 pub const INCLUDES: &str = include_str!("../dialect/includes.cu");
 /// Less common spellings and intrinsics.

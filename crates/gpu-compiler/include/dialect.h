@@ -51,13 +51,44 @@ __GPU_PROMOTED(uint16_t)
 #define __GPU_UNFUSED
 #endif
 
-// Only NVIDIA's compiler takes `alignas` after `__shared__`, so unit.rs puts this in its place.
+#if defined(__CUDACC_RTC__) && !defined(__extension__)
+#define __extension__
+#endif
+// implied.rs makes CUDART_VERSION of this.
+#define __GPU_CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+
+// Only from sm_90 on can a kernel start before the last has ended. Elsewhere there is nothing to wait for.
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 900
+#define __GPU_DEPENDENT_LAUNCH(step) asm volatile("griddepcontrol." step ";" ::: "memory");
+#else
+#define __GPU_DEPENDENT_LAUNCH(step)
+#endif
+template <int = 0> __device__ inline void cudaGridDependencySynchronize() { __GPU_DEPENDENT_LAUNCH("wait") }
+template <int = 0> __device__ inline void cudaTriggerProgrammaticLaunchCompletion() {
+    __GPU_DEPENDENT_LAUNCH("launch_dependents")
+}
+
+// The rewriting pass marks a user's operators with this. Of two overloads that are otherwise alike,
+// clang takes the one with `enable_if`, so the user's `*` of two `float2` hides HIP's.
+#ifdef __HIPCC_RTC__
+#define __GPU_USERS_OPERATOR __attribute__((enable_if(true, "")))
+#else
+#define __GPU_USERS_OPERATOR
+#endif
+
+// The rewriting pass wraps this around the index in `auto t = threadIdx`. A prelude overloads it for
+// its own indices, so this one gets those of NVIDIA, and any variable that hides one.
+namespace __gpu {
+template <class _T> __host__ __device__ constexpr _T __copy_of(const _T& index) { return index; }
+}
+
+// Only NVIDIA's compiler takes `alignas` after `__shared__`, so the rewriting pass puts this in its place.
 #ifdef __CUDACC_RTC__
 #define __GPU_ALIGNAS alignas
 #else
 namespace __gpu {
-template <size_t _N> __device__ char (&__alignment())[_N];
-template <class _T> __device__ char (&__alignment())[alignof(_T)];
+template <size_t _N> __host__ __device__ char (&__alignment())[_N ? _N : 1];
+template <class _T> __host__ __device__ char (&__alignment())[alignof(_T)];
 }
 #define __GPU_ALIGNAS(...) __attribute__((aligned(sizeof(::__gpu::__alignment<__VA_ARGS__>()))))
 #endif

@@ -50,6 +50,10 @@ const CONSTRUCTS: [Construct; 3] = [
     },
 ];
 
+pub(crate) fn is_nvidia(architecture: &str) -> bool {
+    NVIDIA.iter().any(|prefix| architecture.starts_with(prefix))
+}
+
 /// A line for each construct that `architecture` lacks and that `log` complains of.
 pub(crate) fn notes(unit: &Unit<'_>, architecture: &str, log: &str) -> String {
     let mut notes = String::new();

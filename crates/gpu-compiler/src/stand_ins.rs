@@ -10,7 +10,7 @@ pub(crate) const DIALECT: &str =
 const FLOAT16: &str = include_str!("../include/stand-ins/float16.h");
 
 /// Each text, after the names that it goes by.
-const STAND_INS: [(&str, &str); 15] = [
+const STAND_INS: &[(&str, &str)] = &[
     (
         "stdint.h cstdint inttypes.h cinttypes stddef.h cstddef limits.h climits",
         include_str!("../include/stand-ins/integers.h"),
@@ -18,6 +18,7 @@ const STAND_INS: [(&str, &str); 15] = [
     ("float.h cfloat", include_str!("../include/stand-ins/float.h")),
     ("math.h cmath", include_str!("../include/stand-ins/math.h")),
     ("assert.h cassert", include_str!("../include/stand-ins/assert.h")),
+    ("initializer_list", include_str!("../include/stand-ins/initializer_list.h")),
     ("limits type_traits utility algorithm", include_str!("../include/stand-ins/library.h")),
     (
         "cuda/std/limits cuda/std/type_traits cuda/std/utility cuda/std/cstdint cuda/std/cstddef \
@@ -43,7 +44,7 @@ const STAND_INS: [(&str, &str); 15] = [
 
 /// Each name, with the text that goes by it where the compiler has no such header.
 fn by_name() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let all = STAND_INS.into_iter().chain(group_headers::STAND_INS);
+    let all = STAND_INS.iter().copied().chain(group_headers::STAND_INS);
     all.flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)))
 }
 

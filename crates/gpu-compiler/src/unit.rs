@@ -14,7 +14,7 @@ use crate::discovery::{Guess, guess_kernels};
 use crate::files::{self, File};
 use crate::outline::{Outline, Rewrite};
 use crate::source::Source;
-use crate::{Warning, lexer, stand_ins, warp_lint, warp_width};
+use crate::{Warning, implied, lexer, rewrite, stand_ins, warp_lint, warp_width};
 
 /// Options that make a compiler read files which the cache key does not cover.
 const READS_FILES: &[&str] = &[
@@ -36,6 +36,7 @@ const READS_FILES: &[&str] = &[
 
 pub(crate) struct Unit<'a> {
     pub(crate) source: &'a Source,
+    architecture: String,
     /// The source first.
     pub(crate) files: Vec<File>,
     pub(crate) request: CompileRequest,
@@ -62,6 +63,7 @@ impl<'a> Unit<'a> {
         request.instantiations.clone_from(&source.instantiations);
         request.text = line_directive("<prelude>") + compiler.prelude() + "\n" + stand_ins::DIALECT;
         request.text += source.warp_width.prelude();
+        request.text += &implied::declarations(source, files.iter().map(|file| &*file.text));
         request.text += &line_directive("<defines>");
         for (name, value) in &source.defines {
             // These configure the compiler's own headers. The rest come after those headers, which
@@ -106,6 +108,7 @@ impl<'a> Unit<'a> {
             (request.text.len(), Default::default());
         let mut unit = Self {
             source,
+            architecture: compiler.architecture().into(),
             files,
             request,
             outline: None,
@@ -135,9 +138,10 @@ impl<'a> Unit<'a> {
             let own = edits
                 .range((at, 0)..(at + 1, 0))
                 .map(|(place, (end, new))| (place.1, *end, &**new));
+            let text = rewrite::for_target(&self.architecture, edited(file, own));
             match at.checked_sub(1) {
-                Some(header) => request.headers[header].text = edited(file, own),
-                None => request.text += &edited(file, own),
+                Some(header) => request.headers[header].text = text,
+                None => request.text += &text,
             }
         }
         request
@@ -169,8 +173,7 @@ fn edited<'a>(file: &File, edits: impl Iterator<Item = (usize, usize, &'a str)>)
         }
     }
     // The blank line ends a last line that has a backslash.
-    text = text + &file.text[copied..] + "\n";
-    text.replace("__shared__ alignas(", "__shared__ __GPU_ALIGNAS(")
+    text + &file.text[copied..] + "\n"
 }
 
 pub(crate) fn line_directive(name: &str) -> String {

@@ -42,6 +42,12 @@ typedef unsigned long long uint64_t;
 #include <assert.h>
 extern "C" int printf(const char*, ...);
 
+// nvcc has these in `std`, and libstdc++ only from release 14.
+namespace std {
+using ::acosf, ::acoshf, ::asinf, ::asinhf, ::atan2f, ::atanf, ::atanhf, ::ceilf, ::cosf, ::coshf, ::expf, ::fabsf,
+    ::floorf, ::fmodf, ::frexpf, ::ldexpf, ::log10f, ::logf, ::modff, ::powf, ::sinf, ::sinhf, ::sqrtf, ::tanf, ::tanhf;
+}
+
 #define __GPU_CPU__ 1
 #define __CUDACC__ 1
 #define __CUDACC_VER_MAJOR__ 12

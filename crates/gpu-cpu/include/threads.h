@@ -9,7 +9,7 @@ namespace {
 template <int> struct __gpu_axes {
     __attribute__((tls_model("local-dynamic"))) static inline __thread unsigned x, y, z;
     constexpr __gpu_axes() {}
-    __gpu_axes(const __gpu_axes&) = delete; // A copy would share them: copy to a dim3 instead.
+    __gpu_axes(const __gpu_axes&) = delete; // A copy would share them: see __copy_of.
     static void __set(uint3 to) { x = to.x, y = to.y, z = to.z; }
     operator uint3() const { return {x, y, z}; }
     operator dim3() const { return {x, y, z}; }
@@ -21,6 +21,10 @@ constexpr __gpu_axes<3> gridDim;
 }
 
 namespace __gpu {
+template <int axes> inline uint3 __copy_of(const __gpu_axes<axes>& index) { return index; }
+inline dim3 __copy_of(const __gpu_axes<2>& size) { return size; }
+inline dim3 __copy_of(const __gpu_axes<3>& size) { return size; }
+
 enum class Reason : unsigned { barrier, warp, converge, pause, fault };
 
 struct Wait {

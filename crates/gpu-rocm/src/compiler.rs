@@ -67,7 +67,11 @@ unsafe impl Compiler for RocmCompiler {
     }
 
     fn prelude(&self) -> &str {
-        concat!(include_str!("../include/prelude.h"), include_str!("../include/replaced.h"))
+        concat!(
+            include_str!("../include/prelude.h"),
+            include_str!("../include/replaced.h"),
+            include_str!("../include/indices.h")
+        )
     }
 
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {

@@ -117,6 +117,7 @@ fn blocks() -> Vec<Row> {
     ];
     let plain =
         ["__syncthreads", "__threadfence", "__threadfence_block", "__threadfence_system", "__trap"];
-    rows.extend(plain.map(|name| row(VOID, format!("{name}()"), &[])));
+    let dependent = ["cudaGridDependencySynchronize", "cudaTriggerProgrammaticLaunchCompletion"];
+    rows.extend(plain.iter().chain(&dependent).map(|name| row(VOID, format!("{name}()"), &[])));
     rows
 }

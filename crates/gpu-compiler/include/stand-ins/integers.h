@@ -12,7 +12,7 @@ __GPU_INTEGERS(64, long long)
 __GPU_INTEGERS(ptr, long long)
 __GPU_INTEGERS(max, long long)
 typedef decltype((char*)0 - (char*)0) ptrdiff_t;
-namespace std { using ::size_t; using ::ptrdiff_t; }
+namespace std { using ::size_t; using ::ptrdiff_t; typedef decltype(nullptr) nullptr_t; }
 
 #ifndef NULL
 #define NULL 0

@@ -45,6 +45,7 @@ __GPU_USING_BOTH(ceil, floor, trunc, round)
 __GPU_USING_BOTH(rint, nearbyint, lrint, lround)
 __GPU_USING_BOTH(fmin, fmax, fdim, nextafter)
 __GPU_USING_BOTH(fmod, remainder, modf, frexp)
+__GPU_USING_BOTH(llrint, llround, scalbn, remquo)
 using ::memcpy;
 using ::memset;
 }

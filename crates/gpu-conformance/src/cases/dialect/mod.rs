@@ -11,6 +11,7 @@ mod large;
 mod narrow_floats;
 mod numbers;
 mod program;
+mod unasked;
 mod warp;
 
 use cub::*;
@@ -23,6 +24,7 @@ use language::*;
 use large::*;
 use narrow_floats::*;
 use numbers::*;
+use unasked::*;
 use warp::*;
 
 use crate::case::{Case, case};
@@ -78,6 +80,11 @@ pub(super) const CASES: &[Case] = &[
     case!(a_large_source_acts_as_one_module, ModuleGlobals).compiling(),
     case!(printf_reaches_standard_output).compiling(),
     case!(failed_assert_loses_the_device).compiling(),
+    case!(what_nvcc_declares_needs_no_include).compiling(),
+    case!(a_source_keeps_the_names_that_it_declares).compiling(),
+    case!(indices_copy_as_vectors).compiling(),
+    case!(vectors_take_the_sources_own_operators).compiling(),
+    case!(alignas_holds_however_it_is_spelled).compiling(),
     case!(common_headers).compiling(),
     case!(own_headers_and_defines).compiling(),
     case!(files_compile_as_editors_save_them).compiling(),

@@ -117,7 +117,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The kernels that test our stand-ins must also be right for the libraries that those stand in for.
 fn toolkit_libraries_compile(compilers: &Compilers) -> Result<()> {
-    process::in_parallel(&["cub.cu", "groups.cu", "fragments.cu"], |name| {
+    process::in_parallel(&["cub.cu", "groups.cu", "fragments.cu", "unasked.cu"], |name| {
         let bundle = tempfile::NamedTempFile::new()?.into_temp_path();
         let mut command =
             compilers.command(&cargo::root().join("kernels/dialect").join(name), &bundle);

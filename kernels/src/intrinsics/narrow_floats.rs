@@ -224,14 +224,6 @@ impl Narrow {
                         .over(&[&[NAN, 0.0, 1.0, -1.0], &[-0.0, NAN], &[NAN, 0.0, 1.0, -1.0]])
                         .real(|[a, b, c, _]| (holds(a, b) && holds(c, b)).into())
                 };
-                let pair = self.two.name();
-                let mask = format!("__h{name}{u}2_mask({pair}(a, b), {pair}(b, a))");
-                rows.push(row(U32, mask, &[self.one; 2]).over(&[&[NAN, 0.0, 1.0], &[-0.0]]).real(
-                    |[a, b, ..]| {
-                        let half = |holds: bool| 0xffff * u32::from(holds);
-                        (half(holds(a, b)) | half(holds(b, a)) << 16).into()
-                    },
-                ));
                 let halves = format!("__h{name}{u}2($A, $B)");
                 let row = self.row(self.two, &halves).over(&values);
                 rows.push(Self::judge(row, &halves, &|[a, b, ..]| Some(holds(a, b).into())));

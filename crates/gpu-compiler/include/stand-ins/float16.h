@@ -97,9 +97,6 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         return holds; \
     } \
     __GPU_YIELDING _H2 __h##name##2(_H2 a, _H2 b) { return __floats2##h##2_rn(__h##name(a.x, b.x), __h##name(a.y, b.y)); } \
-    __GPU_YIELDING unsigned __h##name##2_mask(_H2 a, _H2 b) { \
-        return 0xffffu * __h##name(a.x, b.x) | 0xffff0000u * __h##name(a.y, b.y); \
-    } \
     __GPU_YIELDING bool __hb##name##2(_H2 a, _H2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
 #define __GPU_COMPARISON(_H, _H2, h, name, op) \
     __GPU_RELATION(_H, _H2, h, name, x op y && x == x && y == y) \

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use gpu_compiler::Bundle;
+use gpu_compiler::{Bundle, Image};
 use gpu_kernels::intrinsics::PARTS;
 use serde_json::Value;
 
@@ -81,6 +81,10 @@ impl Compilers {
 
     /// What `text` compiles to.
     fn code(&self, text: &str, target: &str, options: &[&str]) -> Result<Vec<u8>> {
+        Ok(self.image(text, target, options)?.code().into())
+    }
+
+    fn image(&self, text: &str, target: &str, options: &[&str]) -> Result<Image> {
         let scratch = tempfile::tempdir()?;
         let (source, bundle) = (scratch.path().join("check.cu"), scratch.path().join("bundle"));
         std::fs::write(&source, text)?;
@@ -88,7 +92,7 @@ impl Compilers {
         command.args(["--target", target]).args(options.iter().flat_map(|it| ["--option", it]));
         process::output(&mut command)?;
         let bundle = Bundle::from_bytes(&std::fs::read(bundle)?)?;
-        Ok(bundle.images().first().context("the bundle is empty")?.code().into())
+        Ok(bundle.images().first().context("the bundle is empty")?.clone())
     }
 }
 
@@ -104,6 +108,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     step("the toolkit's own groups, CUB and fragments", || toolkit_libraries_compile(&compilers))?;
     step("the CUDA backend's own kernels", built_ins_assemble)?;
     step("vendors' own constructs, and portable options", || single_sources(&compilers))?;
+    step("images are what their labels say", || labels_follow_options(&compilers))?;
     step("the table names every intrinsic", coverage::table_is_complete)?;
     step("AMD's machine code rounds as told", || amd_arithmetic::roundings_are_kept(&compilers))?;
     step("AMD's compiler agrees with the table", || {
@@ -156,6 +161,23 @@ fn single_sources(compilers: &Compilers) -> Result<()> {
                     __global__ void k(float* x) { static_assert(Any<int>); *x = sinf(*x) + N; }";
         compilers.code(text, target, &["-std=c++20", "--use_fast_math", "-DN=1"]).map(drop)
     })
+}
+
+fn labels_follow_options(compilers: &Compilers) -> Result<()> {
+    for (target, chosen, mark) in [
+        ("sm_90", "sm_90a", "-arch sm_90a"),
+        ("sm_86", "sm_80", "-arch sm_80"),
+        ("sm_90", "compute_80", ".target sm_80"),
+        ("compute_90", "sm_90", "-arch sm_90"),
+    ] {
+        let image =
+            compilers.image("__global__ void k() {}", target, &[&format!("-arch={chosen}")])?;
+        let is_right = image.architecture() == chosen
+            && image.code().starts_with(b"\x7fELF") == chosen.starts_with("sm_")
+            && String::from_utf8_lossy(image.code()).contains(mark);
+        ensure!(is_right, "-arch={chosen} for {target} gives {image:?}");
+    }
+    Ok(())
 }
 
 fn shared_files_compile(compilers: &Compilers) -> Result<()> {

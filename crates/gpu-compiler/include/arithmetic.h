@@ -10,6 +10,14 @@ __GPU_SHARED int __popcll(uint64_t x) { return __builtin_popcountll(x); }
 __GPU_SHARED int __ffs(int x) { return __builtin_ffs(x); }
 __GPU_SHARED int __ffsll(int64_t x) { return __builtin_ffsll(x); }
 __GPU_SHARED unsigned __umul24(unsigned x, unsigned y) { return (x & 0xffffff) * (y & 0xffffff); }
+// The place of the `offset`th set bit from `base`, downwards if `offset` is negative.
+__GPU_SHARED unsigned __fns(unsigned mask, unsigned base, int offset) {
+    base &= 31;
+    if (offset == 0) return mask >> base & 1 ? base : ~0u;
+    unsigned ahead = offset > 0 ? mask >> base : __brev(mask) >> (31 - base);
+    for (unsigned count = offset > 0 ? offset : 0u - offset; ahead && count > 1; --count) ahead &= ahead - 1;
+    return !ahead ? ~0u : offset > 0 ? base + __builtin_ctz(ahead) : base - __builtin_ctz(ahead);
+}
 
 // The sum is never formed, so it cannot overflow.
 #define __GPU_AVERAGES(_T, down, up, distance) \
@@ -38,6 +46,9 @@ __GPU_ROUNDED(double, d, )
 // No float's result is so near a tie that the two roundings in double change it.
 __GPU_SHARED float __frsqrt_rn(float x) { return __drcp_rn(__dsqrt_rn(x)); }
 __GPU_SHARED float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
+__GPU_SHARED float __fmaf_ieee_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+// NVIDIA defines it so. Unlike `powf`, it gives NaN for any negative base, and for 0 to the power of 0.
+__GPU_SHARED float __powf(float x, float y) { return exp2f(y * log2f(x)); }
 
 namespace __gpu {
 // As PTX's `cvt` does it. A NaN gives 0, or only the top bit if either type has 64 bits.

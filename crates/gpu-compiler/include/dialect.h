@@ -127,31 +127,6 @@ template <class _T, class _Value> __device__ inline void __store(_T* address, _V
 #define __stcs(address, ...) void(*(address) = (__VA_ARGS__))
 #define __stwb __stcs
 
-// Four bytes at a time.
-#define __GPU_BYTEWISE(name, _Byte, result) \
-    template <int = 0> __device__ inline unsigned name(unsigned left, unsigned right) { \
-        unsigned bytes = 0; \
-        for (int at = 0; at < 32; at += 8) { \
-            const int a = (_Byte)(left >> at), b = (_Byte)(right >> at); \
-            bytes |= unsigned((result) & 0xff) << at; \
-        } \
-        return bytes; \
-    }
-__GPU_BYTEWISE(__vadd4, unsigned char, a + b)
-__GPU_BYTEWISE(__vsub4, unsigned char, a - b)
-__GPU_BYTEWISE(__vaddss4, signed char, max(-128, min(a + b, 127)))
-__GPU_BYTEWISE(__vsubss4, signed char, max(-128, min(a - b, 127)))
-__GPU_BYTEWISE(__vaddus4, unsigned char, min(a + b, 255))
-__GPU_BYTEWISE(__vsubus4, unsigned char, max(a - b, 0))
-__GPU_BYTEWISE(__vmaxu4, unsigned char, max(a, b))
-__GPU_BYTEWISE(__vminu4, unsigned char, min(a, b))
-__GPU_BYTEWISE(__vmaxs4, signed char, max(a, b))
-__GPU_BYTEWISE(__vmins4, signed char, min(a, b))
-__GPU_BYTEWISE(__vabsdiffu4, unsigned char, max(a, b) - min(a, b))
-__GPU_BYTEWISE(__vabsdiffs4, signed char, max(a, b) - min(a, b))
-__GPU_BYTEWISE(__vcmpeq4, unsigned char, -(a == b))
-__GPU_BYTEWISE(__vcmpne4, unsigned char, -(a != b))
-
 #define __GPU_DOT_OF_TWO(_T, _Short, _Byte) \
     template <int = 0> __device__ inline _T __dp2a_lo(_T a, _T b, _T sum) { \
         return unsigned(sum) + (_Short)a * (_Byte)b + (_Short)(a >> 16) * (_Byte)(b >> 8); \

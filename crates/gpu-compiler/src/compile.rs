@@ -14,7 +14,8 @@ use crate::{Image, KernelInfo, Source, keep, names, portability};
 ///
 /// - [`Compile`](ErrorKind::Compile), with the compiler's log and the source's own line numbers.
 /// - [`CompilerUnavailable`](ErrorKind::CompilerUnavailable), with what to install.
-/// - [`InvalidArgument`](ErrorKind::InvalidArgument) for a malformed define or option.
+/// - [`InvalidArgument`](ErrorKind::InvalidArgument) for a malformed define or option, or an option
+///   that names an architecture whose code the target does not run.
 /// - [`Io`](ErrorKind::Io) for a header that cannot be read.
 pub fn compile(compiler: &dyn Compiler, source: &Source) -> Result<Image> {
     let variant = compiler.with_features(source.features);
@@ -58,7 +59,7 @@ fn build(compiler: &dyn Compiler, unit: &Unit<'_>) -> Result<Image> {
     if !pass.compiled.log.trim().is_empty() {
         tracing::debug!(log = unit.restore_names(&pass.compiled.log), "the compiler warned");
     }
-    pass.into_image(compiler.architecture(), &unit.source.instantiations)
+    pass.into_image(&unit.architecture, &unit.source.instantiations)
 }
 
 /// One run of the compiler.

@@ -30,6 +30,7 @@ mod selection;
 mod signature;
 mod source;
 mod stand_ins;
+mod target_option;
 mod targets;
 mod unit;
 mod warning;

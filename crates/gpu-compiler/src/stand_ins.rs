@@ -5,8 +5,11 @@ use gpu_core::{Compiler, Header};
 use crate::group_headers;
 
 /// Goes between a compiler's own prelude and the source.
-pub(crate) const DIALECT: &str =
-    concat!(include_str!("../include/dialect.h"), include_str!("../include/arithmetic.h"));
+pub(crate) const DIALECT: &str = concat!(
+    include_str!("../include/dialect.h"),
+    include_str!("../include/packed.h"),
+    include_str!("../include/arithmetic.h")
+);
 const FLOAT16: &str = include_str!("../include/stand-ins/float16.h");
 
 /// Each text, after the names that it goes by.

@@ -36,7 +36,8 @@ const READS_FILES: &[&str] = &[
 
 pub(crate) struct Unit<'a> {
     pub(crate) source: &'a Source,
-    architecture: String,
+    /// What the code is for, which an option may change from the compiler's target.
+    pub(crate) architecture: String,
     /// The source first.
     pub(crate) files: Vec<File>,
     pub(crate) request: CompileRequest,
@@ -58,6 +59,8 @@ type Edits = BTreeMap<(usize, usize), (usize, String)>;
 impl<'a> Unit<'a> {
     pub(crate) fn gather(compiler: &dyn Compiler, source: &'a Source) -> Result<Self> {
         check_arguments(source)?;
+        let architecture =
+            crate::target_option::architecture(compiler.architecture(), &source.options)?;
         let (files, has_computed_includes) = files::read(source)?;
         let mut request = CompileRequest::default();
         request.instantiations.clone_from(&source.instantiations);
@@ -108,7 +111,7 @@ impl<'a> Unit<'a> {
             (request.text.len(), Default::default());
         let mut unit = Self {
             source,
-            architecture: compiler.architecture().into(),
+            architecture,
             files,
             request,
             outline: None,

@@ -97,7 +97,7 @@ pub(crate) fn words(seed: u64, len: usize) -> Vec<u32> {
 /// Runs `work` on a thread whose stack a few thousand levels of a driver's recursion overflow.
 pub(crate) fn on_a_small_stack(work: impl FnOnce() -> Outcome + Send) -> Outcome {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(640 << 10).spawn_scoped(scope, work)?;
+        let thread = std::thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, work)?;
         thread.join().map_err(|_| "the thread panicked")?
     })
 }

@@ -89,7 +89,7 @@ inline float fdividef(float x, float y) { return x / y; }
 #define __tanf tanf
 #define __tanhf tanhf
 #define __sincosf sincosf
-#define __powf powf
+#define __powf __gpu_powf
 #define __fdividef fdividef
 
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }

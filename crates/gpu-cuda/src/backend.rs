@@ -57,11 +57,11 @@ impl Backend for CudaBackend {
     }
 
     fn compiler(&self, architecture: &str) -> Result<Option<Box<dyn Compiler>>> {
-        Ok(crate::compiler::compiler(architecture, Purpose::Target))
+        crate::compiler::compiler(architecture, Purpose::Target)
     }
 
     fn device_compiler(&self, device: &DeviceInfo) -> Result<Option<Box<dyn Compiler>>> {
         let driver = Version::of(driver()?)?;
-        Ok(crate::compiler::compiler(&device.architecture, Purpose::Device { driver }))
+        crate::compiler::compiler(&device.architecture, Purpose::Device { driver })
     }
 }

@@ -40,10 +40,20 @@ pub(crate) enum Purpose {
 }
 
 /// The compiler for an `architecture` such as `sm_90`, `sm_90a` or, for PTX, `compute_90`.
-pub(crate) fn compiler(architecture: &str, purpose: Purpose) -> Option<Box<dyn Compiler>> {
-    let target = NvidiaTarget::parse(architecture)?;
-    let exists = existing(target.number, target.features) == target.features;
-    exists.then(|| CudaCompiler::boxed(target, purpose))
+pub(crate) fn compiler(architecture: &str, purpose: Purpose) -> Result<Option<Box<dyn Compiler>>> {
+    let Some(target) = NvidiaTarget::parse(architecture) else { return Ok(None) };
+    if existing(target.number, target.features) == target.features {
+        return Ok(Some(CudaCompiler::boxed(target, purpose)));
+    }
+    let first =
+        if target.features == TargetFeatures::Family { FIRST_FAMILY } else { FIRST_SPECIFIC };
+    let features = existing(target.number, TargetFeatures::Architecture);
+    let message = format!(
+        "NVIDIA has no {target}: such variants start at {}. The nearest target is {}",
+        NvidiaTarget { number: first, ..target },
+        NvidiaTarget { features, ..target }
+    );
+    Err(Error::new(ErrorKind::InvalidArgument, message))
 }
 
 /// As much of `features` as the architecture `number` has a variant for.
@@ -106,10 +116,13 @@ unsafe impl Compiler for CudaCompiler {
     fn compile(&self, request: &CompileRequest) -> Result<Compiled> {
         let nvrtc = Nvrtc::get()?;
         let target = settle(self.target, self.purpose, nvrtc.version, &nvrtc.architectures)?;
-        let sets_standard =
-            request.options.iter().any(|o| o.trim_start_matches('-').starts_with("std"));
-        let mut options = vec![format!("--gpu-architecture={target}")];
-        options.extend((!sets_standard).then(|| "--std=c++17".into()));
+        let sets =
+            |flag| request.options.iter().any(|it| it.trim_start_matches('-').starts_with(flag));
+        // Given two architectures, NVRTC takes the number from one and the kind of code from the other.
+        let sets_architecture = sets("arch") || sets("gpu-architecture");
+        let mut options =
+            Vec::from_iter((!sets_architecture).then(|| format!("--gpu-architecture={target}")));
+        options.extend((!sets("std")).then(|| "--std=c++17".into()));
         options.extend_from_slice(&request.options);
         options.extend(self.toolkit.include_dirs.iter().map(|dir| format!("-I{}", dir.display())));
         let mut compiled = match nvrtc.compile(request, &options) {
@@ -229,7 +242,7 @@ mod tests {
             ("sm_90", Family, None),
             ("sm_89", Architecture, None),
         ] {
-            let variant = compiler(name, DEVICE).unwrap().with_features(features);
+            let variant = compiler(name, DEVICE).unwrap().unwrap().with_features(features);
             assert_eq!(variant.as_ref().map(|it| it.architecture()), expected, "{name}");
         }
     }
@@ -237,10 +250,27 @@ mod tests {
     #[test]
     fn only_nvidia_architectures_get_a_compiler() {
         for name in ["sm_90", "compute_100f"] {
-            assert!(compiler(name, Purpose::Target).is_some(), "{name}");
+            assert!(compiler(name, Purpose::Target).unwrap().is_some(), "{name}");
         }
-        for name in ["sm_", "gfx942", "sm_80a", "sm_90f", "sm_+90", "lto_90"] {
-            assert!(compiler(name, Purpose::Target).is_none(), "{name}");
+        for name in ["sm_", "gfx942", "sm_+90", "lto_90"] {
+            assert!(compiler(name, Purpose::Target).unwrap().is_none(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_variant_that_does_not_exist_is_told_from_an_unknown_target() {
+        for (name, first, nearest) in [
+            ("sm_90f", "sm_100f", "sm_90a"),
+            ("sm_89a", "sm_90a", "sm_89"),
+            ("compute_80f", "compute_100f", "compute_80"),
+        ] {
+            let error = compiler(name, Purpose::Target).err().unwrap();
+            let message = error.message();
+            assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+            assert!(
+                message.contains(name) && message.contains(first) && message.ends_with(nearest),
+                "{message}"
+            );
         }
     }
 }

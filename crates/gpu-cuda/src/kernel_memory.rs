@@ -27,11 +27,6 @@ pub(crate) fn grow(context: &Context, memory: KernelMemory, bytes: usize) -> Res
     if bytes <= now {
         return Ok(());
     }
-    // The driver would take a heap of any size, and fail the first launch that uses it.
-    if bytes as u64 > context.info.total_memory {
-        let message = format!("a {memory} of {bytes} bytes is more than the device's memory");
-        return Err(Error::new(ErrorKind::InvalidArgument, message));
-    }
     // SAFETY: it takes no pointer.
     let status = context.status(|cu| unsafe { (cu.cuCtxSetLimit)(limit, bytes) });
     let (kind, why) = match (status, memory) {

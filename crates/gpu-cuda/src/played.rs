@@ -113,7 +113,6 @@ fn kernel_memory_only_grows_and_a_refusal_says_why() {
         (1, KernelMemory::Heap, 8192, ErrorKind::InvalidOperation),
         (1, KernelMemory::Stack, 1 << 20, ErrorKind::InvalidArgument),
         (2, KernelMemory::Stack, 1 << 18, ErrorKind::OutOfMemory),
-        (0, KernelMemory::Heap, 2 << 30, ErrorKind::InvalidArgument),
     ] {
         ANSWER.set(Status(status));
         assert_eq!(device.grow_kernel_memory(memory, bytes).unwrap_err().kind(), kind, "{memory}");

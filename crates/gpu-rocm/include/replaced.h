@@ -47,6 +47,7 @@ __GPU_GUARDED(int, int, ilogb, x == x, -0x7fffffff - 1)
 #define __popcll __gpu_popcll
 #define __ffs __gpu_ffs
 #define __ffsll __gpu_ffsll
+#define __fns __gpu_fns
 #define __umul24 __gpu_umul24
 
 // HIP's overflow, and its signed averages give only 0 or 1.
@@ -71,6 +72,9 @@ __GPU_GUARDED(int, int, ilogb, x == x, -0x7fffffff - 1)
 #define __drcp_rn __gpu_drcp_rn
 #define __dsqrt_rn __gpu_dsqrt_rn
 #define __frsqrt_rn __gpu_frsqrt_rn
+
+// HIP's is `powf`, which takes a negative base.
+#define __powf __gpu_powf
 
 // HIP's are plain casts, which are undefined out of range.
 #define __float2int_rn __gpu_float2int_rn

@@ -6,6 +6,10 @@ use std::ffi::{CStr, c_char};
 use gpu_core::{Error, ErrorKind, Result};
 use hip_runtime_sys::*;
 
+/// What a kernel's fault can become.
+const FAULTS: [hipError_t; 4] =
+    [hipErrorIllegalAddress, hipErrorLaunchFailure, hipErrorLaunchTimeOut, hipErrorAssert];
+
 #[inline]
 pub(crate) fn check(hip: &Hip, function: &str, status: hipError_t) -> Result<()> {
     if status == hipSuccess { Ok(()) } else { Err(failure(hip, function, status)) }
@@ -26,7 +30,16 @@ fn failure(hip: &Hip, function: &str, status: hipError_t) -> Error {
     };
     // SAFETY: the pointer is to a local.
     let is_repeated = || unsafe { (hip.hipGetDevice)(&mut 0) } == status;
-    with_status(Error::new(kind(status, is_repeated), format!("{function}: {cause}")), hip, status)
+    let kind = kind(status, is_repeated);
+    let message = match kind == ErrorKind::DeviceLost && FAULTS.contains(&status) {
+        // The function was only the first to be called since.
+        true => format!(
+            "a kernel trapped, failed an assertion or faulted ({cause}). It may have run on another \
+             GPU: HIP then refuses all work on every GPU until the process is started again"
+        ),
+        false => format!("{function}: {cause}"),
+    };
+    with_status(Error::new(kind, message), hip, status)
 }
 
 pub(crate) fn with_status(error: Error, hip: &Hip, status: hipError_t) -> Error {
@@ -44,11 +57,7 @@ fn kind(status: hipError_t, is_repeated: impl Fn() -> bool) -> ErrorKind {
         }
         // It does not say so of these. But a HIP that survives a kernel's fault gives the fault's
         // status for every later call.
-        hipErrorIllegalAddress | hipErrorLaunchFailure | hipErrorLaunchTimeOut | hipErrorAssert
-            if is_repeated() =>
-        {
-            ErrorKind::DeviceLost
-        }
+        _ if FAULTS.contains(&status) && is_repeated() => ErrorKind::DeviceLost,
         hipErrorOutOfMemory => ErrorKind::OutOfMemory,
         hipErrorInvalidValue | hipErrorHostMemoryAlreadyRegistered => ErrorKind::InvalidArgument,
         hipErrorNoDevice | hipErrorInsufficientDriver | hipErrorNotInitialized => {

@@ -36,6 +36,9 @@ fn arithmetic() -> Vec<Row> {
     let mut rows = vec![
         row(F32, "__saturatef(a)", &[F32]).real(|[a, ..]| if a > 0.0 { a.min(1.0) } else { 0.0 }),
         row(F32, "__frsqrt_rn(a)", &[F32]).partly_folding().real(|[a, ..]| 1.0 / a.sqrt()),
+        row(F32, "__fmaf_ieee_rn(a, b, c)", &[F32; 3])
+            .also(&cancelling(F32))
+            .real(|x| fused(F32, x)),
     ];
     for (f, fma, kind) in [('f', "__fmaf_rn", F32), ('d', "__fma_rn", F64)] {
         let of = |name: &str, arity| row(kind, format!("__{f}{name}"), &vec![kind; arity]);

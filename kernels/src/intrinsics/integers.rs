@@ -1,10 +1,11 @@
 //! Bits, integer arithmetic, `min` and `max`, and vectors.
 
+use super::packed;
 use super::row::{Row, row};
 use super::types::*;
 
 pub(super) fn rows() -> Vec<Row> {
-    [bits(), arithmetic(), packed(), extremes(), vectors()].into_iter().flatten().collect()
+    [bits(), arithmetic(), packed::rows(), extremes(), vectors()].into_iter().flatten().collect()
 }
 
 fn bits() -> Vec<Row> {
@@ -35,6 +36,16 @@ fn bits() -> Vec<Row> {
             },
         ),
     );
+    let masks = [0xaaaa_aaaa, 0, u32::MAX, 0x8000_0001, 0x0012_3400].map(f64::from);
+    let offsets = [1, -1, 0, 2, -2, 5, -5, 32, -32, 33].map(f64::from);
+    let nth_set = row(U32, "__fns(a, b, c)", &[U32, U32, I32]);
+    rows.push(nth_set.over(&[&masks, &[2.0, 3.0, 0.0, 31.0, 16.0], &offsets]).integer(
+        |[mask, base, offset, _]| {
+            let places = (0..32).map(|step| base + step * offset.signum());
+            let mut set = places.filter(|at| (0..32).contains(at) && mask >> at & 1 == 1);
+            set.nth(offset.unsigned_abs().saturating_sub(1) as usize).unwrap_or(-1)
+        },
+    ));
     let shifts = [0, 32, 33, 1, 31, 64, u32::MAX].map(f64::from);
     for (suffix, limit) in [("", (|by| by & 31) as fn(i128) -> i128), ("c", |by| by.min(32))] {
         let shift = |way| {
@@ -72,42 +83,6 @@ fn arithmetic() -> Vec<Row> {
         rows.push(row(kind, format!("{name}(a)"), &[kind]).gives(|[a, ..]| {
             (a.integer() != kind.range().0).then(|| Value::Integer(a.integer().abs()))
         }));
-    }
-    rows
-}
-
-fn packed() -> Vec<Row> {
-    let part = |kind: Type, x: i128, at: u32| kind.wrap(x >> (at * kind.width()));
-    let bytewise = |name, byte: Type, each: fn(i128, i128) -> i128| {
-        row(U32, format!("__v{name}4(a, b)"), &[U32; 2]).integer(|[a, b, ..]| {
-            (0..4).map(|at| (each(part(byte, a, at), part(byte, b, at)) & 0xff) << (8 * at)).sum()
-        })
-    };
-    let mut rows = vec![
-        bytewise("add", U8, |a, b| a + b),
-        bytewise("sub", U8, |a, b| a - b),
-        bytewise("addss", I8, |a, b| (a + b).clamp(-128, 127)),
-        bytewise("subss", I8, |a, b| (a - b).clamp(-128, 127)),
-        bytewise("addus", U8, |a, b| (a + b).min(255)),
-        bytewise("subus", U8, |a, b| (a - b).max(0)),
-        bytewise("cmpeq", U8, |a, b| -i128::from(a == b)),
-        bytewise("cmpne", U8, |a, b| -i128::from(a != b)),
-        bytewise("maxu", U8, i128::max),
-        bytewise("maxs", I8, i128::max),
-        bytewise("minu", U8, i128::min),
-        bytewise("mins", I8, i128::min),
-        bytewise("absdiffu", U8, |a, b| (a - b).abs()),
-        bytewise("absdiffs", I8, |a, b| (a - b).abs()),
-    ];
-    for (word, short, byte) in [(I32, I16, I8), (U32, U16, U8)] {
-        for (name, left, first) in [("4a", byte, 0), ("2a_lo", short, 0), ("2a_hi", short, 2)] {
-            rows.push(row(word, format!("__dp{name}(a, b, c)"), &[word; 3]).integer(
-                |[a, b, c, _]| {
-                    let product = |at| part(left, a, at) * part(byte, b, first + at);
-                    c + (0..32 / left.width()).map(product).sum::<i128>()
-                },
-            ));
-        }
     }
     rows
 }

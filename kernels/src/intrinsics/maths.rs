@@ -237,8 +237,11 @@ fn fast() -> Vec<Row> {
         with(call, arity).over(&[values, &[0.0], &[0.0]]).real(|[a, ..]| it(a))
     }));
     rows.push(with("__tanhf(a)", 1).only_if(HAS_TANH).over(&[&powers]).real(|[a, ..]| a.tanh()));
-    let bases_and_powers: [&[f64]; 2] = [&[0.5, 3.0], &[2.0, -1.5, NAN]];
-    rows.push(with("__powf(a, b)", 2).over(&bases_and_powers).real(|[a, b, ..]| a.powf(b)));
+    // NVIDIA documents the formula, which differs from `powf` at negative bases and at the edges.
+    let bases_and_powers: [&[f64]; 2] =
+        [&[-2.0, 0.0, 0.5, 3.0, 1.0, -0.0, INF, NAN], &[2.0, 0.0, -1.5, -1.0, INF, NAN]];
+    let power = with("__powf(a, b)", 2).over(&bases_and_powers);
+    rows.push(power.real(|[a, b, ..]| (b * a.log2()).exp2()));
     for call in ["__fdividef(a, b)", "fdividef(a, b)"] {
         rows.push(with(call, 2).within(2).over(&[SPECIAL; 2]).real(|[a, b, ..]| a / b));
     }

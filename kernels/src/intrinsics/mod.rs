@@ -12,6 +12,7 @@ mod floats;
 mod integers;
 mod maths;
 mod narrow_floats;
+mod packed;
 mod row;
 mod threads;
 mod types;

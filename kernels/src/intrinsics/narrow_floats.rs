@@ -6,8 +6,11 @@ use super::row::{Row, row};
 use super::types::*;
 
 const CASTS: [Type; 10] = [I8, U8, I16, U16, I32, U32, LONG, ULONG, I64, U64];
+/// NVIDIA's named conversions to bytes are recent.
+const HAS_BYTES: Option<&str> =
+    Some("!defined(__CUDACC_RTC__) || __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202");
 
-/// $A 16-bit float, its pair, and its name within the names of functions.
+/// A 16-bit float, its pair, and its name within the names of functions.
 #[derive(Clone, Copy)]
 struct Narrow {
     one: Type,
@@ -23,7 +26,7 @@ pub(super) fn bfloat16() -> Vec<Row> {
     Narrow { one: BF16, two: BF16X2, h: "bfloat16" }.rows()
 }
 
-/// $A function of up to three numbers, where something is promised.
+/// A function of up to three numbers, where something is promised.
 type Reference<'a> = &'a dyn Fn([f64; 4]) -> Option<f64>;
 type Operation = fn([f64; 4]) -> f64;
 type Relation = fn(&f64, &f64) -> bool;
@@ -42,7 +45,7 @@ impl Narrow {
             .collect()
     }
 
-    /// $A row over single numbers, in which `$A` is the pair of `a` and `b`, `$B` is that pair swapped,
+    /// A row over single numbers, in which `$A` is the pair of `a` and `b`, `$B` is that pair swapped,
     /// and `$C` is `c` twice. `$X` is the pair of `a` and its negation.
     fn row(self, result: Type, expression: &str) -> Row {
         let pairs = [("$A", "a, b"), ("$B", "b, a"), ("$C", "c, c"), ("$X", "a, -a")];
@@ -61,7 +64,7 @@ impl Narrow {
         }
     }
 
-    /// $A row for one number or a pair, whichever `expression` is of.
+    /// A row for one number or a pair, whichever `expression` is of.
     fn each(self, expression: &str, ulps: u64, reference: Reference<'_>) -> Row {
         let is_pair = expression.contains('$');
         let row = self.row(if is_pair { self.two } else { self.one }, expression);
@@ -100,6 +103,10 @@ impl Narrow {
             [F32, F64, I16, U16, I32, U32, I64, U64].map(|from| cast(one, from).converts()),
         );
         rows.extend(CASTS.map(|to| cast(to, one).rounded(Rounding::Zero).saturates()));
+        rows.extend([("char", I8), ("uchar", U8)].map(|(name, to)| {
+            let row = row(to, format!("__{h}2{name}_rz(a)"), &[one]).only_if(HAS_BYTES);
+            row.rounded(Rounding::Zero).saturates()
+        }));
         for (mode, rounding) in ROUNDINGS {
             let convert = |(from, source), (to, result)| {
                 row(result, format!("__{from}2{to}_{mode}(a)"), &[source]).rounded(rounding)
@@ -190,6 +197,14 @@ impl Narrow {
                 Some(if a.is_nan() || b.is_nan() { NAN } else { pick(a, b) })
             });
         }
+        // (a + bi)(c + di) + (d + ai), with each product added in turn and rounded.
+        let complex = "__hcmadd($(a, b), $(c, d), $(d, a))".replace('$', self.two.name());
+        let values = [1.5, 0.1, -3.0, 0.7, INF];
+        rows.push(row(self.two, complex, &[self.one; 4]).over(&[&values[..]; 4]).gives(|x| {
+            let [a, b, c, d] = x.map(Value::real);
+            let step = |x, y, sum| self.one.nearest(fma([x, y, sum, 0.0]));
+            Some(Value::Pair(step(-b, d, step(a, c, d)), step(b, c, step(a, d, a))))
+        }));
         rows
     }
 
@@ -227,7 +242,10 @@ impl Narrow {
                 let halves = format!("__h{name}{u}2($A, $B)");
                 let row = self.row(self.two, &halves).over(&values);
                 rows.push(Self::judge(row, &halves, &|[a, b, ..]| Some(holds(a, b).into())));
+                let mask = self.row(U32, &format!("__h{name}{u}2_mask($A, $B)")).over(&values);
+                let ones = |a, b| f64::from(holds(a, b)) * 65535.0;
                 rows.extend([
+                    mask.real(|[a, b, ..]| ones(a, b) + ones(b, a) * 65536.0),
                     one(format!("__h{name}{u}(a, b)")),
                     both(format!("__hb{name}{u}2($L, $R)")),
                 ]);

@@ -13,7 +13,7 @@ const CPU: &str = "gpu-cpu/include/vectors.h gpu-cpu/include/threads.h gpu-cpu/i
                    gpu-cpu/include/atomics.h gpu-cpu/include/maths.h gpu-cpu/include/intrinsics.h";
 const AMD: &str = "gpu-rocm/include/prelude.h gpu-rocm/include/replaced.h";
 const SHARED: &str = "gpu-compiler/include/dialect.h gpu-compiler/include/arithmetic.h \
-                      gpu-compiler/include/stand-ins/cuda_fp8.h";
+                      gpu-compiler/include/packed.h gpu-compiler/include/stand-ins/cuda_fp8.h";
 
 /// Keywords, and names that CUDA lacks but that kernels for AMD and the CPU have been able to use.
 const NO_INTRINSICS: &str = "alignas decltype __attribute__ __asm__ __is_same __is_class __maxnreg__ __grid_constant__ \

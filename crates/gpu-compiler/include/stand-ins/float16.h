@@ -97,6 +97,9 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         return holds; \
     } \
     __GPU_YIELDING _H2 __h##name##2(_H2 a, _H2 b) { return __floats2##h##2_rn(__h##name(a.x, b.x), __h##name(a.y, b.y)); } \
+    __GPU_YIELDING unsigned __h##name##2_mask(_H2 a, _H2 b) { \
+        return __h##name(a.x, b.x) * 0xffffu | __h##name(a.y, b.y) * 0xffff0000u; \
+    } \
     __GPU_YIELDING bool __hb##name##2(_H2 a, _H2 b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); }
 #define __GPU_COMPARISON(_H, _H2, h, name, op) \
     __GPU_RELATION(_H, _H2, h, name, x op y && x == x && y == y) \
@@ -216,6 +219,8 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     __GPU_INTEGER_CONVERSIONS(_H, h, short, short) __GPU_INTEGER_CONVERSIONS(_H, h, ushort, unsigned short) \
     __GPU_INTEGER_CONVERSIONS(_H, h, int, int) __GPU_INTEGER_CONVERSIONS(_H, h, uint, unsigned) \
     __GPU_INTEGER_CONVERSIONS(_H, h, ll, long long) __GPU_INTEGER_CONVERSIONS(_H, h, ull, unsigned long long) \
+    __GPU_YIELDING signed char __##h##2char_rz(_H x) { return __gpu::__clamp<signed char>(__##h##2float(x)); } \
+    __GPU_YIELDING unsigned char __##h##2uchar_rz(_H x) { return __gpu::__clamp<unsigned char>(__##h##2float(x)); } \
     __GPU_ARITHMETIC(_H, _H2, h, add, +) __GPU_ARITHMETIC(_H, _H2, h, sub, -) \
     __GPU_ARITHMETIC(_H, _H2, h, mul, *) __GPU_ARITHMETIC(_H, _H2, h, div, /) \
     __GPU_HALVES(_H2, __hadd2_rn, __hadd_rn) __GPU_HALVES(_H2, __hsub2_rn, __hsub_rn) \
@@ -237,6 +242,9 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
     } \
     __GPU_HALVES_OF_THREE(_H2, __hfma2, __hfma) __GPU_HALVES_OF_THREE(_H2, __hfma2_sat, __hfma_sat) \
     __GPU_HALVES_OF_THREE(_H2, __hfma2_relu, __hfma_relu) \
+    __GPU_YIELDING _H2 __hcmadd(_H2 a, _H2 b, _H2 c) { \
+        return __hfma2(_H2(__hneg(a.y), a.y), __lowhigh2highlow(b), __hfma2(_H2(a.x, a.x), b, c)); \
+    } \
     __GPU_YIELDING bool __hisnan(_H x) { return x != x; } \
     __GPU_YIELDING _H2 __hisnan2(_H2 pair) { return __hneu2(pair, pair); } \
     __GPU_YIELDING int __hisinf(_H x) { return (__##h##2float(x) == INFINITY) - (__##h##2float(x) == -INFINITY); } \

@@ -257,6 +257,7 @@ fn dlpack_round_trip_keeps_order_and_frees(t: &Subject) -> Outcome {
     assert_eq!(refused.error.kind(), gpu_core::ErrorKind::LengthMismatch);
     let tensor = producer.export_dlpack(refused.value, &[LEN / 4, 1, 4])?;
     let refused = consumer.import_dlpack::<f32>(tensor).err().ok_or("a wrong type passed")?;
+    assert!(refused.error.message().contains("holds uint32, not `f32`"), "{}", refused.error);
     let (imported, shape) = consumer.import_dlpack::<u32>(refused.value)?;
     assert_eq!((imported.address(), shape), (address, vec![LEN / 4, 1, 4]));
     assert_same(&contents(&consumer, &imported)?, &[2; LEN]);

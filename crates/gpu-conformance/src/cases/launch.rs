@@ -200,12 +200,11 @@ fn recursion_fits_a_reserved_stack(t: &Subject) -> Outcome {
         device.reserve_kernel_memory(memory, bytes)?;
         device.reserve_kernel_memory(memory, 1)?;
         assert!(device.kernel_memory(memory)?.is_none_or(|size| size >= bytes), "the {memory}");
+        for too_much in [device.info().total_memory as usize + 1, usize::MAX] {
+            let refused = device.reserve_kernel_memory(memory, too_much);
+            assert_fails!(refused, InvalidArgument, &memory.to_string());
+        }
     }
-    assert_fails!(
-        device.reserve_kernel_memory(KernelMemory::Stack, usize::MAX),
-        InvalidArgument,
-        "stack"
-    );
     let mut depth = stream.upload(&[120u32])?;
     // SAFETY: the kernel touches one word, and each frame has over 128 bytes of the stack.
     unsafe {

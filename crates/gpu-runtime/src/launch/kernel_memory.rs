@@ -34,6 +34,14 @@ impl Device {
     pub fn reserve_kernel_memory(&self, memory: KernelMemory, bytes: usize) -> Result<()> {
         let raw = &self.context().raw;
         self.context().run("reserve kernel memory", || {
+            // No driver refuses a heap of this size before a kernel uses it.
+            let total = self.info().total_memory;
+            if bytes as u64 > total {
+                let message = format!(
+                    "a {memory} of {bytes} bytes is more than the device's memory, {total} bytes"
+                );
+                return Err(Error::new(ErrorKind::InvalidArgument, message));
+            }
             let too_small = || Ok::<_, Error>(raw.kernel_memory(memory)?.filter(|&it| it < bytes));
             if too_small()?.is_none() {
                 return Ok(());

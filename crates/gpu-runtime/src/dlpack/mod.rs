@@ -1,5 +1,7 @@
 //! Tensors exchanged through DLPack 1.x.
 
+mod names;
+
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
@@ -11,6 +13,7 @@ use dlpark::ffi::{
 };
 use gpu_core::{DevicePtr, Error, ErrorKind, MemoryKind, Result, ScalarType};
 
+use self::names::{PlaceName, TypeName};
 use crate::device::Device;
 use crate::interop::{owned_by, unowned};
 use crate::launch::scalar_type;
@@ -255,7 +258,8 @@ impl Stream {
     /// its last use.
     ///
     /// It may also be in pinned or managed memory, which the device then uses in place. Booleans and
-    /// 8-bit floats are imported as `u8`, and [`DlpackTensor::byte_format`] tells which they are.
+    /// 8-bit floats are imported as `u8`, and [`DlpackTensor::byte_format`] tells which they are. The
+    /// buffer does not remember that, so exporting it again gives a tensor of `uint8`.
     pub fn import_dlpack<T: Pod>(
         &self,
         tensor: DlpackTensor,
@@ -301,8 +305,12 @@ impl DlpackTensor {
         use DLDeviceType as Type;
         let DLTensor { data, byte_offset, device: place, .. } = self.contents()?.dl_tensor;
         let start = DevicePtr(DevicePtr::from_ptr(data).0.wrapping_add(byte_offset));
-        let elsewhere =
-            |why| Error::new(ErrorKind::WrongDevice, format!("the tensor is on {place:?}{why}"));
+        let elsewhere = |why| {
+            Error::new(
+                ErrorKind::WrongDevice,
+                format!("the tensor is on {}{why}", PlaceName(place)),
+            )
+        };
         // PyTorch describes a pinned tensor as the CPU's, so only the driver can tell.
         let is_on_host = [Type::CPU, Type::CUDAHOST, Type::ROCMHOST, Type::CUDAMANAGED]
             .contains(&place.device_type);
@@ -326,17 +334,17 @@ impl DlpackTensor {
     /// Its length and shape, if it can be a buffer of `T`.
     fn describe<T: Pod>(&self) -> Result<(usize, Vec<usize>)> {
         let DLManagedTensorVersioned { flags, dl_tensor: tensor, .. } = self.contents()?;
-        let name = std::any::type_name::<T>();
+        let (name, held) = (std::any::type_name::<T>(), TypeName(tensor.dtype));
         match self.byte_format() {
             Some(_) if scalar_type::<T>() == Some(ScalarType::U8) => {}
-            Some(format) => {
+            Some(_) => {
                 return Err(invalid(format!(
-                    "the tensor holds {format:?}: import it as `u8`, not `{name}`"
+                    "the tensor holds {held}: import it as `u8`, not `{name}`"
                 )));
             }
             None if tensor.dtype == data_type::<T>()? => {}
             None => {
-                return Err(invalid(format!("the tensor holds {:?}, not `{name}`", tensor.dtype)));
+                return Err(invalid(format!("the tensor holds {held}, not `{name}`")));
             }
         }
         if flags.contains(DlpackFlags::READ_ONLY) {

@@ -34,3 +34,33 @@ NARROW_KERNELS(__nv_bfloat16, __nv_bfloat162, bfloat16)
 KERNEL fp8_rounding(const float* in, float* out) {
     Table<float>(out) << float(__nv_fp8_e4m3(in[COLUMN])) << float(__nv_fp8_e5m2(in[COLUMN]));
 }
+
+#define FP8_VECTOR_KERNELS(kind, FORMAT) \
+    static_assert(alignof(__nv_fp8x2_##kind) == 2 && sizeof(__nv_fp8x2_##kind) == 2, ""); \
+    static_assert(alignof(__nv_fp8x4_##kind) == 4 && sizeof(__nv_fp8x4_##kind) == 4, ""); \
+    KERNEL kind##_packing(const float* in, unsigned* out) { \
+        using Pair = __nv_fp8x2_##kind; \
+        using Quad = __nv_fp8x4_##kind; \
+        const float a = in[COLUMN], b = in[COLUMN ^ 1], c = in[COLUMN ^ 2], d = in[COLUMN ^ 3]; \
+        const __half2 halves = __floats2half2_rn(a, b); \
+        const __nv_bfloat162 bfloats = __floats2bfloat162_rn(a, b); \
+        Table<unsigned>(out) << Pair(make_float2(a, b)).__x << Pair(make_double2(a, b)).__x \
+            << Pair(halves).__x << Pair(bfloats).__x \
+            << Quad(make_float4(a, b, c, d)).__x << Quad(double4{a, b, c, d}).__x \
+            << Quad(halves, __floats2half2_rn(c, d)).__x << Quad(bfloats, __floats2bfloat162_rn(c, d)).__x \
+            << __nv_cvt_float2_to_fp8x2(make_float2(a, b), __NV_SATFINITE, FORMAT) \
+            << __nv_cvt_halfraw2_to_fp8x2(halves, __NV_SATFINITE, FORMAT) \
+            << __nv_cvt_bfloat16raw2_to_fp8x2(bfloats, __NV_SATFINITE, FORMAT); \
+    } \
+    KERNEL kind##_unpacking(const __nv_fp8x4_##kind* in, float* out) { \
+        const float4 quad = float4(in[COLUMN]); \
+        const __nv_fp8x2_##kind pair = ((const __nv_fp8x2_##kind*)in)[2 * COLUMN]; \
+        const __half2_raw raw = __nv_cvt_fp8x2_to_halfraw2(pair.__x, FORMAT); \
+        const unsigned short low_bits = raw.x; \
+        Table<float>(out) << quad.x << quad.y << quad.z << quad.w \
+            << float2(pair).x << static_cast<float2>(pair).y << __high2float(__half2(pair)) \
+            << __ushort_as_half(low_bits) << __high2float(__half2(raw)); \
+    }
+
+FP8_VECTOR_KERNELS(e4m3, __NV_E4M3)
+FP8_VECTOR_KERNELS(e5m2, __NV_E5M2)

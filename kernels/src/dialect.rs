@@ -26,3 +26,9 @@ pub const GROUPS: &str = include_str!("../dialect/groups.cu");
 pub const CUB: &str = include_str!("../dialect/cub.cu");
 /// Products of matrix fragments.
 pub const FRAGMENTS: &str = include_str!("../dialect/fragments.cu");
+/// libcu++'s atomics.
+pub const ATOMICS: &str = include_str!("../dialect/atomics.cu");
+/// Complex numbers, by both of CUDA's headers.
+pub const COMPLEX: &str = include_str!("../dialect/complex.cu");
+/// Arrays, spans, tuples and operators as objects.
+pub const CONTAINERS: &str = include_str!("../dialect/containers.cu");

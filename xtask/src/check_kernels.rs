@@ -105,7 +105,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let bare = Compilers { cuda, ..compilers.clone() };
 
     shared_files_compile(&bare)?;
-    step("the toolkit's own groups, CUB and fragments", || toolkit_libraries_compile(&compilers))?;
+    step("the toolkit's own libraries", || toolkit_libraries_compile(&compilers))?;
     step("the CUDA backend's own kernels", built_ins_assemble)?;
     step("vendors' own constructs, and portable options", || single_sources(&compilers))?;
     step("images are what their labels say", || labels_follow_options(&compilers))?;
@@ -122,7 +122,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The kernels that test our stand-ins must also be right for the libraries that those stand in for.
 fn toolkit_libraries_compile(compilers: &Compilers) -> Result<()> {
-    process::in_parallel(&["cub.cu", "groups.cu", "fragments.cu", "unasked.cu"], |name| {
+    let files = "cub.cu groups.cu fragments.cu atomics.cu complex.cu containers.cu narrow_floats.cu unasked.cu";
+    process::in_parallel(&files.split(' ').collect::<Vec<_>>(), |name| {
         let bundle = tempfile::NamedTempFile::new()?.into_temp_path();
         let mut command =
             compilers.command(&cargo::root().join("kernels/dialect").join(name), &bundle);

@@ -18,6 +18,7 @@ mod implied;
 mod inputs;
 mod keep;
 mod lexer;
+mod library_headers;
 mod listing;
 mod names;
 mod outline;

@@ -2,7 +2,7 @@
 
 use gpu_core::{Compiler, Header};
 
-use crate::group_headers;
+use crate::{group_headers, library_headers};
 
 /// Goes between a compiler's own prelude and the source.
 pub(crate) const DIALECT: &str = concat!(
@@ -47,7 +47,7 @@ const STAND_INS: &[(&str, &str)] = &[
 
 /// Each name, with the text that goes by it where the compiler has no such header.
 fn by_name() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let all = STAND_INS.iter().copied().chain(group_headers::STAND_INS);
+    let all = STAND_INS.iter().copied().chain(group_headers::STAND_INS).chain(library_headers::STAND_INS);
     all.flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)))
 }
 
@@ -59,5 +59,5 @@ pub(crate) fn has(name: &str) -> bool {
 pub(crate) fn lacked_by(compiler: &dyn Compiler) -> impl Iterator<Item = Header> {
     let lacked = by_name().filter(|(name, _)| !compiler.has_header(name));
     let lacked = lacked.chain([("__gpu_float16.h", FLOAT16)]).chain(group_headers::ALWAYS);
-    lacked.map(|(name, text)| Header::new(name, text))
+    lacked.chain(library_headers::ALWAYS).map(|(name, text)| Header::new(name, text))
 }

@@ -325,6 +325,23 @@ pub(super) fn float8() -> Vec<Row> {
                 .converts(),
             cast(BOOL, kind).real(|[a, ..]| (a != 0.0).into()),
         ]);
+        let sources = [
+            (F32, "float", "make_float2(a, a)"),
+            (F64, "double", "make_double2(a, a)"),
+            (F16, "halfraw", "__half2half2(a)"),
+            (BF16, "bfloat16raw", "__bfloat162bfloat162(a)"),
+        ];
+        for (from, name, pair) in sources {
+            let narrowed = |call: String| row(kind, format!("as<{}>({call})", kind.name()), &[from]);
+            let of_pair = |saturation| {
+                narrowed(format!("__nv_cvt_{name}2_to_fp8x2({pair}, {saturation}, {format}) >> 8"))
+            };
+            let of_one = narrowed(format!("__nv_cvt_{name}_to_fp8(a, __NV_NOSAT, {format})"));
+            rows.extend([of_pair("__NV_SATFINITE").real(finite), of_pair("__NV_NOSAT").converts()]);
+            rows.extend((from != F32).then(|| of_one.converts()));
+        }
+        let widened = format!("__half2(__nv_cvt_fp8x2_to_halfraw2(a.__x << 8, {format}))");
+        rows.push(row(F16, format!("__high2half({widened})"), &[kind]).converts());
         rows.extend([F32, F64, F16, BF16, I32, U64].map(|from| cast(kind, from).real(finite)));
         rows.extend([F32, F64, F16, BF16].map(|to| cast(to, kind).converts()));
         rows.extend(CASTS.map(|to| cast(to, kind).rounded(Rounding::Zero).saturates()));

@@ -174,10 +174,14 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         template <int = 0> __GPU_INLINE _H& operator=(_H##_raw raw) { return __x = raw.x, *this; } \
         template <int = 0> __GPU_INLINE void operator=(_H##_raw raw) volatile { __x = raw.x; } \
     }; \
+    struct alignas(4) _H2##_raw { unsigned short x, y; }; \
     struct alignas(4) _H2 { \
         _H x, y; \
         _H2() = default; \
         __GPU_INLINE constexpr _H2(const _H& x, const _H& y) : x(x), y(y) {} \
+        template <class _Raw, class = char[__is_same(_Raw, _H2##_raw) ? 1 : -1]> \
+        __GPU_INLINE constexpr _H2(_Raw raw) : x(_H##_raw{raw.x}), y(_H##_raw{raw.y}) {} \
+        __GPU_INLINE operator _H2##_raw() const { return {x.__x, y.__x}; } \
     }; \
     __GPU_INLINE unsigned short __##h##_as_ushort(_H x) { return x.__x; } \
     __GPU_INLINE short __##h##_as_short(_H x) { return x.__x; } \

@@ -25,7 +25,7 @@ const SYSTEM: &str =
     "sys/ unistd.h fcntl.h getopt.h dirent.h dlfcn.h malloc.h mpi.h omp.h pthread.h";
 /// C++'s and C's. The telltale of each is its own name, as in `std::vector`.
 const STANDARD: &str = "any atomic bitset cctype cerrno chrono condition_variable cstdarg ctime \
-    ctype.h deque errno.h exception filesystem fstream functional future iomanip iterator list map \
+    ctype.h deque errno.h exception filesystem fstream future iomanip iterator list map \
     memory memory.h mutex numeric ostream queue random regex set signal.h sstream stack stdarg.h stdexcept \
     string string_view thread time.h typeinfo unordered_map unordered_set vector";
 /// What a host's header would have brought along, after the words that show the need for it.

@@ -1,5 +1,8 @@
 //! The portable dialect: each part of it against a reference in Rust.
 
+mod atomics;
+mod complex;
+mod containers;
 mod cub;
 mod execution;
 mod fragments;
@@ -14,6 +17,9 @@ mod program;
 mod unasked;
 mod warp;
 
+use atomics::*;
+use complex::*;
+use containers::*;
 use cub::*;
 use execution::*;
 use fragments::*;
@@ -39,6 +45,9 @@ pub(super) const CASES: &[Case] = &[
     case!(atomics_on_32_bit_integers).compiling(),
     case!(atomics_on_64_bit_integers).compiling(),
     case!(atomics_on_floats).compiling(),
+    case!(atomic_objects_have_each_operation).compiling(),
+    case!(atomic_objects_lose_no_update).compiling(),
+    case!(atomic_objects_order_plain_memory).compiling(),
     case!(constant_and_device_variables, ModuleGlobals).compiling(),
     case!(shuffles_at_the_devices_warp_size).compiling(),
     case!(votes_and_ballots_at_the_devices_warp_size).compiling(),
@@ -67,6 +76,12 @@ pub(super) const CASES: &[Case] = &[
     case!(half_precision_saturates_and_is_volatile).compiling(),
     case!(bfloat16).compiling(),
     case!(eight_bit_floats_round_and_saturate).compiling(),
+    case!(eight_bit_floats_pack_in_pairs_and_quads).compiling(),
+    case!(complex_numbers_by_named_functions).compiling(),
+    case!(complex_numbers_by_operators).compiling(),
+    case!(arrays_hold_and_spans_view_elements).compiling(),
+    case!(tuples_pack_and_unpack).compiling(),
+    case!(operators_are_objects).compiling(),
     case!(edge_values_of_integers).compiling(),
     case!(edge_values_of_floats).compiling(),
     case!(edge_values_of_maths).compiling(),

@@ -104,14 +104,101 @@ pub(super) fn bfloat16(t: &Subject) -> Outcome {
     check_16_bit_type(t, "bfloat16", bf16::from_f32, 2.0 * bf16::EPSILON.to_f64())
 }
 
-pub(super) fn eight_bit_floats_round_and_saturate(t: &Subject) -> Outcome {
-    let round = |x: f32, mantissa_bits: i32, least_exponent: i32, largest: f32| {
+/// An 8-bit float.
+struct Float8 {
+    name: &'static str,
+    mantissa_bits: i32,
+    least_exponent: i32,
+    /// The code of the greatest finite value.
+    last_code: u8,
+}
+
+const E4M3: Float8 = Float8 { name: "e4m3", mantissa_bits: 3, least_exponent: -6, last_code: 0x7e };
+const E5M2: Float8 = Float8 { name: "e5m2", mantissa_bits: 2, least_exponent: -14, last_code: 0x7b };
+
+impl Float8 {
+    fn value(&self, code: u8) -> f32 {
+        let size = match code & 0x7f {
+            0x7c if self.last_code < 0x7c => f32::INFINITY,
+            size if size > self.last_code => f32::NAN,
+            size => {
+                let binade = (size >> self.mantissa_bits).saturating_sub(1);
+                let unit = self.least_exponent + i32::from(binade) - self.mantissa_bits;
+                f32::from(size - (binade << self.mantissa_bits)) * 2f32.powi(unit)
+            }
+        };
+        if code < 0x80 { size } else { -size }
+    }
+
+    /// The nearest finite value.
+    fn round(&self, x: f32) -> f32 {
         let exponent = (x.to_bits() >> 23 & 0xff) as i32 - 127;
-        let spacing = 2f32.powi(exponent.max(least_exponent) - mantissa_bits);
+        let spacing = 2f32.powi(exponent.clamp(self.least_exponent, 99) - self.mantissa_bits);
+        let largest = self.value(self.last_code);
         ((x / spacing).round_ties_even() * spacing).clamp(-largest, largest)
-    };
+    }
+
+    fn code(&self, x: f32) -> u8 {
+        let rounded = self.round(x).to_bits();
+        (0..=u8::MAX).find(|&code| self.value(code).to_bits() == rounded).expect("x is a number")
+    }
+}
+
+pub(super) fn eight_bit_floats_round_and_saturate(t: &Subject) -> Outcome {
     let x = awkward_floats();
-    let (e4m3, e5m2) =
-        (|at: usize| round(x[at], 3, -6, 448.0), |at: usize| round(x[at], 2, -14, 57344.0));
+    let (e4m3, e5m2) = (|at: usize| E4M3.round(x[at]), |at: usize| E5M2.round(x[at]));
     program(t)?.check("fp8_rounding", &x, &[("e4m3", &e4m3), ("e5m2", &e5m2)])
+}
+
+pub(super) fn eight_bit_floats_pack_in_pairs_and_quads(t: &Subject) -> Outcome {
+    let (program, x) = (program(t)?, &awkward_floats()[..512]);
+    for kind in [E4M3, E5M2] {
+        let quads = |narrow: fn(f32) -> f32| {
+            let codes: Vec<_> = x.iter().map(|&x| kind.code(narrow(x))).collect();
+            move |at: usize| u32::from_le_bytes([0, 1, 2, 3].map(|other| codes[at ^ other]))
+        };
+        let floats = quads(|x| x);
+        let halves = quads(|x| f16::from_f32(x).into());
+        let bfloats = quads(|x| bf16::from_f32(x).into());
+        program.check(
+            &format!("{}_packing", kind.name),
+            x,
+            &[
+                ("pair of float2", &|at| floats(at) & 0xffff),
+                ("pair of double2", &|at| floats(at) & 0xffff),
+                ("pair of halves", &|at| halves(at) & 0xffff),
+                ("pair of bfloat16s", &|at| bfloats(at) & 0xffff),
+                ("quad of float4", &floats),
+                ("quad of double4", &floats),
+                ("quad of halves", &halves),
+                ("quad of bfloat16s", &bfloats),
+                ("__nv_cvt_float2_to_fp8x2", &|at| floats(at) & 0xffff),
+                ("__nv_cvt_halfraw2_to_fp8x2", &|at| halves(at) & 0xffff),
+                ("__nv_cvt_bfloat16raw2_to_fp8x2", &|at| bfloats(at) & 0xffff),
+            ],
+        )?;
+
+        // Every code, in every place.
+        let codes: Vec<_> =
+            (0..=u8::MAX).map(|code| [0, 37, 130, 201].map(|by| code.wrapping_add(by))).collect();
+        let (codes, kind) = (&codes, &kind);
+        let [x, y, z, w] = [0, 1, 2, 3].map(|place| move |at: usize| kind.value(codes[at][place]));
+        program.check_with(
+            &format!("{}_unpacking", kind.name),
+            codes,
+            &[
+                ("quad's x", &x),
+                ("quad's y", &y),
+                ("quad's z", &z),
+                ("quad's w", &w),
+                ("pair's x", &x),
+                ("pair's y", &y),
+                ("pair as halves", &y),
+                ("raw pair's field", &x),
+                ("raw pair as halves", &y),
+            ],
+            identical,
+        )?;
+    }
+    Ok(())
 }

@@ -27,6 +27,7 @@ mod portability;
 mod preprocessor;
 mod program;
 mod rewrite;
+mod ptx;
 mod selection;
 mod signature;
 mod source;

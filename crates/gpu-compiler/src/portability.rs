@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::lexer;
 use crate::unit::Unit;
+use crate::{lexer, ptx};
 
 struct Construct {
     name: &'static str,
@@ -59,6 +59,10 @@ pub(crate) fn notes(unit: &Unit<'_>, architecture: &str, log: &str) -> String {
     let mut notes = String::new();
     for construct in &CONSTRUCTS {
         if construct.architectures.iter().any(|prefix| architecture.starts_with(prefix)) {
+            continue;
+        }
+        // What is left of translated PTX names itself.
+        if construct.words.contains(&"asm") && ptx::is_translated(&unit.request) {
             continue;
         }
         let has_symptom = construct.symptoms.iter().any(|symptom| log.contains(symptom));

@@ -67,6 +67,7 @@ impl<'a> Unit<'a> {
         request.text = line_directive("<prelude>") + compiler.prelude() + "\n" + stand_ins::DIALECT;
         request.text += source.warp_width.prelude();
         request.text += &implied::declarations(source, files.iter().map(|file| &*file.text));
+        let dialect_end = request.text.len();
         request.text += &line_directive("<defines>");
         for (name, value) in &source.defines {
             // These configure the compiler's own headers. The rest come after those headers, which
@@ -122,6 +123,9 @@ impl<'a> Unit<'a> {
             warnings,
         };
         unit.skip_host_code(compiler);
+        let support = unit.translate_ptx(compiler.architecture());
+        unit.request.text.insert_str(dialect_end, support);
+        unit.preamble += support.len();
         if warp_width::is_wide(source, compiler.architecture()) {
             unit.warnings.extend(warp_lint::check(&unit.files));
         }

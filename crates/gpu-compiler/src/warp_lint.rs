@@ -10,7 +10,8 @@ use crate::Warning;
 use crate::files::File;
 use crate::lexer::{self, Token, is_identifier};
 
-const ADVICE: &str = "Ask for warps of 32 with `Source::warp_width` or `--warp-width 32`";
+pub(crate) const ADVICE: &str =
+    "Ask for warps of 32 with `Source::warp_width` or `--warp-width 32`";
 /// What the compilers call the width.
 const WIDTHS: [&str; 3] = ["warpSize", "__AMDGCN_WAVEFRONT_SIZE", "__AMDGCN_WAVEFRONT_SIZE__"];
 /// A condition that names one of these was written by somebody who thought of AMD's warps.

@@ -7,6 +7,28 @@
 #define __GPU_YIELDING template <int _Later = 0> __GPU_INLINE
 
 namespace __gpu {
+__GPU_INLINE unsigned short __half_bits(float value) {
+    const unsigned bits = __float_as_uint(value), size = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
+    if (size > 0x7f800000) return 0x7fff;
+    if (size >= 0x477ff000) return sign | 0x7c00;
+    // Floats from 0.5 up are spaced as subnormal halves are, so the addition does the rounding.
+    if (size < 0x38800000) return sign | (__float_as_uint(fabsf(value) + 0.5f) & 0x7ff);
+    return sign | (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+}
+
+__GPU_INLINE float __half_value(unsigned bits) {
+    const unsigned size = bits & 0x7fff;
+    const unsigned wide = size < 0x400 ? __float_as_uint(int(size) * 0x1p-24f)
+                                       : (size << 13) + (size < 0x7c00 ? 0x38000000 : 0x70000000);
+    return __uint_as_float(wide | (bits & 0x8000) << 16);
+}
+
+__GPU_INLINE unsigned short __bfloat16_bits(float value) {
+    const unsigned bits = __float_as_uint(value);
+    return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+__GPU_INLINE float __bfloat16_value(unsigned bits) { return __uint_as_float(bits << 16); }
+
 // Rounds to odd, after which rounding again to fewer bits is as good as rounding once.
 __GPU_INLINE float __sticky_float(double x) {
     const float nearest = float(x);

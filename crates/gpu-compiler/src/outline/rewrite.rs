@@ -10,6 +10,8 @@ use crate::preprocessor::{PRAGMA, Token, spelling};
 enum Fate {
     Kept,
     Dropped,
+    /// The text has no line break.
+    Replaced(String),
 }
 
 /// What becomes of each token.
@@ -30,6 +32,10 @@ impl Rewrite {
         self.dropped.push(tokens);
     }
 
+    pub(crate) fn replace(&mut self, token: usize, text: String) {
+        self.fates[token] = Fate::Replaced(text);
+    }
+
     pub(crate) fn keeps(&self, token: usize) -> bool {
         self.fates[token] != Fate::Dropped
     }
@@ -44,8 +50,13 @@ impl Rewrite {
             // If a macro made both what stays and what goes, what stays is written out in its place.
             let edit = fates.iter().any(|fate| *fate != Fate::Kept).then(|| {
                 let rest = tokens.iter().zip(fates).filter(|(token, _)| &*token.text != PRAGMA);
-                let rest = rest.filter_map(|(token, fate)| (*fate == Fate::Kept).then_some(token));
-                (tokens.iter().fold(0, |end, token| end.max(token.site.end)), spelling(rest))
+                let rest = rest.filter_map(|(token, fate)| match fate {
+                    Fate::Kept => Some(token.clone()),
+                    Fate::Dropped => None,
+                    Fate::Replaced(text) => Some(token.respelled(text)),
+                });
+                let rest: Vec<_> = rest.collect();
+                (tokens.iter().fold(0, |end, token| end.max(token.site.end)), spelling(&rest))
             });
             // A file that is included twice changes only where both times agree.
             let earlier = edits.entry(place(&tokens[0])).or_insert_with(|| edit.clone());

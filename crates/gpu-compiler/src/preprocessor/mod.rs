@@ -50,6 +50,13 @@ pub(crate) struct Token {
     is_painted: bool,
 }
 
+impl Token {
+    /// What stands in its place with another `text`.
+    pub(crate) fn respelled(&self, text: &str) -> Self {
+        Self { text: text.into(), is_spaced: true, ..self.clone() }
+    }
+}
+
 /// The text of `tokens`, on one line.
 pub(crate) fn spelling<'a>(tokens: impl IntoIterator<Item = &'a Token>) -> String {
     let mut text = String::new();

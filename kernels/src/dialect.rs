@@ -32,3 +32,5 @@ pub const ATOMICS: &str = include_str!("../dialect/atomics.cu");
 pub const COMPLEX: &str = include_str!("../dialect/complex.cu");
 /// Arrays, spans, tuples and operators as objects.
 pub const CONTAINERS: &str = include_str!("../dialect/containers.cu");
+/// The inline PTX that every target takes.
+pub const PTX: &str = include_str!("../dialect/ptx.cu");

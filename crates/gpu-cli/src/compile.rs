@@ -90,8 +90,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
             writeln!(std::io::stderr(), "{warning} {targets}")?;
         }
     }
+    // A file that has only templates is sound, and its warnings say what to ask for.
+    let lists_templates = warnings(&bundle).iter().any(|it| it.0.message.contains("--instantiate"));
     ensure!(
-        !kernels(&bundle).is_empty(),
+        lists_templates || !kernels(&bundle).is_empty(),
         "{} has no `__global__` function. A template needs --instantiate",
         source.name()
     );

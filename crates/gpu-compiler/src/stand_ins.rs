@@ -47,7 +47,8 @@ const STAND_INS: &[(&str, &str)] = &[
 
 /// Each name, with the text that goes by it where the compiler has no such header.
 fn by_name() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let all = STAND_INS.iter().copied().chain(group_headers::STAND_INS).chain(library_headers::STAND_INS);
+    let all =
+        STAND_INS.iter().copied().chain(group_headers::STAND_INS).chain(library_headers::STAND_INS);
     all.flat_map(|(names, text)| names.split(' ').map(move |name| (name, text)))
 }
 

@@ -332,7 +332,8 @@ pub(super) fn float8() -> Vec<Row> {
             (BF16, "bfloat16raw", "__bfloat162bfloat162(a)"),
         ];
         for (from, name, pair) in sources {
-            let narrowed = |call: String| row(kind, format!("as<{}>({call})", kind.name()), &[from]);
+            let narrowed =
+                |call: String| row(kind, format!("as<{}>({call})", kind.name()), &[from]);
             let of_pair = |saturation| {
                 narrowed(format!("__nv_cvt_{name}2_to_fp8x2({pair}, {saturation}, {format}) >> 8"))
             };

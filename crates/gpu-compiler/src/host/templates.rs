@@ -22,6 +22,9 @@ const BUILT_IN: &str = "bool char short int long signed unsigned float double vo
     sizeof static_cast size_t half __half nv_bfloat16 __nv_bfloat16 __nv_fp8_e4m3 __nv_fp8_e5m2 \
     int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t uint uchar ushort ulong";
 
+/// The type that PyTorch's `AT_DISPATCH_` macros define for the code that they are given.
+const DISPATCHED: &str = "scalar_t";
+
 /// What a local name stands for, or `None` if only the running program knows.
 type Bindings<'a> = HashMap<&'a str, Option<String>>;
 /// For each local pointer, where the one word is that names what it points to.
@@ -67,6 +70,11 @@ pub(crate) fn instances<'a>(index: &'a Index<'a>, rewrite: &Rewrite) -> Instance
             && !index.outline.tokens[it.range.start].is_doubtful
     };
     Instances { lacking: declarations.iter().filter(is_lacking).collect(), named: finder.named }
+}
+
+/// Whether `word` is one of PyTorch's macros that run some code for `float`, among other types.
+fn is_float_dispatch(word: &str) -> bool {
+    ["AT_DISPATCH_FLOATING_", "AT_DISPATCH_ALL_TYPES"].iter().any(|start| word.starts_with(start))
 }
 
 fn is_primary(declaration: &Declaration) -> bool {
@@ -135,6 +143,12 @@ impl<'a> Finder<'a> {
                             .into_iter()
                             .for_each(|it| it.push((name, earlier.clone())));
                     }
+                }
+                word if is_float_dispatch(word) && !bindings.contains_key(DISPATCHED) => {
+                    resume = outline.after(at + 1);
+                    let mut bindings = bindings.clone();
+                    bindings.insert(DISPATCHED, Some("float".into()));
+                    self.read(at + 1..resume, 0..0, bindings);
                 }
                 "*" => pointees.extend(self.pointer_at(at)),
                 word if index.declares(word) && !index.is_member(at) => {

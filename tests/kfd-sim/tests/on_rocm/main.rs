@@ -321,17 +321,6 @@ mod ranges {
     }
 
     #[test]
-    fn probe() {
-        let device = open(0).0;
-        for gib in [16.0, 16.1, 16.1, 31.0, 33.0, 100.0, 1000.0, 20000.0] {
-            let bytes = ((gib * 1024.0) as usize * MIB).next_multiple_of(2 * MIB);
-            let r = device.reserve_addresses(bytes);
-            eprintln!("{gib} {:?}", r.as_ref().map(|r| r.address()));
-            std::mem::forget(r);
-        }
-    }
-
-    #[test]
     fn pieces_of_unequal_sizes_are_mapped_and_imported() {
         const SIZES: [usize; 8] = [1, 3, 2, 7, 5, 1, 11, 4];
         let (device, stream) = open(0);

@@ -113,7 +113,8 @@ pub(super) fn complex_numbers_by_operators(t: &Subject) -> Outcome {
     let found: Vec<[f64; 2]> =
         program.run("edges", Grid::new(1, 1), &[0.0, f32::INFINITY], edges.len())?;
     for ((name, expected), found) in edges.into_iter().zip(found) {
-        let agrees = |at: usize| found[at] == expected[at] || (found[at] - expected[at]).abs() < 1e-5;
+        let agrees =
+            |at: usize| found[at] == expected[at] || (found[at] - expected[at]).abs() < 1e-5;
         assert!(agrees(0) && agrees(1), "{name} gave {found:?}, not {expected:?}");
     }
     Ok(())

@@ -136,17 +136,3 @@ pub(super) fn files_compile_as_editors_save_them(t: &Subject) -> Outcome {
     let program = Program::new(t, Source::from_file(dir.path().join("add it.cu"))?)?;
     check_each(&program, "add", |x| x.wrapping_add(36))
 }
-
-pub(super) fn inline_ptx_works_on_nvidia_and_is_named_elsewhere(t: &Subject) -> Outcome {
-    let source = Source::new(
-        r#"__global__ void flip(const unsigned* in, unsigned* out) {
-               const unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
-               asm("brev.b32 %0, %1;" : "=r"(out[at]) : "r"(in[at]));
-           }"#,
-    );
-    if t.device.info().architecture.starts_with("sm_") {
-        return check_each(&Program::new(t, source)?, "flip", u32::reverse_bits);
-    }
-    assert_fails!(t.device.compile(source), Compile, "inline PTX", "kernel.cu:3");
-    Ok(())
-}

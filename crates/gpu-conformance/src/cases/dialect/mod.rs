@@ -14,6 +14,7 @@ mod large;
 mod narrow_floats;
 mod numbers;
 mod program;
+mod ptx;
 mod unasked;
 mod warp;
 
@@ -30,6 +31,7 @@ use language::*;
 use large::*;
 use narrow_floats::*;
 use numbers::*;
+use ptx::*;
 use unasked::*;
 use warp::*;
 
@@ -103,5 +105,9 @@ pub(super) const CASES: &[Case] = &[
     case!(common_headers).compiling(),
     case!(own_headers_and_defines).compiling(),
     case!(files_compile_as_editors_save_them).compiling(),
+    case!(ptx_computes_with_integers).compiling(),
+    case!(ptx_computes_with_floats).compiling(),
+    case!(ptx_loads_stores_and_copies).compiling(),
+    case!(ptx_knows_lanes).compiling(),
     case!(inline_ptx_works_on_nvidia_and_is_named_elsewhere).compiling(),
 ];

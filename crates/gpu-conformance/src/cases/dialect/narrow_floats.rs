@@ -114,7 +114,8 @@ struct Float8 {
 }
 
 const E4M3: Float8 = Float8 { name: "e4m3", mantissa_bits: 3, least_exponent: -6, last_code: 0x7e };
-const E5M2: Float8 = Float8 { name: "e5m2", mantissa_bits: 2, least_exponent: -14, last_code: 0x7b };
+const E5M2: Float8 =
+    Float8 { name: "e5m2", mantissa_bits: 2, least_exponent: -14, last_code: 0x7b };
 
 impl Float8 {
     fn value(&self, code: u8) -> f32 {

@@ -30,9 +30,9 @@ template <class Cell, class T, class Out> __device__ void arithmetic(Cell& cell,
     STEP(expected = b, cell.compare_exchange_strong(expected, T(1), memory_order_acq_rel, memory_order_acquire), expected);
 }
 
-template <class T, class Cell> __device__ void whole_numbers(Cell& cell, const long long* in, long long* out) {
+template <class T, class Cell> __device__ void whole_numbers(Cell& cell, const uint64_t* in, uint64_t* out) {
     const T a = T(in[COLUMN]), b = T(in[COLUMN ^ 1]);
-    Table<long long> table(out);
+    Table<uint64_t> table(out);
     arithmetic(cell, a, b, table);
     STEP(cell.fetch_and(b));
     STEP(cell.fetch_or(b));
@@ -42,12 +42,12 @@ template <class T, class Cell> __device__ void whole_numbers(Cell& cell, const l
 }
 
 #define OWNED(name, T, scope) \
-    KERNEL name(const long long* in, long long* out) { \
+    KERNEL name(const uint64_t* in, uint64_t* out) { \
         __shared__ cuda::atomic<T, cuda::scope> cells[128]; \
         whole_numbers<T>(cells[threadIdx.x], in, out); \
     }
 #define BORROWED(name, T, scope) \
-    KERNEL name(const long long* in, long long* out) { \
+    KERNEL name(const uint64_t* in, uint64_t* out) { \
         __shared__ T values[128]; \
         const cuda::atomic_ref<T, cuda::scope> cell(values[threadIdx.x]); \
         whole_numbers<T>(cell, in, out); \

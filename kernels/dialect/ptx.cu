@@ -94,3 +94,69 @@ KERNEL ptx_lanes(const unsigned* in, unsigned* out) {
         << WORD("{ .reg .pred p; shfl.sync.up.b32 %0|p, %1, 3, 0, 0xffffffff; @!p mov.b32 %0, 7; }", "r"(a))
         << WORD("{ .reg .pred p; setp.lt.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }", "r"(a));
 }
+
+#if __CUDA_ARCH__ >= 800
+#define FOUR(c, x) c(x[0]), c(x[1]), c(x[2]), c(x[3])
+
+// Each warp multiplies 16 rows of 32 bytes by 8 more, which are the columns, and adds 1.
+template <class Cell, class Multiply> __device__ void product(const unsigned* in, Cell* out, Multiply multiply) {
+    __shared__ alignas(16) unsigned all[4][24][8];
+    const unsigned lane = threadIdx.x % 32, warp = COLUMN / 32;
+    auto& rows = all[threadIdx.x / 32];
+    for (int at = lane; at < 24 * 8; at += 32) rows[at / 8][at % 8] = in[warp * 24 * 8 + at];
+    __syncthreads();
+    unsigned a[4], b[2];
+    asm volatile("ldmatrix.sync.aligned.x4.m8n8.shared.b16 {%0, %1, %2, %3}, [%4];" : FOUR("=r", a)
+                 : "r"(unsigned(__cvta_generic_to_shared(&rows[lane % 16][lane / 16 * 4]))));
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.b16 {%0, %1}, [%2];" : "=r"(b[0]), "=r"(b[1])
+                 : "l"(&rows[16 + lane % 8][lane / 8 % 2 * 4]));
+    Cell sums[4] = {1, 1, 1, 1};
+    multiply(sums, a, b);
+    for (int at = 0; at < 4; ++at) out[warp * 128 + (lane / 4 + at / 2 * 8) * 8 + lane % 4 * 2 + at % 2] = sums[at];
+}
+
+#define PRODUCT(name, Cell, c, kind) \
+    KERNEL name(const unsigned* in, Cell* out) { \
+        product(in, out, [](Cell* sums, unsigned* a, unsigned* b) { \
+            asm("mma.sync.aligned." kind " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                : FOUR(c, sums) : FOUR("r", a), "r"(b[0]), "r"(b[1])); \
+        }); \
+    }
+PRODUCT(mma_f16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
+PRODUCT(mma_bf16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
+PRODUCT(mma_tf32, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+PRODUCT(mma_bytes, int, "+r", "m16n8k32.row.col.s32.s8.u8.s32")
+
+// The same products from the smaller shapes.
+KERNEL mma_in_f16(const unsigned* in, float* out) {
+    product(in, out, [](float* sums, unsigned* a, unsigned* b) {
+        unsigned pairs[2] = {0x3c003c00, 0x3c003c00};
+        for (int at = 0; at < 2; ++at) {
+            asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3}, {%4}, {%0, %1};"
+                : "+r"(pairs[0]), "+r"(pairs[1]) : "r"(a[2 * at]), "r"(a[2 * at + 1]), "r"(b[at]));
+        }
+        for (int at = 0; at < 4; ++at) sums[at] = FLOAT("cvt.f32.f16 %0, %1;", "h"(ushort(pairs[at / 2] >> at % 2 * 16)));
+    });
+}
+KERNEL mma_by_eight_rows(const unsigned* in, int* out) {
+    product(in, out, [](int* sums, unsigned* a, unsigned* b) {
+        for (int at = 0; at < 4; ++at) {
+            asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.u8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                : "+r"(sums[at % 2 * 2]), "+r"(sums[at % 2 * 2 + 1]) : "r"(a[at]), "r"(b[at / 2]));
+        }
+    });
+}
+
+// Each warp transposes a matrix of 8 by 8.
+KERNEL transposed(const unsigned* in, unsigned* out) {
+    __shared__ alignas(16) unsigned words[128];
+    const unsigned row = __cvta_generic_to_shared(words + threadIdx.x / 32 * 32 + threadIdx.x % 8 * 4);
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ < 900
+    words[threadIdx.x] = in[COLUMN];
+#else
+    asm volatile("stmatrix.sync.aligned.m8n8.x1.shared.b16 [%0], {%1};" ::"r"(row), "r"(in[COLUMN]) : "memory");
+#endif
+    __syncthreads();
+    out[COLUMN] = WORD("ldmatrix.sync.aligned.x1.trans.m8n8.shared.b16 {%0}, [%1];", "r"(row));
+}
+#endif

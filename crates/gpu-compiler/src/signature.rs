@@ -47,16 +47,22 @@ impl Questions {
 
     /// Asks about a kernel that may not exist.
     pub(crate) fn ask_if_present(&mut self, guess: &Guess) -> usize {
+        let opening: String =
+            guess.namespaces.iter().flat_map(|n| ["namespace ", n, "{"]).collect();
+        let closing = "}".repeat(guess.namespaces.len());
+        if let Some(parameters) = &guess.overload {
+            let kind = format!("__gpu_overload_{}", self.count);
+            let _ = write!(self.text, "{opening} typedef void (*{kind})({parameters}); {closing}");
+            let kind = Guess { name: kind, ..guess.clone() }.qualified_name();
+            return self.ask(&format!("static_cast<::{kind}>(&::{})", guess.qualified_name()));
+        }
         // Qualified lookup follows a using-directive only when the namespace itself lacks the name.
         if guess.namespaces.iter().all(|name| !name.is_empty()) {
-            let opening: String =
-                guess.namespaces.iter().flat_map(|n| ["namespace ", n, "{"]).collect();
             let _ = write!(
                 self.text,
                 "{opening} namespace __gpu_otherwise {{ __GPU_ABSENT({}) }} \
-                 using namespace __gpu_otherwise; {}",
+                 using namespace __gpu_otherwise; {closing}",
                 guess.name,
-                "}".repeat(guess.namespaces.len()),
             );
         }
         self.ask(&format!("&::{}", guess.qualified_name()))

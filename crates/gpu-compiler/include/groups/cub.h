@@ -5,6 +5,9 @@
 #ifndef __GPU_CUB_H
 #define __GPU_CUB_H
 #include <__gpu_lanes.h>
+// CUB brings these along, and files rely on that.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 // The release that came with the CUDA version that the dialect claims.
 #define CUB_VERSION 200200

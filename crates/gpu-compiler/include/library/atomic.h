@@ -46,9 +46,9 @@ template <class _T> struct __step<_T*> { using __type = ptrdiff_t; static __host
 
 // The members of both `atomic` and `atomic_ref`. `_Place` says where the value is.
 template <class _T, int _Scope, class _Place> class __atomic_members {
-    using _Words = __words<_Scope>;
+    using _Words = __atomic_words<_Scope>;
     using _Sized = __word_of_size<sizeof(_T)>;
-    using _Word = typename _Sized::__unsigned;
+    using _Word = typename _Sized::__without_sign;
     using _Step = typename __step<_T>::__type;
     static constexpr bool __is_whole = ::std::is_integral<_T>::value || ::std::is_pointer<_T>::value;
 
@@ -148,7 +148,7 @@ public:
 #define __GPU_FETCH_EXTREME(name, function, beats) \
     __GPU_MEMBER(_T name(_T value, __GPU_ORDER)) { \
         if constexpr (__is_whole) { \
-            using _W = typename ::std::conditional<::std::is_signed<_T>::value, typename _Sized::__signed, _Word>::type; \
+            using _W = typename ::std::conditional<::std::is_signed<_T>::value, typename _Sized::__with_sign, _Word>::type; \
             return __from(_Words::function((_W*)__word(), _W(__bits(value)), int(order))); \
         } else { \
             return __change(order, [=](_T old) { return value beats old || old != old ? value : old; }); \
@@ -183,9 +183,9 @@ namespace cuda {
 __GPU_ATOMIC_CLASSES(_Scope, class _T, thread_scope _Scope = thread_scope_system)
 
 __GPU_ATOMIC_FUNCTION void atomic_thread_fence(memory_order order, thread_scope scope = thread_scope_system) {
-    if (scope == thread_scope_system) ::__gpu::__words<thread_scope_system>::__fence(int(order));
-    else if (scope == thread_scope_device) ::__gpu::__words<thread_scope_device>::__fence(int(order));
-    else ::__gpu::__words<thread_scope_block>::__fence(int(order));
+    if (scope == thread_scope_system) ::__gpu::__atomic_words<thread_scope_system>::__fence(int(order));
+    else if (scope == thread_scope_device) ::__gpu::__atomic_words<thread_scope_device>::__fence(int(order));
+    else ::__gpu::__atomic_words<thread_scope_block>::__fence(int(order));
 }
 __GPU_ATOMIC_FUNCTION void atomic_signal_fence(memory_order) { asm volatile("" : : : "memory"); }
 

@@ -12,10 +12,10 @@ enum { __system_scope, __device_scope, __block_scope, __thread_scope = 10 };
 template <size_t _Bytes> struct __word_of_size {
     static_assert(_Bytes == 0, "an atomic's value must have 1, 2, 4 or 8 bytes");
 };
-template <> struct __word_of_size<1> { using __unsigned = uint8_t; using __signed = int8_t; };
-template <> struct __word_of_size<2> { using __unsigned = uint16_t; using __signed = int16_t; };
-template <> struct __word_of_size<4> { using __unsigned = uint32_t; using __signed = int32_t; };
-template <> struct __word_of_size<8> { using __unsigned = uint64_t; using __signed = int64_t; };
+template <> struct __word_of_size<1> { using __without_sign = uint8_t; using __with_sign = int8_t; };
+template <> struct __word_of_size<2> { using __without_sign = uint16_t; using __with_sign = int16_t; };
+template <> struct __word_of_size<4> { using __without_sign = uint32_t; using __with_sign = int32_t; };
+template <> struct __word_of_size<8> { using __without_sign = uint64_t; using __with_sign = int64_t; };
 
 // What is left of an order when nothing is written.
 __GPU_ATOMIC_FUNCTION int __reading_part(int order) {
@@ -31,12 +31,12 @@ __GPU_ATOMIC_FUNCTION _W __change_word(_W* word, int order, _Change change) {
 }
 #define __GPU_BY_LOOP(name, changed) \
     template <class _W> static __GPU_ATOMIC_FUNCTION _W name(_W* word, _W value, int order) { \
-        return __change_word<__words>(word, order, [=](_W old) { return changed; }); \
+        return __change_word<__atomic_words>(word, order, [=](_W old) { return changed; }); \
     }
 
 #ifdef __CUDACC_RTC__
 // CUDA's own atomics are relaxed, so fences around them give the order.
-template <int _Scope> struct __words {
+template <int _Scope> struct __atomic_words {
     static __GPU_ATOMIC_FUNCTION void __fence(int order) {
         if (order == __relaxed) return;
         if (_Scope == __system_scope) __threadfence_system();
@@ -64,7 +64,7 @@ template <int _Scope> struct __words {
     }
     // Gives what the word held. A narrow one is swapped as part of the 4 bytes around it.
     template <class _W> static __GPU_ATOMIC_FUNCTION _W __swap_if(_W* word, _W expected, _W value) {
-        using _U = typename __word_of_size<sizeof(_W)>::__unsigned;
+        using _U = typename __word_of_size<sizeof(_W)>::__without_sign;
         if constexpr (sizeof(_W) >= 4) {
             return __GPU_SCOPED(atomicCAS, (_U*)word, _U(expected), _U(value));
         } else {
@@ -88,7 +88,7 @@ template <int _Scope> struct __words {
 #define __GPU_FETCH(name, function, changed) \
     template <class _W> static __GPU_ATOMIC_FUNCTION _W name(_W* word, _W value, int order) { \
         if constexpr (sizeof(_W) >= 4) return __ordered(order, [=] { return __GPU_SCOPED(function, word, value); }); \
-        else return __change_word<__words>(word, order, [=](_W old) { return changed; }); \
+        else return __change_word<__atomic_words>(word, order, [=](_W old) { return changed; }); \
     }
     __GPU_FETCH(__exchange, atomicExch, value)
     __GPU_FETCH(__add, atomicAdd, old + value)
@@ -99,7 +99,7 @@ template <int _Scope> struct __words {
     __GPU_FETCH(__most, atomicMax, old < value ? value : old)
 };
 #else
-template <int _Scope> struct __words {
+template <int _Scope> struct __atomic_words {
 #ifdef __HIPCC_RTC__
     static constexpr int __hip_scope = _Scope == __system_scope ? __HIP_MEMORY_SCOPE_SYSTEM
         : _Scope == __device_scope ? __HIP_MEMORY_SCOPE_AGENT

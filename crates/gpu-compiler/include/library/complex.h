@@ -39,7 +39,7 @@ public:
     __GPU_ASSIGNING(/)
 };
 
-namespace __complex {
+namespace __plane {
 template <class _T> __GPU_CONSTANT complex<_T> __product(const complex<_T>& a, const complex<_T>& b) {
     return {_T(a.real() * b.real() - a.imag() * b.imag()), _T(a.real() * b.imag() + a.imag() * b.real())};
 }
@@ -86,7 +86,7 @@ template <class _T> __GPU_CONSTANT complex<_T> __right(const complex<_T>& z) { r
 __GPU_OF_COMPLEX _T __times(_T size, _T x) { return x == 0 ? ::copysign(_T(1), size) * x : size * x; }
 
 // The type in which real numbers of these types are worked on: an integer counts as a `double`.
-template <class... _T> using __real = decltype((... + typename ::std::conditional<
+template <class... _T> using __real_type = decltype((... + typename ::std::conditional<
     ::std::is_integral<_T>::value, double, typename ::std::enable_if<::std::is_arithmetic<_T>::value, _T>::type>::type()));
 }
 
@@ -97,7 +97,7 @@ template <class... _T> using __real = decltype((... + typename ::std::conditiona
 
 // A product with an infinity is infinite, even where the formula gives two NaNs.
 template <class _T> __GPU_CONSTANT complex<_T> __multiply(const complex<_T>& a, const complex<_T>& b) {
-    using namespace __complex;
+    using namespace __plane;
     const complex<_T> z = __product(a, b);
     if constexpr (::std::is_floating_point<_T>::value) {
         if (__is_lost(z) && (__is_infinite(a) || __is_infinite(b))) {
@@ -111,7 +111,7 @@ __GPU_BINARY(complex<_T>, +, complex<_T>(a.real() + b.real(), a.imag() + b.imag(
 __GPU_BINARY(complex<_T>, -, complex<_T>(a.real() - b.real(), a.imag() - b.imag()),
              complex<_T>(a.real() - b, a.imag()), complex<_T>(a - b.real(), -b.imag()))
 __GPU_BINARY(complex<_T>, *, __multiply(a, b), complex<_T>(a.real() * b, a.imag() * b), b * a)
-__GPU_BINARY(complex<_T>, /, __complex::__quotient(a, b), complex<_T>(a.real() / b, a.imag() / b), complex<_T>(a) / b)
+__GPU_BINARY(complex<_T>, /, __plane::__quotient(a, b), complex<_T>(a.real() / b, a.imag() / b), complex<_T>(a) / b)
 __GPU_BINARY(bool, ==, a.real() == b.real() && a.imag() == b.imag(), a == complex<_T>(b), complex<_T>(a) == b)
 __GPU_BINARY(bool, !=, !(a == b), !(a == b), !(a == b))
 template <class _T> __GPU_CONSTANT complex<_T> operator+(const complex<_T>& z) { return z; }
@@ -129,10 +129,10 @@ template <class _T> __GPU_CONSTANT complex<_T> conj(const complex<_T>& z) { retu
 __GPU_OF_COMPLEX _T abs(const complex<_T>& z) { return ::hypot(z.real(), z.imag()); }
 __GPU_OF_COMPLEX _T arg(const complex<_T>& z) { return ::atan2(z.imag(), z.real()); }
 __GPU_OF_COMPLEX complex<_T> proj(const complex<_T>& z) {
-    return __complex::__is_infinite(z) ? complex<_T>(_T(INFINITY), ::copysign(_T(0), z.imag())) : z;
+    return __plane::__is_infinite(z) ? complex<_T>(_T(INFINITY), ::copysign(_T(0), z.imag())) : z;
 }
 #define __GPU_OF_REAL(name) \
-    template <class _T, class _R = __complex::__real<_T>> __GPU_CONSTANT auto name(_T x) { return name(complex<_R>(x)); }
+    template <class _T, class _R = __plane::__real_type<_T>> __GPU_CONSTANT auto name(_T x) { return name(complex<_R>(x)); }
 __GPU_OF_REAL(real)
 __GPU_OF_REAL(imag)
 __GPU_OF_REAL(norm)
@@ -141,7 +141,7 @@ __GPU_OF_REAL(arg)
 __GPU_OF_REAL(proj)
 
 __GPU_OF_COMPLEX complex<_T> polar(const _T& size, const _T& angle = _T()) {
-    return {size * ::cos(angle), __complex::__times(size, ::sin(angle))};
+    return {size * ::cos(angle), __plane::__times(size, ::sin(angle))};
 }
 __GPU_OF_COMPLEX complex<_T> exp(const complex<_T>& z) {
     return z.real() == -_T(INFINITY) && !::isfinite(z.imag()) ? complex<_T>() : polar(::exp(z.real()), z.imag());
@@ -153,8 +153,8 @@ __GPU_OF_COMPLEX complex<_T> log10(const complex<_T>& z) { return log(z) * _T(M_
 __GPU_OF_COMPLEX complex<_T> sqrt(const complex<_T>& z) {
     if (::isinf(z.imag())) return {_T(INFINITY), z.imag()};
     if (z == _T(0)) return {_T(0), z.imag()};
-    const int half = __complex::__exponent(z) / 2;
-    const complex<_T> near_one = __complex::__shifted(z, -2 * half);
+    const int half = __plane::__exponent(z) / 2;
+    const complex<_T> near_one = __plane::__shifted(z, -2 * half);
     const _T greater = ::ldexp(::sqrt((::fabs(near_one.real()) + abs(near_one)) / 2), half);
     const _T lesser = ::fabs(z.imag()) / (2 * greater);
     if (z.real() < 0) return {lesser, ::copysign(greater, z.imag())};
@@ -163,7 +163,7 @@ __GPU_OF_COMPLEX complex<_T> sqrt(const complex<_T>& z) {
 
 __GPU_OF_COMPLEX complex<_T> pow(const complex<_T>& z, const complex<_T>& power) { return exp(power * log(z)); }
 #define __GPU_MIXED_POWER(_Base, _Power) \
-    template <class _T, class _U, class _R = __complex::__real<_T, _U>> \
+    template <class _T, class _U, class _R = __plane::__real_type<_T, _U>> \
     __host__ __device__ inline complex<_R> pow(const _Base& z, const _Power& power) { \
         return exp(complex<_R>(power) * log(complex<_R>(z))); \
     }
@@ -172,28 +172,28 @@ __GPU_MIXED_POWER(complex<_T>, _U)
 __GPU_MIXED_POWER(_T, complex<_U>)
 
 __GPU_OF_COMPLEX complex<_T> sinh(const complex<_T>& z) {
-    return {::sinh(z.real()) * ::cos(z.imag()), __complex::__times(::cosh(z.real()), ::sin(z.imag()))};
+    return {::sinh(z.real()) * ::cos(z.imag()), __plane::__times(::cosh(z.real()), ::sin(z.imag()))};
 }
 __GPU_OF_COMPLEX complex<_T> cosh(const complex<_T>& z) {
-    return {::cosh(z.real()) * ::cos(z.imag()), __complex::__times(::sinh(z.real()), ::sin(z.imag()))};
+    return {::cosh(z.real()) * ::cos(z.imag()), __plane::__times(::sinh(z.real()), ::sin(z.imag()))};
 }
 // In terms of the real tangents, none of which overflows.
 __GPU_OF_COMPLEX complex<_T> tanh(const complex<_T>& z) {
     const _T x = ::tanh(z.real()), y = ::tan(z.imag()), secant = 1 / ::cosh(z.real()), under = 1 + x * x * y * y;
     return {x * (1 + y * y) / under, y * secant * secant / under};
 }
-__GPU_OF_COMPLEX complex<_T> sin(const complex<_T>& z) { return __complex::__right(sinh(__complex::__left(z))); }
-__GPU_OF_COMPLEX complex<_T> cos(const complex<_T>& z) { return cosh(__complex::__left(z)); }
-__GPU_OF_COMPLEX complex<_T> tan(const complex<_T>& z) { return __complex::__right(tanh(__complex::__left(z))); }
+__GPU_OF_COMPLEX complex<_T> sin(const complex<_T>& z) { return __plane::__right(sinh(__plane::__left(z))); }
+__GPU_OF_COMPLEX complex<_T> cos(const complex<_T>& z) { return cosh(__plane::__left(z)); }
+__GPU_OF_COMPLEX complex<_T> tan(const complex<_T>& z) { return __plane::__right(tanh(__plane::__left(z))); }
 
 // Kahan's formulas, in which the sign of a zero chooses the side of a branch cut.
 __GPU_OF_COMPLEX complex<_T> asin(const complex<_T>& z) {
     const complex<_T> a = sqrt(_T(1) - z), b = sqrt(_T(1) + z);
-    return {::atan2(z.real(), __complex::__product(a, b).real()), ::asinh(__complex::__product(conj(a), b).imag())};
+    return {::atan2(z.real(), __plane::__product(a, b).real()), ::asinh(__plane::__product(conj(a), b).imag())};
 }
 __GPU_OF_COMPLEX complex<_T> acos(const complex<_T>& z) {
     const complex<_T> a = sqrt(_T(1) - z), b = sqrt(_T(1) + z);
-    return {2 * ::atan2(a.real(), b.real()), ::asinh(__complex::__product(conj(b), a).imag())};
+    return {2 * ::atan2(a.real(), b.real()), ::asinh(__plane::__product(conj(b), a).imag())};
 }
 __GPU_OF_COMPLEX complex<_T> acosh(const complex<_T>& z) {
     const complex<_T> angle = acos(z);
@@ -204,7 +204,7 @@ __GPU_OF_COMPLEX complex<_T> atanh(const complex<_T>& z) {
     const _T re = ::log1p(4 * (x / distance) / distance) / 4;
     return {::copysign(re, z.real()), (::atan2(y, 1 + x) + ::atan2(y, 1 - x)) / 2};
 }
-__GPU_OF_COMPLEX complex<_T> asinh(const complex<_T>& z) { return __complex::__left(asin(__complex::__right(z))); }
-__GPU_OF_COMPLEX complex<_T> atan(const complex<_T>& z) { return __complex::__right(atanh(__complex::__left(z))); }
+__GPU_OF_COMPLEX complex<_T> asinh(const complex<_T>& z) { return __plane::__left(asin(__plane::__right(z))); }
+__GPU_OF_COMPLEX complex<_T> atan(const complex<_T>& z) { return __plane::__right(atanh(__plane::__left(z))); }
 } }
 #endif

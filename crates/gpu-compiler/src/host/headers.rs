@@ -21,8 +21,7 @@ const HOST_HEADERS: &[(&str, &str)] = &[
     ("iostream", "cout cerr clog"),
 ];
 /// How the system's other headers for the host start.
-const SYSTEM: &str =
-    "sys/ unistd.h fcntl.h getopt.h dirent.h dlfcn.h malloc.h mpi.h omp.h pthread.h";
+const SYSTEM: &str = "sys/ arpa/ netinet/ netdb.h unistd.h fcntl.h getopt.h dirent.h dlfcn.h malloc.h mpi.h omp.h pthread.h";
 /// C++'s and C's. The telltale of each is its own name, as in `std::vector`.
 const STANDARD: &str = "any atomic bitset cctype cerrno chrono condition_variable cstdarg ctime \
     ctype.h deque errno.h exception filesystem fstream future iomanip iterator list map \

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use super::statement::{Statement, variable};
 use super::syntax::{self, Instruction, Item};
 use super::types::{F32, F64, PREDICATE, Type};
-use super::{arithmetic, conversion, memory, threads};
+use super::{arithmetic, conversion, matrices, memory, threads};
 use crate::lexer;
 
 /// The most registers that one name such as `r<8>` may declare.
@@ -165,6 +165,8 @@ impl Block {
             "prefetch" | "prefetchu" | "createpolicy" | "applypriority" | "discard" => {
                 memory::hint(self, it)
             }
+            "ldmatrix" | "stmatrix" => matrices::access(self, it),
+            "mma" => matrices::multiply(self, it),
             "shfl" => threads::shuffle(self, it),
             "bar" | "barrier" | "vote" | "redux" | "match" | "activemask" | "nanosleep"
             | "trap" | "griddepcontrol" => threads::collective(self, it),

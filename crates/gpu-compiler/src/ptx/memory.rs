@@ -18,7 +18,7 @@ const HINTS: &str = "weak nc ca cs lu wb L1::evict_normal L1::evict_unchanged L1
 const WATCHED: &str = "volatile mmio relaxed cg cv wt";
 
 /// An expression for the `char*` that an operand such as `[%1 + 16]` names.
-fn pointer(block: &mut Block, operand: &str, space: Option<&str>) -> Option<String> {
+pub(super) fn pointer(block: &mut Block, operand: &str, space: Option<&str>) -> Option<String> {
     let inside = operand.strip_prefix('[')?.strip_suffix(']')?;
     let (base, offset) = inside.split_at(inside.find(['+', '-']).unwrap_or(inside.len()));
     let offset = block.constant(&format!("0{offset}"))?;

@@ -13,11 +13,12 @@
 //! | `statement` | finding `asm` statements, and telling PTX from the target's own assembly |
 //! | `syntax`, `types` | splitting a template into instructions, and those into their parts |
 //! | `block` | registers and operands, and the C++ that is being written |
-//! | `arithmetic`, `conversion`, `memory`, `threads` | what each instruction means |
+//! | `arithmetic`, `conversion`, `matrices`, `memory`, `threads` | what each instruction means |
 
 mod arithmetic;
 mod block;
 mod conversion;
+mod matrices;
 mod memory;
 mod statement;
 mod syntax;
@@ -34,7 +35,11 @@ use crate::outline::{Kind, Outline, Rewrite, Space};
 use crate::unit::Unit;
 use crate::{Warning, warp_lint, warp_width};
 
-const SUPPORT: &str = concat!("#line 1 \"<ptx>\"\n", include_str!("../../include/ptx.h"));
+const SUPPORT: &str = concat!(
+    "#line 1 \"<ptx>\"\n",
+    include_str!("../../include/ptx.h"),
+    include_str!("../../include/ptx_matrices.h")
+);
 
 /// Whether the PTX of `request` has been translated.
 pub(crate) fn is_translated(request: &CompileRequest) -> bool {

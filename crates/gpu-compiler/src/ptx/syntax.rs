@@ -112,7 +112,7 @@ pub(super) fn is_ptx(template: &str) -> bool {
     text.contains(';')
         && match opcode {
             "" => ["@", ".reg", ".pragma", ".shared"].iter().any(|start| rest.starts_with(start)),
-            "trap" | "exit" | "brkpt" | "bra" => true,
+            "trap" | "exit" | "brkpt" | "bra" | "pmevent" => true,
             "b" | "bc" => false,
             _ => rest.starts_with('.') && !rest.ends_with(':'),
         }

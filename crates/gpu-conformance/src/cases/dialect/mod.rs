@@ -109,5 +109,6 @@ pub(super) const CASES: &[Case] = &[
     case!(ptx_computes_with_floats).compiling(),
     case!(ptx_loads_stores_and_copies).compiling(),
     case!(ptx_knows_lanes).compiling(),
+    case!(ptx_multiplies_matrices).compiling(),
     case!(inline_ptx_works_on_nvidia_and_is_named_elsewhere).compiling(),
 ];

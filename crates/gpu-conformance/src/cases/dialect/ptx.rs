@@ -1,7 +1,8 @@
-use gpu_runtime::{Source, WarpWidth};
+use gpu_core::support::NvidiaTarget;
+use gpu_runtime::{Grid, Source, WarpWidth, bf16, f16};
 
 use super::program::{Program, source, within};
-use crate::case::{Outcome, assert_fails, words};
+use crate::case::{Outcome, assert_fails, assert_same, words};
 use crate::subject::Subject;
 
 fn program(t: &Subject) -> Outcome<Program> {
@@ -114,6 +115,60 @@ pub(super) fn ptx_knows_lanes(t: &Subject) -> Outcome {
             ("vote.ballot", &|at| (0..32).map(|lane| x[at / 32 * 32 + lane] >> 31 << lane).sum()),
         ],
     )
+}
+
+pub(super) fn ptx_multiplies_matrices(t: &Subject) -> Outcome {
+    // A matrix belongs to 32 lanes even in a wider warp, so this does not ask for warps of 32.
+    let program = Program::new(t, source("ptx.cu", gpu_kernels::dialect::PTX))?;
+    let architecture = &t.device.info().architecture;
+    if NvidiaTarget::parse(architecture).is_some_and(|it| it.number < 80) {
+        // These cards lack the instructions, and the source leaves the kernels out.
+        assert!(program.module.kernel("mma_f16").is_err());
+        return Ok(());
+    }
+    let grid = Grid::new(1, 128);
+    // Four warps' operands, and their products.
+    let problem = |depth: usize, least: [i32; 2]| {
+        let numbers = words(1, 4 * 24 * depth).into_iter().enumerate();
+        let numbers: Vec<_> =
+            numbers.map(|(at, it)| (it % 9) as i32 + least[at / depth % 24 / 16]).collect();
+        let rows: Vec<_> = numbers.chunks(depth).collect();
+        let cell = |at: usize| {
+            let (row, column) =
+                (rows[at / 128 * 24 + at / 8 % 16], rows[at / 128 * 24 + 16 + at % 8]);
+            1 + row.iter().zip(column).map(|(a, b)| a * b).sum::<i32>()
+        };
+        let products: Vec<_> = (0..512).map(cell).collect();
+        (numbers, products)
+    };
+    let packed = |numbers: &[i32], bits: usize, encode: fn(i32) -> u32| -> Vec<u32> {
+        let word =
+            |parts: &[i32]| (0..).zip(parts).map(|(at, &it)| encode(it) << (at * bits)).sum();
+        numbers.chunks(32 / bits).map(word).collect()
+    };
+    let half: fn(i32) -> u32 = |it| f16::from_f32(it as f32).to_bits().into();
+    for (kernel, bits, encode) in [
+        ("mma_f16", 16, half),
+        ("mma_in_f16", 16, half),
+        ("mma_bf16", 16, |it| bf16::from_f32(it as f32).to_bits().into()),
+        // Tensor cores ignore the low bits.
+        ("mma_tf32", 32, |it| (it as f32).to_bits() | 0x1fff),
+    ] {
+        let (numbers, products) = problem(256 / bits, [-4, -4]);
+        let found: Vec<f32> = program.run(kernel, grid, &packed(&numbers, bits, encode), 512)?;
+        assert_same(&found, &products.iter().map(|&it| it as f32).collect::<Vec<_>>());
+    }
+    let (numbers, products) = problem(32, [-4, 200]);
+    for kernel in ["mma_bytes", "mma_by_eight_rows"] {
+        let bytes = packed(&numbers, 8, |it| it as u32 & 0xff);
+        assert_same(&program.run::<_, i32>(kernel, grid, &bytes, 512)?, &products);
+    }
+    let x = words(2, 128);
+    let element = |at: usize, row: usize| {
+        x[at / 32 * 32 + row * 4 + at % 32 / 8] >> (at / 4 % 2 * 16) & 0xffff
+    };
+    let turned = |at: usize| element(at, at % 4 * 2) | element(at, at % 4 * 2 + 1) << 16;
+    program.check("transposed", &x, &[("stmatrix and ldmatrix.trans", &turned)])
 }
 
 pub(super) fn inline_ptx_works_on_nvidia_and_is_named_elsewhere(t: &Subject) -> Outcome {

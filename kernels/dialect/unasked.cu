@@ -18,6 +18,10 @@ static_assert(std::is_same_v<std::underlying_type_t<Small>, std::uint8_t>, "");
 static_assert(std::conjunction_v<std::is_enum<Small>, std::is_trivially_copyable<Word>>, "");
 static_assert(!std::is_convertible_v<Small, int> && !std::is_class_v<Small>, "");
 
+// nvcc computes these while it compiles.
+const float quarter = 0.25f;
+static const double less = -quarter / 2;
+
 template <std::size_t... I> __device__ uint sum(std::index_sequence<I...>) { return (I + ...); }
 
 KERNEL unasked_names(const uint* in, double* out) {
@@ -29,7 +33,7 @@ KERNEL unasked_names(const uint* in, double* out) {
     const auto [first, second] = std::make_pair(low, 0.5f);
     Table<double>(out) << first + double(second) << std::min(low, high) << std::max({low, 30000u, high})
         << std::floorf(low / 4.0f) << INT_MAX << FLT_MAX << M_PI << std::numeric_limits<short>::min()
-        << sum(std::make_index_sequence<11>());
+        << sum(std::make_index_sequence<11>()) << less;
     cudaTriggerProgrammaticLaunchCompletion();
 }
 

@@ -34,3 +34,5 @@ pub const COMPLEX: &str = include_str!("../dialect/complex.cu");
 pub const CONTAINERS: &str = include_str!("../dialect/containers.cu");
 /// The inline PTX that every target takes.
 pub const PTX: &str = include_str!("../dialect/ptx.cu");
+/// libcu++'s pipelines and barriers.
+pub const PIPELINES: &str = include_str!("../dialect/pipelines.cu");

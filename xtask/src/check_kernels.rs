@@ -122,7 +122,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 /// The kernels that test our stand-ins must also be right for the libraries that those stand in for.
 fn toolkit_libraries_compile(compilers: &Compilers) -> Result<()> {
-    let files = "cub.cu groups.cu fragments.cu atomics.cu complex.cu containers.cu narrow_floats.cu unasked.cu";
+    let files = "cub.cu groups.cu fragments.cu atomics.cu complex.cu containers.cu narrow_floats.cu \
+                 pipelines.cu unasked.cu";
     process::in_parallel(&files.split(' ').collect::<Vec<_>>(), |name| {
         let bundle = tempfile::NamedTempFile::new()?.into_temp_path();
         let mut command =

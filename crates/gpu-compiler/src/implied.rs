@@ -39,6 +39,11 @@ const GLOBAL: &[(&str, &str)] = &[
     ("CUDART_VERSION", "#ifndef CUDART_VERSION\n#define CUDART_VERSION __GPU_CUDA_VERSION\n#endif"),
     ("CUDA_VERSION", "#ifndef CUDA_VERSION\n#define CUDA_VERSION __GPU_CUDA_VERSION\n#endif"),
     ("cudaStream_t", "typedef struct CUstream_st* cudaStream_t;"),
+    (
+        "cufftReal cufftDoubleReal cufftComplex cufftDoubleComplex",
+        "typedef float cufftReal; typedef double cufftDoubleReal; \
+         typedef float2 cufftComplex; typedef double2 cufftDoubleComplex;",
+    ),
     ("CUtensorMap CUtensorMap_st", include_str!("../include/tensor_map.h")),
 ];
 

@@ -1,4 +1,4 @@
-//! Stand-ins for libcu++'s atomics, containers and complex numbers, and for the standard headers that
+//! Stand-ins for libcu++'s atomics, pipelines, containers and complex numbers, and for the standard headers that
 //! it repeats.
 
 /// Given to every compiler, for the stand-ins to include.
@@ -11,9 +11,11 @@ pub(crate) const ALWAYS: [(&str, &str); 2] = [
 ///
 /// `<cuda/std/type_traits>` makes all of `std` visible in `cuda::std`. So a header that libcu++ only
 /// repeats is the standard one, which on the CPU is the system's.
-pub(crate) const STAND_INS: [(&str, &str); 13] = [
+pub(crate) const STAND_INS: [(&str, &str); 15] = [
     ("cuda/atomic", include_str!("../include/library/atomic.h")),
     ("cuda/std/atomic", "#include <cuda/atomic>\n"),
+    ("cuda/pipeline", include_str!("../include/library/pipeline.h")),
+    ("cuda/barrier", "#include <cuda/pipeline>\n"),
     ("cuComplex.h", include_str!("../include/library/cu_complex.h")),
     ("cuda/std/complex", include_str!("../include/library/complex.h")),
     ("array", include_str!("../include/library/array.h")),

@@ -7,6 +7,7 @@ use gpu_core::{Compiler, Header};
 
 use crate::host::{self, Inclusion, Index, telltales};
 use crate::outline::{Outline, Rewrite};
+use crate::portability::is_nvidia;
 use crate::preprocessor::{self, spelling};
 use crate::unit::{Unit, copy_name};
 use crate::{lexer, names, stand_ins};
@@ -56,7 +57,10 @@ impl Unit<'_> {
             self.warnings.push(self.files[site.file].warning(site.start, message));
         }
         let keeps_standard = has_library && rewrite.is_none();
-        let rewrite = rewrite.unwrap_or(whole);
+        let mut rewrite = rewrite.unwrap_or(whole);
+        if is_nvidia(compiler.architecture()) {
+            host::fold_constants(&outline, &mut rewrite);
+        }
         let kept =
             (0..outline.tokens.len()).filter(|&at| rewrite.keeps(at)).map(|at| outline.text(at));
         let words =

@@ -11,7 +11,7 @@ const HOST_HEADERS: &[(&str, &str)] = &[
     ("cub/device/", ""),
     ("cublas", "cublas* CUBLAS*"),
     ("cudnn", "cudnn* CUDNN*"),
-    ("cufft", "cufft* CUFFT*"),
+    ("cufft", "cufftXt* cufftCallback* CUFFT*"),
     ("curand", "curand*"),
     ("cusolver cusparse", "cusolver* cusparse*"),
     ("nccl", "nccl*"),
@@ -31,6 +31,7 @@ const STANDARD: &str = "any atomic bitset cctype cerrno chrono condition_variabl
 const BROUGHT_ALONG: &[(&str, &str)] = &[
     ("half half2 __half __half2", "cuda_fp16.h"),
     ("__nv_bfloat16 __nv_bfloat162 nv_bfloat16 nv_bfloat162", "cuda_bf16.h"),
+    ("cuComplex cuFloatComplex cuDoubleComplex cufftComplex cufftDoubleComplex", "cuComplex.h"),
     ("numeric_limits", "limits"),
     ("std", "type_traits"),
     ("std::pair std::make_pair std::swap std::forward std::move std::declval", "utility"),

@@ -8,6 +8,7 @@
 //! Then the headers that only the host needs are left out (`headers.rs`), and the template kernels
 //! that the host's code would have instantiated are found (`templates.rs`).
 
+mod constants;
 mod headers;
 mod reach;
 mod signs;
@@ -15,6 +16,7 @@ mod templates;
 
 use std::collections::{HashMap, HashSet};
 
+pub(crate) use self::constants::fold_constants;
 pub(crate) use self::headers::{Inclusion, inclusion, substitute, telltales};
 pub(crate) use self::reach::without_host_code;
 use self::signs::Sign;

@@ -17,6 +17,7 @@ pub(crate) fn for_target(architecture: &str, text: String) -> String {
         return text;
     }
     let is_amd = architecture.starts_with("gfx");
+    let has_halves = text.contains("half");
     let mut output = Output { source: &text, text: String::new(), copied: 0 };
     for run in runs(&text) {
         let mut at = 0;
@@ -25,6 +26,7 @@ pub(crate) fn for_target(architecture: &str, text: String) -> String {
                 "alignas" => spellings::alignment(&run, at),
                 "auto" => spellings::copy_of_an_index(&run, at),
                 "operator" if is_amd => spellings::operator(&run, at),
+                "=" if is_amd && has_halves => spellings::cleared(&run, at),
                 _ if is_amd => spellings::zeroed_vector(&run, at),
                 _ => None,
             };

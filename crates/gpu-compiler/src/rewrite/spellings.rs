@@ -98,6 +98,14 @@ pub(super) fn zeroed_vector(run: &Run<'_>, at: usize) -> Option<Vec<Edit>> {
     }
 }
 
+/// `x = {};`, which is ambiguous for HIP's halves until the braces have a type.
+pub(super) fn cleared(run: &Run<'_>, at: usize) -> Option<Vec<Edit>> {
+    let name = run.before(at);
+    let is_a_statement = is_identifier(name) && matches!(run.before(at - 1), ";" | "{" | "");
+    (is_a_statement && [1, 2, 3].map(|after| run.word(at + after)) == ["{", "}", ";"])
+        .then(|| replace(at, format!("= decltype(::__gpu::__copy_of({name}))")))?
+}
+
 #[cfg(test)]
 mod tests {
     use crate::rewrite::for_target;
@@ -113,6 +121,7 @@ mod tests {
             "#define ALIGNED alignas(16)",
             "float4 sums[2] = {0.0f};",
             "const auto t{blockIdx};",
+            "half2 sum; sum = {};",
             "void operator+=(float2& a, float2 b);",
             "Complex ns::operator*(Complex, Complex) {}",
         ] {
@@ -123,6 +132,7 @@ mod tests {
             "puts(\"__shared__ alignas(16)\");",
             "struct alignas(8) S { alignas(4) char c; int x alignas(8) [2]; };",
             "float4 v = {0, 1, 2, 3}; template <class T> V<T> operator*(V<T> a, V<T> b);",
+            "half2 sum = {}; struct { half x; } pair = {};",
             "auto x = threadIdx.x; auto& t = threadIdx;",
             "S operator*(Pair<A, B> other) const; S f() { return ns::operator*(a, b); }",
         ] {

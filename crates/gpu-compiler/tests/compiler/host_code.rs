@@ -169,3 +169,18 @@ fn templates_get_the_instances_that_the_host_names() {
     );
     assert!(unknown.contains("instantiate(\"ops::unknown<...>\")"), "{unknown}");
 }
+
+#[test]
+fn a_kernel_that_pytorch_dispatches_is_instantiated_for_float() {
+    let source = r#"
+        #include <torch/extension.h>
+        #include <cufft.h>
+        template <class T> __global__ void first(T* x, const cufftComplex* z) { *x = z->x; }
+        void launch(torch::Tensor x) {
+            AT_DISPATCH_FLOATING_TYPES_AND_HALF(x.scalar_type(), "first", [&] {
+                first<scalar_t><<<1, 1>>>(x.data_ptr<scalar_t>(), nullptr);
+            });
+        }"#;
+    let image = compile(Source::new(source)).unwrap();
+    assert_eq!((names(&image), warnings(&image)), (vec!["first<float>"], vec![]));
+}

@@ -3,7 +3,7 @@
 use gpu_runtime::{Grid, WarpWidth};
 
 use super::program::{Program, long_words, source};
-use crate::case::{Outcome, assert_same};
+use crate::case::{Outcome, assert_same, words};
 use crate::subject::Subject;
 
 /// The program, a word for each thread of one block, and the small value that it takes from that.
@@ -127,6 +127,20 @@ pub(super) fn asynchronous_copies_reach_shared_memory(t: &Subject) -> Outcome {
             ("unaligned", &|at| part[at]),
             ("by a thread", &|at| x[at] ^ x[at ^ 1]),
             ("filled with zeros", &|at| x[at] << 24 >> 24),
+        ],
+    )
+}
+
+pub(super) fn pipelines_and_barriers_stage_copies(t: &Subject) -> Outcome {
+    let x = words(1, 128);
+    Program::new(t, source("pipelines.cu", gpu_kernels::dialect::PIPELINES))?.check(
+        "staged",
+        &x,
+        &[
+            ("a thread's pipeline", &|at| x[127 - at]),
+            ("the first stage of a block's", &|at| x[63 - at % 64]),
+            ("its second stage", &|at| x[127 - at % 64]),
+            ("a barrier", &|at| x[at ^ 64]),
         ],
     )
 }

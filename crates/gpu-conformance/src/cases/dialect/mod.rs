@@ -63,6 +63,7 @@ pub(super) const CASES: &[Case] = &[
     case!(any_group_is_a_thread_group_and_partitions).compiling(),
     case!(tiles_wider_than_a_warp_work_together).compiling(),
     case!(asynchronous_copies_reach_shared_memory).compiling(),
+    case!(pipelines_and_barriers_stage_copies).compiling(),
     case!(cub_reduces_and_scans_warps).compiling(),
     case!(cub_reduces_and_scans_blocks).compiling(),
     case!(cub_loads_and_stores_in_each_arrangement).compiling(),

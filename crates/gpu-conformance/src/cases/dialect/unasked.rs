@@ -24,6 +24,7 @@ pub(super) fn what_nvcc_declares_needs_no_include(t: &Subject) -> Outcome {
             ("M_PI", &|_| std::f64::consts::PI),
             ("std::numeric_limits", &|_| i16::MIN.into()),
             ("std::make_index_sequence", &|_| (0..11).sum::<u32>().into()),
+            ("a constant that is made of another", &|_| -0.125),
         ],
     )
 }

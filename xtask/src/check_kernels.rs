@@ -49,6 +49,18 @@ const HIP_IDIOMS: &str = "
 const WITHOUT_HALF_CONVERSIONS: &str = "
     #include <cuda_fp16.h>
     __global__ void k(__half* x) { *x = __hadd_sat(__int2half_rz(__half2int_rn(x[1])), x[2] * x[3]); }";
+/// What only one of the compilers would stumble over, beside host code.
+const EASILY_LOST: &str = "
+    #include <arpa/inet.h>
+    #include <cub/cub.cuh>
+    constexpr int UNROLLED = 2;
+    __global__ void k(__half2* x) {
+        __half2 sum;
+        sum = {};
+        #pragma unroll UNROLLED
+        for (int at = 0; at < 8; ++at) x[at] = sum;
+    }
+    void launch(__half2* x) { k<<<1, 1>>>(x); }";
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -159,6 +171,7 @@ fn single_sources(compilers: &Compilers) -> Result<()> {
                 Err(error) => ensure!(format!("{error}").contains(construct), "{error}"),
             }
         }
+        compilers.code(EASILY_LOST, target, &[])?;
         let text = "template <class T> concept Any = true;
                     __global__ void k(float* x) { static_assert(Any<int>); *x = sinf(*x) + N; }";
         compilers.code(text, target, &["-std=c++20", "--use_fast_math", "-DN=1"]).map(drop)

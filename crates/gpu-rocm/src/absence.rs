@@ -47,7 +47,8 @@ impl Findings {
             (0, ..) => format!("HIP is installed but finds no AMD GPU. {DRIVER}"),
             (.., Some(filter), _) if !selects_any(&filter, gpus) => {
                 format!(
-                    "{found}: HIP obeys {filter}. Unset it, or list them in HIP_VISIBLE_DEVICES"
+                    "{found}: HIP obeys {filter}, which names none of them. Unset it, or set \
+                     HIP_VISIBLE_DEVICES to indices below {gpus}"
                 )
             }
             (.., Some(why)) => {

@@ -25,6 +25,8 @@ const MOST_UPDATES: u32 = 1 << 16;
 /// HIP walks a graph recursively as it instantiates it, with a frame for each node of a chain, and
 /// 12,000 overflow a thread's stack. So a long chain becomes several graphs of this many nodes.
 const NODES_PER_SEGMENT: usize = 1024;
+/// The caller's stack may be small, so a longer chain is instantiated on a thread of its own.
+const NODES_ON_ANY_STACK: usize = 64;
 /// Several times the frame of that walk.
 const STACK_PER_NODE: usize = 1024;
 /// A node's pitches must be less than this, though a stream's copy takes any.
@@ -209,8 +211,8 @@ impl Segment {
             unsafe { call_in!(context, hipGraphInstantiateWithFlags(&mut out, *raw, 0))? };
             Ok(out)
         };
-        // Another library's recording cannot be cut, so a long one gets a stack that fits it.
-        let executable = match nodes > 2 * NODES_PER_SEGMENT {
+        // Another library's recording cannot be cut, so the stack is sized for the chain.
+        let executable = match nodes > NODES_ON_ANY_STACK {
             true => with_stack((2 << 20) + nodes * STACK_PER_NODE, instantiate),
             false => instantiate(),
         }?;

@@ -33,9 +33,17 @@ impl Reservation {
         }
         let mut address = null_mut();
         // SAFETY: the pointer is to a local.
-        unsafe {
-            call_in!(context, hipMemAddressReserve(&mut address, bytes, alignment, null_mut(), 0))?
+        let reserved = unsafe {
+            call_in!(context, hipMemAddressReserve(&mut address, bytes, alignment, null_mut(), 0))
         };
+        reserved.map_err(|error: Error| {
+            let message = format!(
+                "HIP cannot reserve {bytes} bytes of addresses, which is the capacity rounded up to \
+                 a power of two. No memory was asked for, so ask for a smaller capacity ({})",
+                error.message()
+            );
+            error.restate(error.kind(), message)
+        })?;
         Ok(Self { address: allocated(address)?, bytes })
     }
 

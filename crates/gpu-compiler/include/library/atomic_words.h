@@ -107,17 +107,16 @@ template <int _Scope> struct __atomic_words {
                                    : __HIP_MEMORY_SCOPE_SINGLETHREAD;
 #define __GPU_BUILT_IN(on_amd, on_cpu, ...) __hip_atomic_##on_amd(__VA_ARGS__, __hip_scope)
 
-    // This built-in takes only constants.
-    template <int _Order> static __GPU_ATOMIC_FUNCTION void __fence_of() {
-        if (_Scope == __system_scope) __builtin_amdgcn_fence(_Order, "");
-        else if (_Scope == __device_scope) __builtin_amdgcn_fence(_Order, "agent");
-        else __builtin_amdgcn_fence(_Order, "workgroup");
-    }
+    // This built-in takes only literals.
+#define __GPU_FENCE(order) \
+    _Scope == __system_scope   ? __builtin_amdgcn_fence(order, "") \
+    : _Scope == __device_scope ? __builtin_amdgcn_fence(order, "agent") \
+                               : __builtin_amdgcn_fence(order, "workgroup")
     static __GPU_ATOMIC_FUNCTION void __fence(int order) {
-        if (order == __consume || order == __acquire) __fence_of<__acquire>();
-        if (order == __release) __fence_of<__release>();
-        if (order == __acq_rel) __fence_of<__acq_rel>();
-        if (order == __seq_cst) __fence_of<__seq_cst>();
+        if (order == __consume || order == __acquire) __GPU_FENCE(__ATOMIC_ACQUIRE);
+        if (order == __release) __GPU_FENCE(__ATOMIC_RELEASE);
+        if (order == __acq_rel) __GPU_FENCE(__ATOMIC_ACQ_REL);
+        if (order == __seq_cst) __GPU_FENCE(__ATOMIC_SEQ_CST);
     }
     template <class _W>
     static __GPU_ATOMIC_FUNCTION bool __replace(_W* word, _W& expected, _W value, int order, int failure) {

@@ -201,7 +201,7 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         _H x, y; \
         _H2() = default; \
         __GPU_INLINE constexpr _H2(const _H& x, const _H& y) : x(x), y(y) {} \
-        template <class _Raw, class = char[__is_same(_Raw, _H2##_raw) ? 1 : -1]> \
+        template <class _Raw, class = decltype(static_cast<_H2##_raw*>((_Raw*)nullptr))> \
         __GPU_INLINE constexpr _H2(_Raw raw) : x(_H##_raw{raw.x}), y(_H##_raw{raw.y}) {} \
         __GPU_INLINE operator _H2##_raw() const { return {x.__x, y.__x}; } \
     }; \

@@ -51,6 +51,8 @@ pub(crate) fn instances<'a>(index: &'a Index<'a>, rewrite: &Rewrite) -> Instance
             {
                 finder.calls.push_back((at, Bindings::new()))
             }
+            // Another file has its code.
+            (Kind::Instantiation, _) if index.outline.text(it.range.start) == "extern" => {}
             (Kind::Instantiation, false) => finder.read(it.range.clone(), 0..0, Bindings::new()),
             // Code that stays makes the instances that it names.
             (_, true) if !is_primary(it) && (it.is_specialisation || it.kind != Kind::Function) => {

@@ -254,6 +254,11 @@ impl Reader<'_> {
             ("pragma", "once") => drop(self.once.insert(site.file)),
             ("pragma", word) if ATTACHED.contains(&word) => {
                 self.pending.push(Token { text: PRAGMA.into(), site, ..first.clone() });
+                // A count of `unroll` may be the only use of a constant.
+                let names = operand[1..]
+                    .iter()
+                    .filter(|it| word == "unroll" && lexer::is_identifier(&it.text));
+                self.pending.extend(names.map(|name| Token { site, ..name.clone() }));
             }
             _ => {}
         }

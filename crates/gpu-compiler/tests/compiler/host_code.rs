@@ -184,3 +184,12 @@ fn a_kernel_that_pytorch_dispatches_is_instantiated_for_float() {
     let image = compile(Source::new(source)).unwrap();
     assert_eq!((names(&image), warnings(&image)), (vec!["first<float>"], vec![]));
 }
+
+#[test]
+fn an_instance_that_is_extern_is_left_to_its_own_file() {
+    let source = "template <int N> __global__ void fill(int* x) { *x = N; }
+        template <int N> void launch(int* x) { fill<N><<<1, 1>>>(x); }
+        extern template void launch<1>(int*);
+        template void launch<2>(int*);";
+    assert_eq!(names(&compile(source).unwrap()), ["fill<2>"]);
+}

@@ -1,4 +1,5 @@
-// What structured bindings ask of a type. libcu++ declares the same two templates under NVRTC.
+// What structured bindings ask of a type. libcu++ declares the same two templates under NVRTC,
+// with packs for parameters.
 #ifndef __GPU_TUPLE_PROTOCOL_H
 #define __GPU_TUPLE_PROTOCOL_H
 #include <type_traits>
@@ -6,8 +7,13 @@
 #define __GPU_CONSTANT __host__ __device__ constexpr
 
 namespace std {
+#ifdef __CUDACC_RTC__
+template <class... _T> struct tuple_size;
+template <size_t _At, class... _T> struct tuple_element;
+#else
 template <class _T> struct tuple_size;
 template <size_t _At, class _T> struct tuple_element;
+#endif
 template <class _T> struct tuple_size<const _T> : tuple_size<_T> {};
 template <size_t _At, class _T> struct tuple_element<_At, const _T> {
     using type = const typename tuple_element<_At, _T>::type;

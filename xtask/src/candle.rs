@@ -1,10 +1,8 @@
 //! `cargo xtask candle`: tests the kernel dialect against the published `candle-kernels` crate.
 
-use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::Result;
 
 use crate::rocm::Choice;
 use crate::sim::{Machine, Simulator};
@@ -33,7 +31,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let sources = sources()?;
+    let sources = downloads::published_crate(CRATE, VERSION)?.join("src");
     if arguments.print_sources {
         println!("{}", sources.display());
         return Ok(ExitCode::SUCCESS);
@@ -55,23 +53,4 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         check.env("ROCM_PATH", downloads::rocm()?);
     }
     process::pass_on(&mut check)
-}
-
-/// Has cargo unpack the crate, for a package that is never built: building it needs nvcc.
-fn sources() -> Result<PathBuf> {
-    let package = tempfile::tempdir()?;
-    let manifest = package.path().join("Cargo.toml");
-    let text = format!(
-        "[workspace]\n[package]\nname = 'fetch'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n\
-         [dependencies]\n{CRATE} = '={VERSION}'\n"
-    );
-    std::fs::write(&manifest, text)?;
-    let mut metadata = cargo::command();
-    metadata.args(["metadata", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu"]);
-    let metadata: Value =
-        serde_json::from_str(&process::output(metadata.arg("--manifest-path").arg(manifest))?)?;
-    let found =
-        metadata["packages"].as_array().into_iter().flatten().find(|it| it["name"] == CRATE);
-    let manifest = found.and_then(|it| it["manifest_path"].as_str());
-    Ok(Path::new(manifest.context("cargo did not fetch candle's kernels")?).with_file_name("src"))
 }

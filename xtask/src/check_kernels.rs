@@ -215,7 +215,7 @@ fn shared_files_compile(compilers: &Compilers) -> Result<()> {
 }
 
 /// Every `.cu` file under `folder`, in order.
-fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(crate) fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
         let path = entry?.path();

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process;
+use crate::{cargo, process};
 
 /// `gpu-xtask` under `$XDG_CACHE_HOME` or `~/.cache`.
 pub(crate) fn folder() -> Result<PathBuf> {
@@ -101,6 +101,17 @@ pub(crate) fn hip_headers(triton: &str) -> Result<PathBuf> {
         process::output(unpack.args(["-c", UNPACK]).arg(wheel).arg(INSIDE).arg(scratch.path()))?;
         Ok(fs::rename(scratch.path().join(INSIDE), destination)?)
     })
+}
+
+/// The folder in which cargo has unpacked a crate from the registry, without its dependencies.
+pub(crate) fn published_crate(name: &str, version: &str) -> Result<PathBuf> {
+    process::output(cargo::command().args(["info", "--quiet", &format!("{name}@{version}")]))?;
+    let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
+    let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo"))).unwrap_or_default();
+    let registries = fs::read_dir(home.join("registry/src"))?.flatten();
+    let found =
+        registries.map(|it| it.path().join(format!("{name}-{version}"))).find(|it| it.exists());
+    found.with_context(|| format!("cargo did not unpack {name} {version}"))
 }
 
 /// Fills the cache's folder `name` unless it is complete, one process at a time.

@@ -17,6 +17,7 @@ mod model_check;
 mod mutants;
 mod package;
 mod process;
+mod published_kernels;
 mod rocm;
 mod sim;
 mod strict;
@@ -48,6 +49,8 @@ enum Task {
     CheckLayers,
     /// Compiles candle's kernels for every backend, and checks a sample's results.
     Candle(candle::Arguments),
+    /// Compiles the kernel files of other crates in the registry, for every backend.
+    PublishedKernels(published_kernels::Arguments),
     /// Shows that the conformance suite catches each deliberately broken backend.
     Mutants,
     /// Runs the conformance suite over a backend that checks every promise made to it.
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
         Task::Sim(arguments) => sim::run(&arguments),
         Task::Candle(arguments) => candle::run(&arguments),
+        Task::PublishedKernels(arguments) => published_kernels::run(&arguments).map(done),
         Task::ModelCheck => model_check::run().map(done),
         Task::Fuzz(arguments) => fuzz::run(&arguments).map(done),
         Task::Bench(arguments) => bench::run(&arguments),

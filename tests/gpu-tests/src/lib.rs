@@ -16,6 +16,10 @@ struct Guide;
 struct Kernels;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/existing-kernels.md")]
+struct ExistingKernels;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/writing-a-backend.md")]
 struct Backend;
 

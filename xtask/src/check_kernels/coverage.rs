@@ -16,7 +16,7 @@ const SHARED: &str = "gpu-compiler/include/dialect.h gpu-compiler/include/arithm
                       gpu-compiler/include/packed.h gpu-compiler/include/stand-ins/cuda_fp8.h";
 
 /// Keywords, and names that CUDA lacks but that kernels for AMD and the CPU have been able to use.
-const NO_INTRINSICS: &str = "alignas decltype __attribute__ __asm__ __is_same __is_class __maxnreg__ __grid_constant__ \
+const NO_INTRINSICS: &str = "alignas decltype __attribute__ __asm__ __is_same __is_class __half2_raw __nv_bfloat162_raw __maxnreg__ __grid_constant__ \
     clock __hdiv2 __hdiv2_sat __hdiv_rn __hdiv_sat __int2double_rz __int2double_ru __int2double_rd \
     __uint2double_rz __uint2double_ru __uint2double_rd";
 

@@ -52,8 +52,9 @@ const WITHOUT_HALF_CONVERSIONS: &str = "
 /// What only one of the compilers would stumble over, beside host code.
 const EASILY_LOST: &str = "
     #include <arpa/inet.h>
+    #include <charconv>
     #include <cub/cub.cuh>
-    constexpr int UNROLLED = 2;
+    constexpr int MASK1 = 2, UNROLLED = MASK1;
     __global__ void k(__half2* x) {
         __half2 sum;
         sum = {};

@@ -128,3 +128,9 @@ __device__ inline unsigned short atomicCAS(unsigned short* address, unsigned sho
     __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
 }
+
+// hiprtc leaves these defined, and kernels use the same names for their own constants.
+#undef MASK1
+#undef MASK2
+#undef ICMP_NE
+#undef MAYBE_UNDEF

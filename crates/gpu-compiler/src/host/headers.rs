@@ -23,10 +23,12 @@ const HOST_HEADERS: &[(&str, &str)] = &[
 /// How the system's other headers for the host start.
 const SYSTEM: &str = "sys/ arpa/ netinet/ netdb.h unistd.h fcntl.h getopt.h dirent.h dlfcn.h malloc.h mpi.h omp.h pthread.h";
 /// C++'s and C's. The telltale of each is its own name, as in `std::vector`.
-const STANDARD: &str = "any atomic bitset cctype cerrno chrono condition_variable cstdarg ctime \
-    ctype.h deque errno.h exception filesystem fstream future iomanip iterator list map \
-    memory memory.h mutex numeric ostream queue random regex set signal.h sstream stack stdarg.h stdexcept \
-    string string_view thread time.h typeinfo unordered_map unordered_set vector";
+const STANDARD: &str = "any atomic bitset cctype cerrno charconv chrono clocale codecvt complex \
+    condition_variable csetjmp csignal cstdarg ctime ctype.h cwchar deque errno.h exception execution \
+    filesystem format forward_list fstream future iomanip ios iosfwd istream iterator list locale map \
+    memory memory.h mutex numeric optional ostream queue random regex set shared_mutex signal.h sstream \
+    stack stdarg.h stdexcept streambuf string string_view system_error thread time.h typeindex typeinfo \
+    unordered_map unordered_set valarray variant vector";
 /// What a host's header would have brought along, after the words that show the need for it.
 const BROUGHT_ALONG: &[(&str, &str)] = &[
     ("half half2 __half __half2", "cuda_fp16.h"),

@@ -221,6 +221,18 @@ pub unsafe trait Device: Any + Send + Sync {
         Ok(false)
     }
 
+    /// The vendor's handle, or null if there is none.
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(std::ptr::null::<u8>())
+    }
+
+    /// Calls `body` once on this thread, with the device current for the vendor's libraries, and then
+    /// puts back the one that was. `body` does not unwind, and may call the backend.
+    fn while_current(&self, body: &mut dyn FnMut()) -> Result<()> {
+        body();
+        Ok(())
+    }
+
     /// Wraps a stream that something else owns. Dropping the result leaves the stream alone, and
     /// does not wait for it. Events that were recorded on it stay usable after its owner has let
     /// its work finish and destroyed it.

@@ -68,7 +68,7 @@ pub use memory::{AddressRange, Memory, Protection, Sharing};
 pub use module::{Global, Kernel, KernelLimits, Module};
 pub use pool::{MemPool, PoolUsage};
 pub use signature::{Parameter, ParameterKind, ScalarType};
-pub use stream::{HostFunction, Priority, Stream};
+pub use stream::{HostFunction, HostTask, Priority, Stream};
 pub use transfer::{
     BlockCopy, Blocks, ElementFill, Fill, MemoryKind, Pattern, Transfer, Transfer2d,
 };

@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::sync::Arc;
 
 use crate::{
     Blocks, Capability, Device, DevicePtr, ElementFill, Error, ErrorKind, Event, Fill, Graph,
@@ -21,6 +22,10 @@ pub enum Priority {
 
 /// Host code that runs in stream order. It does not unwind, and calls nothing of the backend.
 pub type HostFunction = Box<dyn FnOnce() + Send>;
+
+/// Host code that works on the device's memory, through the addresses that it is given. It may run
+/// many times, and calls nothing of the backend.
+pub type HostTask = Arc<dyn Fn(&[DevicePtr]) -> Result<()> + Send + Sync>;
 
 /// A queue of work that runs in order, and asynchronously.
 ///
@@ -176,5 +181,28 @@ pub unsafe trait Stream: Any + Send + Sync {
     unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
         let _ = enqueue;
         Err(Error::unsupported(Capability::ForeignCapture))
+    }
+
+    /// Enqueues what [`capture_foreign`](Self::capture_foreign) recorded on this device. Only a device
+    /// that has [`Capability::ForeignCapture`] without [`Capability::NativeGraphs`] is asked.
+    ///
+    /// # Safety
+    ///
+    /// The trait's rule, for everything that the recording names.
+    unsafe fn replay_foreign(&self, recording: &dyn Recording) -> Result<()> {
+        let _ = recording;
+        Err(Error::unsupported(Capability::ForeignCapture))
+    }
+
+    /// Runs `task` as a kernel would be run, on a device whose memory is the host's. It gets
+    /// `addresses` in a form that it may follow. If it fails or panics, waits for it and for later
+    /// work give the error.
+    ///
+    /// # Safety
+    ///
+    /// The trait's rule, for the memory that `task` touches.
+    unsafe fn host_task(&self, addresses: &[DevicePtr], task: HostTask) -> Result<()> {
+        let _ = (addresses, task);
+        Err(Error::new(ErrorKind::Unsupported, "the host cannot work on this device's memory"))
     }
 }

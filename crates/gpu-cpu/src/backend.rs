@@ -84,6 +84,7 @@ fn describe(config: &CpuConfig, index: usize) -> DeviceInfo {
         ModuleGlobals,
         HostRegistration,
         ForeignStreams,
+        ForeignCapture,
         HostAddressable,
     ]);
     info.capabilities.set(ConcurrentManagedAccess, config.concurrent_managed_access);

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use gpu_core::{
-    DevicePtr, Error, ErrorKind, Fill, HostFunction, Pattern, Result, Transfer, Transfer2d,
+    DevicePtr, Error, ErrorKind, Fill, HostFunction, HostTask, Pattern, Result, Transfer,
+    Transfer2d,
 };
 use smallvec::SmallVec;
 
@@ -23,6 +24,7 @@ pub(crate) enum Command {
     Write(DevicePtr, SmallVec<[u8; 128]>),
     Fill(Fill),
     Call(HostFunction),
+    Task(SmallVec<[DevicePtr; 4]>, HostTask),
     Stamp(Arc<OnceLock<Instant>>),
     Wait(Arc<Queue>, u64),
     Signal(Signal),
@@ -33,7 +35,20 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn touches_memory(&self) -> bool {
         use Command::*;
-        matches!(self, Launch(_) | Copy(_) | CopyBatch(_) | Write(..) | Fill(_))
+        matches!(self, Launch(_) | Copy(_) | CopyBatch(_) | Write(..) | Fill(_) | Task(..))
+    }
+
+    /// The same again, if a graph can hold it.
+    pub(crate) fn repeated(&self) -> Option<Self> {
+        Some(match self {
+            Self::Launch(grid) => Self::Launch(grid.clone()),
+            Self::Copy(rows) => Self::Copy(*rows),
+            Self::CopyBatch(transfers) => Self::CopyBatch(transfers.clone()),
+            Self::Write(destination, bytes) => Self::Write(*destination, bytes.clone()),
+            Self::Fill(fill) => Self::Fill(*fill),
+            Self::Task(addresses, task) => Self::Task(addresses.clone(), task.clone()),
+            _ => return None,
+        })
     }
 
     pub(crate) fn run(self, context: &Context) -> Result<()> {
@@ -61,10 +76,11 @@ impl Command {
                     }
                 }
             }
-            // It should not unwind, but if it did, the stream's waiters would hang.
-            Self::Call(function) => catch_unwind(AssertUnwindSafe(function)).map_err(|_| {
-                Error::new(ErrorKind::HostFunctionPanicked, "a host function panicked")
-            })?,
+            Self::Call(function) => contained(function)?,
+            Self::Task(mut addresses, task) => {
+                addresses.iter_mut().for_each(|address| *address = context.reach(*address));
+                contained(|| task(&addresses))??;
+            }
             Self::Stamp(time) => drop(time.set(Instant::now())),
             Self::Wait(queue, position) => queue.wait_for(position)?,
             Self::Signal(signal) => signal.succeed(),
@@ -75,6 +91,12 @@ impl Command {
         }
         Ok(())
     }
+}
+
+/// If host code unwound the stream's thread, the stream's waiters would hang.
+fn contained<T>(function: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(function))
+        .map_err(|_| Error::new(ErrorKind::HostFunctionPanicked, "a host function panicked"))
 }
 
 /// Doubles what is written, which is as quick in a debug build as in an optimised one.

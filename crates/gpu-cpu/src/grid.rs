@@ -37,6 +37,7 @@ fn helpers() -> Option<&'static rayon::ThreadPool> {
 }
 
 /// A launch that owns what it needs.
+#[derive(Clone)]
 pub(crate) struct Grid {
     function: Arc<Function>,
     blocks: Dim3,

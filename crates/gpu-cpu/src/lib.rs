@@ -40,6 +40,7 @@ mod module;
 mod pending_frees;
 mod pool;
 mod queue;
+mod recording;
 mod residency;
 mod stream;
 mod surplus;

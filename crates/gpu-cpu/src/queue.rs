@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::command::Command;
 use crate::device::Context;
+use crate::recording::CpuRecording;
 
 /// Enqueueing waits while this many commands are pending.
 const MAX_PENDING: u64 = 65_536;
@@ -37,6 +38,8 @@ struct Inbox {
     commands: Vec<Command>,
     worker: Option<JoinHandle<()>>,
     is_closed: bool,
+    /// While it is present, commands go there and do not run.
+    recording: Option<CpuRecording>,
 }
 
 impl Queue {
@@ -81,6 +84,8 @@ impl Queue {
         let mut inbox = self.inbox.lock();
         if inbox.is_closed {
             return Err(Error::new(ErrorKind::InvalidOperation, "the stream has been destroyed"));
+        } else if let Some(recording) = &mut inbox.recording {
+            return recording.add(&command).map(|()| submitted);
         } else if inbox.worker.is_none() {
             let queue = self.clone();
             let worker =
@@ -98,6 +103,13 @@ impl Queue {
         drop(inbox);
         self.has_work.notify_one();
         Ok(position)
+    }
+
+    /// Records, in place of running it, what is pushed during `enqueue`.
+    pub(crate) fn record(&self, enqueue: &mut dyn FnMut()) -> Result<CpuRecording> {
+        self.inbox.lock().recording = Some(CpuRecording::default());
+        enqueue();
+        self.inbox.lock().recording.take().unwrap_or_default().finish()
     }
 
     pub(crate) fn has_reached(&self, position: u64) -> Result<bool> {

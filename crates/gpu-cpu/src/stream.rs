@@ -2,8 +2,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gpu_core::{
-    Device, DevicePtr, Event, Fill, HostFunction, Launch, RawHandle, Result, Stream, Transfer,
-    Transfer2d, downcast,
+    Device, DevicePtr, Event, Fill, HostFunction, HostTask, Launch, RawHandle, Recording, Result,
+    Stream, Transfer, Transfer2d, downcast,
 };
 
 use crate::command::Command;
@@ -13,6 +13,7 @@ use crate::grid::Grid;
 use crate::ipc_event::CpuIpcEvent;
 use crate::module::CpuKernel;
 use crate::queue::Queue;
+use crate::recording::CpuRecording;
 
 pub(crate) struct CpuStream {
     queue: Arc<Queue>,
@@ -117,6 +118,21 @@ unsafe impl Stream for CpuStream {
         transfer.source = downcast::<CpuDevice>(peer)?.context().reach(transfer.source);
         // SAFETY: devices share one address space, and the caller vouches for both ranges.
         unsafe { self.copy(transfer) }
+    }
+
+    unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
+        Ok(Box::new(self.queue.record(enqueue)?))
+    }
+
+    unsafe fn replay_foreign(&self, recording: &dyn Recording) -> Result<()> {
+        downcast::<CpuRecording>(recording)?
+            .commands()
+            .into_iter()
+            .try_for_each(|command| self.push(command))
+    }
+
+    unsafe fn host_task(&self, addresses: &[DevicePtr], task: HostTask) -> Result<()> {
+        self.push(Command::Task(addresses.into(), task))
     }
 }
 

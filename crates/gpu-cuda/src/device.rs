@@ -63,6 +63,17 @@ unsafe impl Device for CudaDevice {
         Ok(Box::new(unsafe { CudaModule::load(&self.context, image)? }))
     }
 
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(self.context.raw.0)
+    }
+
+    fn while_current(&self, body: &mut dyn FnMut()) -> Result<()> {
+        self.context.call(|_| {
+            body();
+            crate::error::Status::SUCCESS
+        })
+    }
+
     fn loading_stalls(&self) -> bool {
         true
     }

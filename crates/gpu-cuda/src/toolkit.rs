@@ -4,14 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use gpu_core::CompilerFile;
-use gpu_core::support::{library_version, loaded_libraries};
+use gpu_core::support::{installed_cuda_libraries, library_version, loaded_libraries};
 
 use crate::version::Version;
 
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
-/// The first is the loader's path. NVIDIA's packages link the others to the toolkits that they install.
-const FOLDERS: [&str; 4] =
-    ["", "/usr/local/cuda/lib64", "/usr/local/cuda-13/lib64", "/usr/local/cuda-12/lib64"];
 const OLDEST: u32 = 12;
 
 pub(crate) struct Toolkit {
@@ -26,13 +23,9 @@ impl Toolkit {
     /// The process's one choice. NVRTC loads once, so cache keys must go on naming the same file.
     pub(crate) fn get() -> &'static Self {
         static CHOSEN: LazyLock<Toolkit> = LazyLock::new(|| {
-            let roots = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(std::env::var_os);
-            let roots = roots.filter(|root| !root.is_empty()).map(PathBuf::from);
-            let folders = roots.flat_map(|root| [root.join("lib64"), root.join("lib")]);
-            let folders = folders.chain(FOLDERS.map(PathBuf::from));
-            let installed = folders.flat_map(|folder| NAMES.map(|name| folder.join(name)));
+            let installed = installed_cuda_libraries(&NAMES);
             let driver = crate::api::functions().and_then(|driver| Version::of(&driver));
-            Toolkit::choose(&loaded_libraries("libnvrtc"), &Vec::from_iter(installed), driver.ok())
+            Toolkit::choose(&loaded_libraries("libnvrtc"), &installed, driver.ok())
         });
         &CHOSEN
     }

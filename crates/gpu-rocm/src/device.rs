@@ -3,9 +3,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gpu_core::{
-    AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, Event, EventKind,
-    Graph, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, MemoryKind, Module,
-    Node, Priority, RawHandle, Result, Sharing, Stream, downcast,
+    AddressRange, Attachment, Capability, Device, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
+    EventKind, Graph, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo,
+    MemoryKind, Module, Node, Priority, RawHandle, Result, Sharing, Stream, downcast,
 };
 use hip_runtime_sys::hipErrorPeerAccessAlreadyEnabled;
 
@@ -48,6 +48,24 @@ impl RocmDevice {
 unsafe impl Device for RocmDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn raw(&self) -> RawHandle {
+        RawHandle::from_ptr(std::ptr::without_provenance::<u8>(self.context.ordinal as usize))
+    }
+
+    fn while_current(&self, body: &mut dyn FnMut()) -> Result<()> {
+        // A user's closure cannot be handed to a stand-in.
+        if crate::stand_in::thread_is_ending() {
+            let message = "another library cannot use HIP from a thread-local's destructor";
+            return Err(Error::new(ErrorKind::InvalidOperation, message));
+        }
+        let calls = |_: &_| {
+            body();
+            Ok(())
+        };
+        // SAFETY: the thread is not ending, so `calls` runs on it.
+        unsafe { self.context.api.scope(Some(self.context.ordinal), calls) }
     }
 
     fn memory_info(&self) -> Result<MemoryInfo> {

@@ -27,7 +27,7 @@
 //! | run kernels | [`Device::compile`], [`Stream::launch`], [`Graph`] |
 //! | wait | [`Completion`], [`Event`], [`Wait`] |
 //! | share with other processes | [`IpcEvent`], [`Export`], [`Channel`] |
-//! | share with other libraries | [`Stream::foreign`], [`Stream::adopt`], [`Device::borrow_stream`] |
+//! | share with other libraries | [`Stream::with_foreign`], [`ForeignGroup`], [`Stream::adopt`], [`Device::borrow_stream`] |
 //!
 //! Handles are `Send + Sync + 'static`, keep alive what they depend on, and drop in any order
 //! without blocking. Safe code cannot race with a device or free what it is using.
@@ -106,7 +106,7 @@ pub use gpu_core::{
 };
 pub use graph::{Graph, GraphArena, LaunchId};
 pub use half::{bf16, f16};
-pub use interop::Foreign;
+pub use interop::{Foreign, ForeignArgument, ForeignArguments, ForeignGroup, ForeignScope};
 pub use ipc::{
     Channel, EventHandle, Export, GrowableHandle, ImportedPool, IpcEvent, MemoryHandle, Message,
     PoolHandle,

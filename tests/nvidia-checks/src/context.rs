@@ -20,6 +20,9 @@ fn work(stream: &Stream) -> Result<()> {
     // SAFETY: it has three elements.
     unsafe { stream.launch(&kernel, Grid::new(1, 3), (&mut values, 3u32))? };
     ensure!(other.download(&values)?.wait()? == [5, 6, 7]);
+    // SAFETY: it enqueues nothing.
+    let inside = unsafe { stream.with_foreign("nothing", (), |_, ()| current())?? };
+    ensure!(inside == device.raw().as_ptr().cast() && !inside.is_null(), "ours was not current");
     drop((values, kernel, other));
     Ok(device.synchronize()?)
 }

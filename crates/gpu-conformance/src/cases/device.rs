@@ -48,8 +48,11 @@ fn info_is_complete(t: &Subject) -> Outcome {
 fn capabilities_match_profile(t: &Subject) -> Outcome {
     for &capability in Capability::ALL {
         let (claimed, required) = (t.device.has(capability), t.profile().required.has(capability));
+        // A profile of the CPU backend may have been stored before that had this capability.
+        let is_newer =
+            claimed && capability == Capability::ForeignCapture && t.device.info().backend == "cpu";
         assert!(
-            claimed == required || t.profile().optional.has(capability),
+            claimed == required || t.profile().optional.has(capability) || is_newer,
             "`{capability}`: claimed {claimed}, in the profile {required}"
         );
     }

@@ -5,7 +5,9 @@ use std::sync::mpsc;
 
 use dlpark::ffi::{DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensorVersioned, DLTensor};
 use gpu_core::{Attachment, Fill, Pattern, Priority, RawHandle, Sharing, Transfer};
-use gpu_runtime::{Buffer, ByteFormat, DlpackTensor, Grid, Stream};
+use gpu_runtime::{
+    Buffer, ByValue, ByteFormat, DevicePtr, DlpackTensor, ForeignGroup, Grid, Stream,
+};
 
 use crate::case::{Case, Outcome, assert_fails, assert_same, case, on_a_small_stack};
 use crate::latch::{DEADLINE, Latch, assert_eventually, assert_stays_pending};
@@ -14,6 +16,10 @@ use crate::subject::{Subject, contents, mixed};
 pub(super) const CASES: &[Case] = &[
     case!(foreign_work_is_ordered, ForeignStreams),
     case!(foreign_work_is_captured, ForeignStreams, ForeignCapture),
+    case!(typed_foreign_work_is_ordered, ForeignStreams),
+    case!(typed_foreign_work_is_captured, ForeignStreams, ForeignCapture),
+    case!(a_foreign_group_is_ordered_on_each_stream, ForeignStreams),
+    case!(abandoning_loses_the_device),
     case!(
         foreign_work_shares_a_graph_with_host_and_cooperative_work,
         ForeignStreams,
@@ -56,13 +62,81 @@ fn foreign_copy(
     Ok(())
 }
 
+/// As [`foreign_copy`], by the typed form.
+fn typed_copy(
+    t: &Subject,
+    stream: &Stream,
+    source: &Buffer<u32>,
+    destination: &mut Buffer<u32>,
+) -> Outcome {
+    let library = t.raw()?;
+    // SAFETY: the copy goes to the given stream, between the declared buffers of `LEN` words.
+    unsafe {
+        stream.with_foreign(
+            "copy",
+            (source, destination, ByValue(LEN)),
+            |scope, (from, to, len)| {
+                assert_fails!(stream.synchronize(), InvalidOperation);
+                let transfer =
+                    Transfer::new(DevicePtr::from_ptr(from), DevicePtr::from_ptr(to), 4 * len);
+                library.borrow_stream(scope.stream())?.copy(transfer)
+            },
+        )??;
+    }
+    Ok(())
+}
+
+type ForeignCopy = fn(&Subject, &Stream, &Buffer<u32>, &mut Buffer<u32>) -> Outcome;
+
 fn foreign_work_is_ordered(t: &Subject) -> Outcome {
+    copy_is_ordered(t, foreign_copy)
+}
+
+fn typed_foreign_work_is_ordered(t: &Subject) -> Outcome {
+    copy_is_ordered(t, typed_copy)
+}
+
+/// The copy goes in two halves, each on its own stream. One goes by way of a third buffer.
+fn a_foreign_group_is_ordered_on_each_stream(t: &Subject) -> Outcome {
+    copy_is_ordered(t, |t, stream, source, destination| {
+        let (library, other, mut group) = (t.raw()?, t.device.stream()?, ForeignGroup::new());
+        let mut back = other.alloc::<u32>(LEN / 2)?;
+        let halves =
+            [(stream, destination.slice_mut(..LEN / 2)?, 0), (&other, back.view_mut(), LEN / 2)];
+        let mut copies = Vec::new();
+        for (stream, half, start) in halves {
+            let from = DevicePtr::from_ptr(group.declare(stream, source.slice(start..)?));
+            let to = DevicePtr::from_ptr(group.declare(stream, half));
+            copies.push((group.stream(stream), Transfer::new(from, to, 2 * LEN)));
+        }
+        // SAFETY: each copy goes to the stream for which its halves were declared.
+        unsafe {
+            group.run("copy", |scopes| {
+                copies.iter().try_for_each(|&(at, copy)| {
+                    library.borrow_stream(scopes[at].stream())?.copy(copy)
+                })
+            })??;
+        }
+        Ok(stream.copy(&back, destination.slice_mut(LEN / 2..)?)?)
+    })
+}
+
+fn abandoning_loses_the_device(t: &Subject) -> Outcome {
+    let stream = t.device.stream()?;
+    let result = stream.download(&stream.alloc_filled(4, 1u32)?)?;
+    t.device.abandon(gpu_core::Error::new(gpu_core::ErrorKind::PeerLost, "a rank has gone"));
+    assert_fails!(result.wait(), PeerLost, "a rank has gone");
+    assert_fails!(stream.alloc::<u32>(4), PeerLost, "a rank has gone");
+    Ok(())
+}
+
+fn copy_is_ordered(t: &Subject, copy: ForeignCopy) -> Outcome {
     let [writer, middle, reader] = t.streams()?;
     let (mut source, mut destination) =
         (middle.alloc_filled(LEN, 0)?, middle.alloc_filled(LEN, 0)?);
     let latch = Latch::shut(&writer)?;
     writer.fill(&mut source, 1)?;
-    foreign_copy(t, &middle, &source, &mut destination)?;
+    copy(t, &middle, &source, &mut destination)?;
     reader.fill(&mut source, 2)?;
     let result = reader.download(&destination)?;
     assert_stays_pending(|| result.is_complete());
@@ -72,12 +146,20 @@ fn foreign_work_is_ordered(t: &Subject) -> Outcome {
 }
 
 fn foreign_work_is_captured(t: &Subject) -> Outcome {
+    copy_is_captured(t, foreign_copy)
+}
+
+fn typed_foreign_work_is_captured(t: &Subject) -> Outcome {
+    copy_is_captured(t, typed_copy)
+}
+
+fn copy_is_captured(t: &Subject, copy: ForeignCopy) -> Outcome {
     let stream = t.device.stream()?;
     let (mut source, mut destination) =
         (stream.alloc_filled(LEN, 1)?, stream.alloc_filled(LEN, 0)?);
     let (graph, ()) = t.device.capture(|| {
         stream.fill(&mut source, 2)?;
-        foreign_copy(t, &stream, &source, &mut destination)
+        copy(t, &stream, &source, &mut destination)
     })?;
     assert_same(&contents(&stream, &destination)?, &[0; LEN]);
     stream.replay(&graph)?;

@@ -11,6 +11,7 @@
 //! | check a handle that another process sent | [`handle_bytes`], [`handle_words`], [`invalid_handle`] |
 
 mod arguments;
+mod cuda_search;
 mod event_page;
 mod handle_bytes;
 mod host_copy;
@@ -25,6 +26,8 @@ mod shared_file;
 mod symbol;
 
 pub use arguments::with_argument_pointers;
+#[doc(hidden)]
+pub use cuda_search::installed_cuda_libraries;
 pub use event_page::{EventPage, Writer};
 pub use handle_bytes::{handle_bytes, handle_words, invalid_handle};
 pub use host_copy::copy_on_host;

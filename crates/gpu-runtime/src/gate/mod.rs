@@ -31,11 +31,13 @@ mod reads;
 mod recorder;
 mod step;
 mod stream_gate;
+mod together;
 
 pub(crate) use arena::Arena;
 pub(crate) use gates::Gates;
 pub(crate) use lane::{Receipt, Supplier};
-pub(crate) use operation::{Command, Holder, Operation, Point};
+pub(crate) use operation::{Call, Command, Holder, Operation, Point};
 pub(crate) use recorder::{Capture, capture, is_capturing};
 pub(crate) use step::{Action, Step};
 pub(crate) use stream_gate::{Gate, Origin};
+pub(crate) use together::lend_together;

@@ -39,6 +39,7 @@ pub(crate) enum Command<'a> {
     HostFunction(&'a mut Option<HostFunction>),
     /// Another library's work, which the closure enqueues on the vendor's stream without unwinding.
     Foreign(&'a mut dyn FnMut(RawHandle)),
+    Call(Call<'a>),
     Allocate(&'a dyn MemPool, usize, &'a mut DevicePtr),
     Free(&'a dyn MemPool, DevicePtr),
     Attach(&'a Attachable, Holder),
@@ -53,6 +54,15 @@ pub(crate) enum Command<'a> {
     Record(&'a dyn Event),
     /// A wait for an event that processes share, and the other process if that records it.
     WaitForProcess(&'a dyn Event, Option<&'a Liveness>),
+}
+
+/// Another library's work that, like a launch, waits for nothing outside its stream.
+pub(crate) struct Call<'a> {
+    pub(crate) name: &'static str,
+    /// Its addresses and values, as a launch has them.
+    pub(crate) arguments: &'a [&'a [u8]],
+    /// Enqueues the work without unwinding.
+    pub(crate) enqueue: &'a mut dyn FnMut(&dyn raw::Stream),
 }
 
 /// Whom [`Command::Attach`] gives managed memory to.
@@ -94,6 +104,7 @@ impl<'a> Operation<'a> {
             Replay(..) => Some("graph"),
             HostFunction(_) => Some("host function"),
             Foreign(_) => Some("foreign work"),
+            Call(self::Call { name, .. }) => Some(name),
             Prefetch(..) => Some("prefetch"),
             WaitForProcess(..) => Some("wait for a process"),
             _ => None,
@@ -115,7 +126,8 @@ impl Command<'_> {
     /// Whether the backend's call is all that it needs, once its accesses are ordered.
     pub(super) fn is_plain(&self) -> bool {
         match self {
-            Self::Launch(..) | Self::Fill(_) | Self::Write(..) | Self::Allocate(..) => true,
+            Self::Launch(..) | Self::Call(_) => true,
+            Self::Fill(_) | Self::Write(..) | Self::Allocate(..) => true,
             Self::Copy(copy) => !crosses_bus(copy),
             Self::FillElements(fill) => fill.kind.host_address(fill.destination).is_none(),
             _ => false,
@@ -135,7 +147,7 @@ impl Command<'_> {
     /// bookkeeping that happens at once, such as allocating the graph's memory.
     pub(super) fn goes_into_graphs(&self) -> bool {
         use Command::*;
-        matches!(self, Foreign(_) | Point(_) | WaitFor(_)) || self.is_device_work()
+        matches!(self, Foreign(_) | Call(_) | Point(_) | WaitFor(_)) || self.is_device_work()
     }
 
     /// Whether it is a launch, a fill or a copy.
@@ -171,7 +183,7 @@ impl Command<'_> {
             // A backend may write the first element in pieces, and then double it.
             FillElements(fill) => HEAVY + fill.element.len() as u64 + u64::from(usize::BITS),
             Replay(steps, _) => HEAVY + steps.len() as u64,
-            Write(..) => HEAVY,
+            Write(..) | Call(_) => HEAVY,
             _ if self.is_plain() => 1,
             _ => HEAVY,
         }
@@ -202,6 +214,11 @@ impl Command<'_> {
                     .scope(|| function.take().map_or(Ok(()), |it| stream.host_function(it))),
                 Self::Foreign(enqueue) => {
                     enqueue(stream.raw());
+                    Ok(())
+                }
+                Self::Call(Call { name, arguments, enqueue }) => {
+                    tracing::trace!(name, ?arguments, "a library's call");
+                    enqueue(stream);
                     Ok(())
                 }
                 Self::Allocate(pool, bytes, address) => {
@@ -235,6 +252,7 @@ unsafe fn replay(stream: &dyn raw::Stream, Step { action, .. }: &Step) -> Result
             raw::Operation::Copy(copy) => stream.copy(copy),
             raw::Operation::Copy2d(rows) => stream.copy_2d(rows),
             raw::Operation::Fill(fill) => stream.fill(fill),
+            raw::Operation::Foreign(recording) => stream.replay_foreign(recording),
             _ => Err(Error::unsupported(Capability::NativeGraphs)),
         }
     }

@@ -30,6 +30,22 @@ impl Gate {
         self.check_devices(&operation)?;
         let accesses = &*with_arenas(operation.accesses);
         let _borrows = borrow_aliases(accesses);
+        // SAFETY: the caller says so.
+        unsafe { self.run_borrowed(operation, accesses) }
+    }
+
+    /// The rest of [`order_and_run`](Self::order_and_run), once `accesses` has the operation's own and
+    /// those of its arenas, all checked and borrowed.
+    ///
+    /// # Safety
+    ///
+    /// As for [`submit`](Self::submit).
+    #[inline]
+    pub(super) unsafe fn run_borrowed(
+        &self,
+        operation: Operation<'_>,
+        accesses: &[Access<'_>],
+    ) -> Result<u64> {
         let (conflicts, seen) = self.conflicts(&operation.command, accesses)?;
         self.wait_for_room(&operation.command, &conflicts)?;
         // Before our own lock: two streams that wait for each other must not hold both.
@@ -216,7 +232,7 @@ impl Gate {
     ) -> Result<u64> {
         let Operation { command, .. } = operation;
         if !(command.is_device_work() && !command.is_awaited()
-            || matches!(command, Command::Foreign(_)))
+            || matches!(command, Command::Foreign(_) | Command::Call(_)))
         {
             return Err(captured_by_others());
         }
@@ -274,7 +290,7 @@ fn peer_dependency(timeline: &Arc<Timeline>, count: u64) -> Option<Stamp> {
 }
 
 /// Locks the aliased memory among `accesses`, as a borrow would have.
-fn borrow_aliases<'a>(accesses: &[Access<'a>]) -> impl Sized + use<'a> {
+pub(super) fn borrow_aliases<'a>(accesses: &[Access<'a>]) -> impl Sized + use<'a> {
     let mut aliased = PerAccess::new();
     for access in accesses.iter().filter(|access| access.usage().is_aliased()) {
         aliased.push((access.usage(), access.excludes_readers()));

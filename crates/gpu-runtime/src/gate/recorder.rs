@@ -119,7 +119,8 @@ pub(crate) fn capture<T, E: From<Error>>(
     let capture = Capture {
         growable,
         arena: arena.clone(),
-        has_foreign_work: steps.iter().any(|step| matches!(step.action, Action::Foreign(_))),
+        has_foreign_work: context.has(Capability::NativeGraphs)
+            && steps.iter().any(|step| matches!(step.action, Action::Foreign(_))),
         has_host_memory: allocations().any(|it| it.host().is_some()),
         has_exclusive_memory: allocations()
             .any(|it| it.attachable().is_some_and(Attachable::is_exclusive)),
@@ -162,10 +163,15 @@ pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
             batch.each_block().try_for_each(|copy| add(Action::Copy(copy)))
         }
         Command::Fill(fill) => add(Action::Fill(fill)),
-        Command::Foreign(enqueue) if gate.context().has(Capability::ForeignCapture) => {
-            add(Action::Foreign(Raw::new(gate.capture_foreign(enqueue)?)))
+        Command::Foreign(_) | Command::Call(_)
+            if !gate.context().has(Capability::ForeignCapture) =>
+        {
+            Err(refusal("this device cannot capture foreign work"))
         }
-        Command::Foreign(_) => Err(refusal("this device cannot capture foreign work")),
+        Command::Foreign(enqueue) => {
+            add(Action::Foreign(Raw::new(gate.capture_foreign(&mut |it| enqueue(it.raw()))?)))
+        }
+        Command::Call(call) => add(Action::Foreign(Raw::new(gate.capture_foreign(call.enqueue)?))),
         Command::Point(point) => with_recorder(gate, |recorder| {
             let steps = recorder.frontiers.get(&stream).cloned().unwrap_or_default();
             *point = Some(Point::Captured(CapturedPoint { capture: recorder.id, steps }));

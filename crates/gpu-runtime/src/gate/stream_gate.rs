@@ -44,7 +44,7 @@ pub(crate) struct Gate {
     /// Present from when its last stream handle goes until it is kept or shut.
     pub(super) closing: Mutex<rank::Leaf, Option<Arc<()>>>,
     /// Written while the driver records foreign work, which a synchronisation would break.
-    foreign_capture: RwLock<()>,
+    pub(super) foreign_capture: RwLock<()>,
 }
 
 pub(super) struct Inner {
@@ -67,8 +67,13 @@ impl Inner {
     pub(super) fn stream(&self) -> Result<&dyn Stream> {
         match &self.stream {
             Some(stream) => Ok(&****stream),
-            None => Err(Error::new(ErrorKind::InvalidOperation, "the stream has been dropped")),
+            None => Err(dropped()),
         }
+    }
+
+    /// The stream, for use after the lock is let go.
+    pub(super) fn shared_stream(&self) -> Result<Arc<Raw<Box<dyn Stream>>>> {
+        self.stream.clone().ok_or_else(dropped)
     }
 }
 
@@ -334,14 +339,15 @@ impl Gate {
     /// Has the driver record what `enqueue` gives to the stream, in place of running it.
     pub(super) fn capture_foreign(
         &self,
-        enqueue: &mut dyn FnMut(RawHandle),
+        enqueue: &mut dyn FnMut(&dyn Stream),
     ) -> Result<Box<dyn gpu_core::Recording>> {
         let _alone = (Held::in_order::<rank::ForeignCapture>(), self.foreign_capture.write());
         let mut inner = self.inner.lock();
         // Nobody can have a mark until the capture has ended, however long that takes.
         self.ensure_mark(&mut inner)?;
+        let stream = inner.stream()?;
         // SAFETY: the gate is locked, synchronisations are kept away, and `enqueue` does not unwind.
-        unsafe { inner.stream()?.capture_foreign(&mut || enqueue(self.handle)) }
+        unsafe { stream.capture_foreign(&mut || enqueue(stream)) }
     }
 
     /// Lets go of a borrowed stream at once. Its marks go on telling how far its work has got.
@@ -365,6 +371,11 @@ impl Gate {
         self.timeline.end();
         true
     }
+}
+
+#[cold]
+fn dropped() -> Error {
+    Error::new(ErrorKind::InvalidOperation, "the stream has been dropped")
 }
 
 pub(super) fn captured_by_others() -> Error {

@@ -67,6 +67,11 @@ pub trait Bind<'a> {
     fn bind(self) -> (Self::Value, Use<'a>);
 }
 
+/// What `argument` does with memory.
+pub(crate) fn access_of<'a>(argument: impl Bind<'a>) -> Option<Access<'a>> {
+    argument.bind().1.0
+}
+
 /// An argument that borrows a buffer.
 pub trait BindBuffer<'a>: Bind<'a, Value = u64> {}
 

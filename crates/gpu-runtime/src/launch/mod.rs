@@ -16,6 +16,7 @@ mod kernel_memory;
 mod module;
 
 pub(crate) use argument::Bound;
+pub(crate) use argument::access_of;
 pub use argument::{Argument, Arguments, ByValue, Indirect, ValueArgument};
 pub use argument_list::ArgumentList;
 pub(crate) use argument_type::ArgumentType;

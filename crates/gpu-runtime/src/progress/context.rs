@@ -77,6 +77,11 @@ impl Context {
         self.lost.get().is_some()
     }
 
+    /// Fails with the first cause once the device is lost.
+    pub(super) fn check_not_lost(&self) -> Result<()> {
+        self.lost.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// Whether the driver may be called for this device from this thread.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
@@ -165,7 +170,7 @@ impl Context {
 
     /// Gives the device up. Returns the first cause, which every later call repeats.
     #[cold]
-    pub(super) fn lose(&self, cause: Error) -> Error {
+    pub(crate) fn lose(&self, cause: Error) -> Error {
         let first = self.lost.get_or_init(|| {
             tracing::error!(device = %self.info, %cause, "device lost");
             cause

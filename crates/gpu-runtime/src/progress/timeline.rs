@@ -123,6 +123,8 @@ impl Timeline {
     /// Takes in the outcome of a wait for the first `count` operations.
     pub(crate) fn learn(&self, count: u64, waited: Result<()>) -> Result<()> {
         waited.map_err(|error| self.observe(error))?;
+        // Work that another library has cut short ends as if it had succeeded.
+        self.context.check_not_lost()?;
         self.finished.fetch_max(count, AcqRel);
         Ok(())
     }

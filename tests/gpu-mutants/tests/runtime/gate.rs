@@ -60,6 +60,24 @@ fn a_finished_result_is_read_beside_a_later_kernel_that_does_not_touch_it() -> R
 }
 
 #[test]
+fn a_librarys_calls_record_an_event_only_when_another_stream_needs_one() -> Result<()> {
+    let plan = Plan::lacking(&[]);
+    let [stream, other] = streams(&open(&plan));
+    let (mut state, held) = (stream.alloc::<u8>(1)?, hold(&stream, DEADLINE));
+    stream.fill(&mut state, 0)?;
+    let before = plan.calls_of("Stream::record");
+    for _ in 0..1000 {
+        // SAFETY: it enqueues nothing.
+        unsafe { stream.with_foreign("nothing", (&mut state,), |_, _| ())? };
+    }
+    assert_eq!(plan.calls_of("Stream::record"), before);
+    other.fill(&mut state, 1)?;
+    assert!(plan.calls_of("Stream::record") > before);
+    drop(held);
+    Ok(())
+}
+
+#[test]
 fn work_that_overwrites_its_last_result_records_next_to_no_events() -> Result<()> {
     let plan = Plan::lacking(&[]);
     let stream = open(&plan).stream()?;

@@ -1,5 +1,8 @@
 //! Sharing streams and memory with other libraries in the same process.
 
+mod pointers;
+mod scope;
+
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -8,6 +11,8 @@ use bytemuck::Pod;
 use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, RawHandle, Result};
 use smallvec::SmallVec;
 
+pub use self::pointers::{ForeignArgument, ForeignArguments};
+pub use self::scope::{ForeignGroup, ForeignScope};
 use crate::device::Device;
 use crate::gate::{Command, Origin};
 use crate::launch::{ArgumentType, Arguments, Bound};
@@ -47,6 +52,8 @@ impl Stream {
 
     /// Lets another library, such as cuBLAS or NCCL, enqueue work on this stream. `buffers` declares
     /// what that work reads (`&`) and writes (`&mut`), and it is ordered as a launch would be.
+    /// [`with_foreign`](Self::with_foreign) is the typed form. Unlike that, this leaves the thread's
+    /// current device alone, and records an event before the work.
     ///
     /// In a [capture](Device::capture) the work joins the graph, given
     /// [`Capability::ForeignCapture`]. Inside `enqueue`, using a device through this crate gives

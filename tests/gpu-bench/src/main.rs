@@ -3,6 +3,7 @@
 
 mod allocation;
 mod bench;
+mod collective;
 mod decode;
 mod driver;
 mod heap;
@@ -12,6 +13,7 @@ mod mixed;
 mod module;
 mod on_device;
 mod pipeline;
+mod product;
 mod saxpy;
 mod server;
 mod target;
@@ -49,11 +51,15 @@ struct Arguments {
     /// Times one load of a module, in this fresh process.
     #[arg(long, hide = true)]
     load: Option<module::Way>,
+    /// Takes part in the `all_reduce` row, as this rank.
+    #[arg(long, hide = true)]
+    rank: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Runs {
     OnGpus,
+    OnCuda,
     OnTheHost,
     Anywhere,
 }
@@ -95,7 +101,12 @@ const ROWS: &[Row] = &[
     ("graph_replay", Unit::Us, Runs::Anywhere, launch::graph_replay),
     ("decode_eager", Unit::Us, Runs::OnGpus, decode::eager),
     ("decode_graph", Unit::Us, Runs::OnGpus, decode::graph),
+    ("gemm_large", Unit::Us, Runs::OnGpus, product::large),
+    ("gemm_small", Unit::Us, Runs::OnGpus, product::small),
+    ("gemv", Unit::Us, Runs::OnGpus, product::gemv),
+    ("all_reduce", Unit::Ms, Runs::OnCuda, collective::all_reduce),
     ("cpu_saxpy", Unit::Ms, Runs::OnTheHost, saxpy::saxpy),
+    ("cpu_gemm", Unit::Ms, Runs::OnTheHost, product::on_the_host),
 ];
 
 #[derive(Serialize)]
@@ -113,12 +124,21 @@ fn run(arguments: &Arguments) -> Result<()> {
     if let Some(way) = arguments.load {
         return Ok(writeln!(std::io::stdout(), "{}", module::load(&device, way)?)?);
     }
+    if let Some(rank) = arguments.rank {
+        let times = collective::as_rank(&Bench::new(&device)?, rank)?;
+        return Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(&times)?)?);
+    }
     ensure!(!device.info().simulated, "{device} is simulated, so its timings would mean nothing");
-    let elsewhere = if device.info().is_host { Runs::OnGpus } else { Runs::OnTheHost };
+    let runs_here = |runs| match runs {
+        Runs::OnGpus => !device.info().is_host,
+        Runs::OnCuda => device.info().backend == "cuda",
+        Runs::OnTheHost => device.info().is_host,
+        Runs::Anywhere => true,
+    };
     let wanted = |name: &str| {
         arguments.filters.is_empty() || arguments.filters.iter().any(|it| name.contains(it))
     };
-    let rows: Vec<_> = ROWS.iter().filter(|row| row.2 != elsewhere && wanted(row.0)).collect();
+    let rows: Vec<_> = ROWS.iter().filter(|row| runs_here(row.2) && wanted(row.0)).collect();
     ensure!(!rows.is_empty(), "no row for {device} matches {:?}", arguments.filters);
 
     let (bench, mut results) = (Bench::new(&device)?, Vec::new());

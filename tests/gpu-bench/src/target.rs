@@ -48,6 +48,11 @@ pub fn targets(name: &str, cores: usize) -> Vec<Target> {
         "module_cached" => driver(0.05),
         "graph_replay" | "decode_graph" => driver(1.05),
         "decode_eager" => vec![times("cudarc", 0.75)],
+        "gemm_large" => vec![times("cublas", 1.02)],
+        "gemm_small" => vec![times("cublas", 1.05)],
+        "gemv" => vec![times("cublas", 1.1)],
+        "all_reduce" => vec![times("nccl", 1.05)],
+        "cpu_gemm" => vec![times("library", 1.1)],
         "cpu_saxpy" => vec![times("rayon", 1.5)],
         _ => Vec::new(),
     }

@@ -16,6 +16,10 @@ struct Guide;
 struct Kernels;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/libraries.md")]
+struct Libraries;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/existing-kernels.md")]
 struct ExistingKernels;
 

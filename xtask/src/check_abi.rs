@@ -18,7 +18,7 @@ use crate::downloads;
 type Signature = (&'static str, &'static [&'static str], &'static str);
 
 /// What one of our modules declares.
-struct Declarations<'a>(&'a [Type], &'a [(&'a str, i64)], &'a [Signature]);
+pub(crate) struct Declarations<'a>(pub &'a [Type], pub &'a [(&'a str, i64)], pub &'a [Signature]);
 
 const HIP: Declarations = Declarations(hip::TYPES, hip::CONSTANTS, Hip::SIGNATURES);
 const HIPRTC: Declarations =
@@ -44,18 +44,23 @@ pub(crate) fn run() -> Result<()> {
     // This header is C but for its linkage. Its one function of ours is called only on HIP 6.
     let extension =
         std::fs::read_to_string(hip6.join("hip/hip_ext.h"))?.replace("extern \"C\"", "");
-    check("HIP 6", &hip6, &(runtime(6) + &extension), &HIP)?;
+    check("HIP 6", &[&hip6], &(runtime(6) + &extension), &HIP)?;
     let on_7: Vec<_> =
         HIP.2.iter().copied().filter(|f| f.0 != "hipExtModuleLaunchKernel").collect();
-    check("HIP 7", &hip7, &runtime(7), &Declarations(HIP.0, HIP.1, &on_7))?;
-    check("hiprtc 6", &hip6, "#include <hip/hiprtc.h>\n", &HIPRTC)?;
+    check("HIP 7", &[&hip7], &runtime(7), &Declarations(HIP.0, HIP.1, &on_7))?;
+    check("hiprtc 6", &[&hip6], "#include <hip/hiprtc.h>\n", &HIPRTC)?;
     let include = "#include <hsa/hsa_ext_amd.h>\n";
-    check("HSA", &hsa, include, &HSA)?;
-    check("HSA signal API", &hsa, include, &HSA_SIGNALS)?;
-    check("HSA virtual memory API", &hsa, include, &HSA_VIRTUAL_MEMORY)
+    check("HSA", &[&hsa], include, &HSA)?;
+    check("HSA signal API", &[&hsa], include, &HSA_SIGNALS)?;
+    check("HSA virtual memory API", &[&hsa], include, &HSA_VIRTUAL_MEMORY)
 }
 
-fn check(title: &str, headers: &Path, preamble: &str, declarations: &Declarations) -> Result<()> {
+pub(crate) fn check(
+    title: &str,
+    headers: &[&Path],
+    preamble: &str,
+    declarations: &Declarations,
+) -> Result<()> {
     let claims = claims(declarations)?;
     let right: Vec<_> = claims.iter().map(|claim| &claim.right).collect();
     let failed = rejected(headers, preamble, &right)?;
@@ -72,7 +77,7 @@ fn check(title: &str, headers: &Path, preamble: &str, declarations: &Declaration
 }
 
 /// The indices of the expressions that are false, or name something that the headers lack.
-fn rejected(headers: &Path, preamble: &str, expressions: &[&String]) -> Result<BTreeSet<usize>> {
+fn rejected(headers: &[&Path], preamble: &str, expressions: &[&String]) -> Result<BTreeSet<usize>> {
     let mut source =
         format!("#include <stddef.h>\n#include <stdint.h>\n{preamble}#line 1 \"claims\"\n");
     for expression in expressions {
@@ -86,7 +91,10 @@ fn rejected(headers: &Path, preamble: &str, expressions: &[&String]) -> Result<B
     } else {
         2
     }));
-    cc.arg("-D__HIP_PLATFORM_AMD__").arg("-I").arg(headers).arg(file.path()).env("LC_ALL", "C");
+    for folder in headers {
+        cc.arg("-I").arg(folder);
+    }
+    cc.arg("-D__HIP_PLATFORM_AMD__").arg(file.path()).env("LC_ALL", "C");
     let output = cc.output().context("cannot run the C compiler; set CC")?;
     let log = String::from_utf8_lossy(&output.stderr);
     let index = |line: &str| line.strip_prefix("claims:")?.split(':').next()?.parse::<usize>().ok();
@@ -199,7 +207,7 @@ mod tests {
         let ours = Declarations(&[POINT], &[], &[("walk", &["*const point", "usize"], "c_int")]);
         let header = "typedef struct { int x; float y; } point; enum { ORIGIN };\n\
                       int walk(const point*, size_t);\n";
-        check("it", Path::new("."), header, &ours).unwrap();
+        check("it", &[], header, &ours).unwrap();
         for (from, to, named) in [
             ("float y;", "float y, z;", "size of point"),
             ("int x; float y;", "float y; int x;", "offset of point.y"),
@@ -208,7 +216,7 @@ mod tests {
             ("size_t", "unsigned", "signature of walk"),
             ("walk", "run", "signature of walk"),
         ] {
-            let error = check("it", Path::new("."), &header.replace(from, to), &ours).unwrap_err();
+            let error = check("it", &[], &header.replace(from, to), &ours).unwrap_err();
             assert!(error.to_string().contains(named), "{error}");
         }
     }

@@ -7,6 +7,7 @@ mod cargo;
 mod chart;
 mod check_abi;
 mod check_kernels;
+mod check_libraries;
 mod check_rocm;
 mod debian;
 mod downloads;
@@ -41,6 +42,8 @@ enum Task {
     CheckKernels(check_kernels::Arguments),
     /// Checks all that can be shown of ROCm with no AMD GPU.
     CheckRocm(rocm::Choice),
+    /// Checks products, random numbers and collectives on real rocBLAS and RCCL, with no AMD GPU.
+    CheckLibraries,
     /// Tries the crates as a new user would, and with each feature and the oldest Rust.
     CheckPackage,
     /// Compares the public API with the listings in `api/`.
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Task::ExampleBackend => example_backend::run().map(done),
         Task::CheckAbi => check_abi::run().map(done),
         Task::CheckKernels(arguments) => check_kernels::run(&arguments).map(done),
+        Task::CheckLibraries => check_libraries::run().map(done),
         Task::CheckPackage => package::run().map(done),
         Task::CheckApi(arguments) => api::run(&arguments).map(done),
         Task::CheckLayers => layers::run().map(done),

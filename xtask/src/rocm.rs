@@ -25,6 +25,9 @@ const DEBIAN_PACKAGES: [&str; 6] = [
     "libhsa-runtime64-1",
     "patchelf",
 ];
+/// They add about 700 MB to the download.
+const LIBRARY_PACKAGES: [&str; 6] =
+    ["librocblas5", "librocblas-dev", "libroctx64-4", "librccl1", "librccl-dev", "librocm-smi64-7"];
 const PATCHELF: &str = "usr/bin/patchelf";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -59,12 +62,18 @@ impl Rocm {
         let root = choice.rocm.map_or_else(downloads::installed_rocm, has);
         let root = match (root, choice.rocm) {
             (Some(root), _) => root,
-            (None, Some(Version::Seven)) => from_debian()
+            (None, Some(Version::Seven)) => from_debian("rocm-7", &[])
                 .context("cannot get ROCm 7 from Debian. If you have one, name it in ROCM_PATH")?,
             (None, _) => downloads::conda_rocm()?,
         };
         let version = if downloads::has_hip(&root, 7) { Version::Seven } else { Version::Six };
         Ok(Self { loader: own_loader(&root), root, version })
+    }
+
+    /// Debian's ROCm 7, with rocBLAS, RCCL and their headers.
+    pub(crate) fn with_libraries() -> Result<Self> {
+        let root = from_debian("rocm-7-libraries", &LIBRARY_PACKAGES)?;
+        Ok(Self { loader: own_loader(&root), root, version: Version::Seven })
     }
 
     pub(crate) fn needs_relinking(&self) -> bool {
@@ -109,11 +118,11 @@ impl Rocm {
     }
 }
 
-fn from_debian() -> Result<PathBuf> {
+fn from_debian(name: &str, more: &[&str]) -> Result<PathBuf> {
     let is_complete = |root: &Path| downloads::has_hip(root, 7);
-    downloads::install("rocm-7", is_complete, |root| {
+    downloads::install(name, is_complete, |root| {
         let platform = format!("{}-linux-gnu", std::env::consts::ARCH);
-        debian::unpack(&DEBIAN_PACKAGES, root)?;
+        debian::unpack(&[&DEBIAN_PACKAGES, more].concat(), root)?;
         // LLVM looks for its own dependencies only in `../lib` from where it is.
         symlink(&platform, root.join("usr/lib/lib"))?;
         Ok(symlink(Path::new("usr/lib").join(platform), root.join("lib"))?)

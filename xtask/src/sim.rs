@@ -48,7 +48,10 @@ pub(crate) struct Simulator {
 impl Simulator {
     /// Builds the simulator, and finds or installs ROCm.
     pub(crate) fn prepare(choice: Choice) -> Result<Self> {
-        let rocm = Rocm::get(choice)?;
+        Self::over(Rocm::get(choice)?)
+    }
+
+    pub(crate) fn over(rocm: Rocm) -> Result<Self> {
         let library = cargo::build(&["--package", "kfd-sim", "--lib"], "kfd_sim")?;
         Ok(Self { rocm, library })
     }

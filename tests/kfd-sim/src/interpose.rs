@@ -24,7 +24,9 @@ fn or_errno<T>(result: Result<T, Errno>, failure: T) -> T {
 fn redirect(path: &CStr) -> Cow<'_, CStr> {
     const HOST_NODES: &[u8] = b"/sys/devices/system/node/node";
     let bytes = path.to_bytes();
-    let moved = if let Some(rest) = bytes.strip_prefix(b"/sys/devices/virtual/kfd/kfd/topology") {
+    // RCCL goes by the second, which is a link to the first.
+    let names = ["/sys/devices/virtual/kfd/kfd/topology", "/sys/class/kfd/kfd/topology"];
+    let moved = if let Some(rest) = names.iter().find_map(|it| bytes.strip_prefix(it.as_bytes())) {
         [topology::folder().as_os_str().as_bytes(), rest].concat()
     } else if let Some(rest) = bytes.strip_prefix(HOST_NODES) {
         // Every simulated socket is the host's first.
@@ -53,6 +55,22 @@ unsafe extern "C" fn fopen(path: *const c_char, mode: *const c_char) -> *mut lib
     unsafe {
         let moved = (!path.is_null()).then(|| redirect(CStr::from_ptr(path)));
         hidden::<Fopen>(c"fopen")(moved.as_deref().map_or(path, CStr::as_ptr), mode)
+    }
+}
+
+/// C++'s file streams call this one.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fopen64(path: *const c_char, mode: *const c_char) -> *mut libc::FILE {
+    // SAFETY: on a 64-bit machine the two are the same.
+    unsafe { fopen(path, mode) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn stat(path: *const c_char, status: *mut libc::stat) -> c_int {
+    // SAFETY: the caller passes what `stat` takes.
+    unsafe {
+        let moved = (!path.is_null()).then(|| redirect(CStr::from_ptr(path)));
+        libc::fstatat(libc::AT_FDCWD, moved.as_deref().map_or(path, CStr::as_ptr), status, 0)
     }
 }
 

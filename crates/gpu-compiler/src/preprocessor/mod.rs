@@ -192,7 +192,7 @@ impl Reader<'_> {
                     let next = self.branch(open.pop()?, &directive[2..], operand);
                     open.push(next);
                 }
-                "endif" => drop(open.pop()?),
+                "endif" => _ = open.pop()?,
                 _ if heed == Heed::Obey => self.obey(directive, operand, site, depth)?,
                 _ => {}
             }

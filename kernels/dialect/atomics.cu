@@ -146,3 +146,13 @@ KERNEL publish(const unsigned* in, Mailbox* mailbox) {
     cuda::std::atomic_thread_fence(cuda::std::memory_order_acquire);
     for (unsigned part : mailbox->parts) mailbox->published_sum += part;
 }
+
+// The first 64 threads spin until a later warp, which on any target is another, sets the flag.
+KERNEL spin(const unsigned* in, unsigned* out) {
+    __shared__ cuda::atomic<unsigned, cuda::thread_scope_block> flag;
+    flag.store(0);
+    __syncthreads();
+    if (threadIdx.x == 64) flag.store(in[0] | 1);
+    for (int tries = 0; threadIdx.x < 64 && tries < 1 << 24 && !flag.load(); ++tries) {}
+    out[threadIdx.x] = threadIdx.x < 64 ? flag.load() : 0;
+}

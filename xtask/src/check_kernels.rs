@@ -54,6 +54,10 @@ const EASILY_LOST: &str = "
     #include <arpa/inet.h>
     #include <charconv>
     #include <cub/cub.cuh>
+    #if __BYTE_ORDER == __BIG_ENDIAN
+    #error every target is little-endian
+    #endif
+    __global__ void takes_a_handle(cudaEvent_t event) {}
     constexpr int MASK1 = 2, UNROLLED = MASK1;
     __global__ void k(__half2* x) {
         __half2 sum;

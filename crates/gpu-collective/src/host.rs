@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use gpu_runtime::{DevicePtr, Error, ErrorKind, ForeignGroup, ForeignScope, Result};
 
@@ -17,6 +18,8 @@ struct Part {
     member: Arc<Member>,
     ticket: Ticket,
     step: Step,
+    /// When the stream came to it.
+    start: OnceLock<Instant>,
 }
 
 /// # Safety
@@ -27,7 +30,12 @@ pub(crate) unsafe fn enqueue(work: ForeignGroup<'_>, entries: &[Entry<'_>]) -> R
         let mut shares: Vec<_> = scopes.iter().map(|_| Vec::new()).collect();
         for &Entry { communicator, scope, step, .. } in entries {
             let member = communicator.member.clone();
-            shares[scope].push(Arc::new(Part { ticket: member.ticket(step.shape)?, member, step }));
+            shares[scope].push(Arc::new(Part {
+                ticket: member.ticket(step.shape)?,
+                member,
+                step,
+                start: OnceLock::new(),
+            }));
         }
         // SAFETY: the caller says so.
         scopes
@@ -61,6 +69,10 @@ unsafe fn enqueue_share(scope: &ForeignScope<'_>, parts: Vec<Arc<Part>>) -> Resu
 }
 
 impl Part {
+    fn start(&self) -> Instant {
+        *self.start.get_or_init(Instant::now)
+    }
+
     /// The ranks that it sends to, and those that it receives from.
     fn peers(&self) -> [Range<usize>; 2] {
         let all = 0..self.member.ranks;
@@ -109,7 +121,7 @@ impl Part {
     unsafe fn collect(&self, [_, output]: [DevicePtr; 2]) -> Result<()> {
         let ([_, senders], action) = (self.peers(), self.step.shape.action);
         for from in senders {
-            let letter = self.member.collect(self.ticket, from)?;
+            let letter = self.member.collect(self.start(), self.ticket, from)?;
             // SAFETY: the output has this share, and the stream has been ordered for writing it.
             let share = unsafe {
                 &mut *self.share(output, if action == Action::AllGather { from } else { 0 })
@@ -127,6 +139,6 @@ impl Part {
 
     unsafe fn await_delivery(&self, _: [DevicePtr; 2]) -> Result<()> {
         let [mut receivers, _] = self.peers();
-        receivers.try_for_each(|to| self.member.await_delivery(self.ticket, to))
+        receivers.try_for_each(|to| self.member.await_delivery(self.start(), self.ticket, to))
     }
 }

@@ -35,14 +35,24 @@ struct Roster {
 
 #[derive(Default)]
 struct State {
-    /// For each rank that has joined here, whether it is still present.
-    members: HashMap<usize, bool>,
+    /// For each rank that has joined here, why it has left, if it has.
+    members: HashMap<usize, Option<String>>,
+    /// A rank that gave up before all had joined.
+    quitter: Option<usize>,
     /// How many calls a rank has made on a lane. A rank that sends to itself counts its receives apart.
     counts: HashMap<(usize, Lane, bool), u64>,
     /// The first rank to make a call, its shape, and how many others here have still to make it.
     calls: HashMap<Ticket, (usize, Shape, usize)>,
     /// By ticket, sender and receiver.
     letters: HashMap<(Ticket, usize, usize), Arc<Vec<u8>>>,
+}
+
+impl State {
+    /// The rank whose leaving makes a wait for `peer` hopeless, and how it left.
+    fn absence(&self, peer: usize) -> Option<(usize, &str)> {
+        let gone = self.quitter.unwrap_or(peer);
+        Some((gone, self.members.get(&gone)?.as_deref()?))
+    }
 }
 
 /// One rank. It is present until it fails, or until it and its work are gone.
@@ -83,9 +93,9 @@ impl Member {
         }
         match roster.state.lock().members.entry(rank) {
             Entry::Occupied(_) => {
-                return Err(invalid(format!("rank {rank} has already joined with this id")));
+                return Err(invalid(format!("rank {rank} has already used this id")));
             }
-            Entry::Vacant(place) => place.insert(true),
+            Entry::Vacant(place) => place.insert(None),
         };
         roster.has_changed.notify_all();
         Ok(Self { roster, rank, ranks, timeout, failure: OnceLock::new() })
@@ -98,12 +108,12 @@ impl Member {
 
     /// Leaves for good. Gives the first cause.
     pub(crate) fn fail(&self, cause: Error) -> Error {
-        self.leave();
+        self.leave(format!("failed ({})", cause.message()));
         self.failure.get_or_init(|| cause).clone()
     }
 
-    fn leave(&self) {
-        self.roster.state.lock().members.insert(self.rank, false);
+    fn leave(&self, how: String) {
+        self.roster.state.lock().members.entry(self.rank).or_default().get_or_insert(how);
         self.roster.has_changed.notify_all();
     }
 
@@ -140,22 +150,20 @@ impl Member {
         ))))
     }
 
-    /// Waits until `find` gives something, as long as `peer` is present.
+    /// Waits until `find` gives something, as long as `peer` is present. The time-out counts from `start`.
     fn wait_for<T>(
         &self,
+        start: Instant,
         peer: usize,
         what: &str,
         mut find: impl FnMut(&mut State) -> Option<T>,
     ) -> Result<T> {
-        let (start, mut state) = (Instant::now(), self.roster.state.lock());
+        let mut state = self.roster.state.lock();
         let error = loop {
             if let Some(found) = find(&mut state) {
                 return Ok(found);
-            } else if state.members.get(&peer) == Some(&false) {
-                let message = format!(
-                    "rank {peer} failed or was dropped while rank {} waited for it",
-                    self.rank
-                );
+            } else if let Some((gone, how)) = state.absence(peer) {
+                let message = format!("rank {} needs rank {gone}, which {how}", self.rank);
                 break Error::new(ErrorKind::PeerLost, message);
             } else if start.elapsed() >= self.timeout {
                 break self.timed_out(&format!("rank {peer} {what}"));
@@ -170,10 +178,19 @@ impl Member {
 
     /// Waits until every rank has joined in this process.
     pub(crate) fn await_all(&self) -> Result<()> {
-        let what = "to join. CPU ranks must all be in one process";
-        (0..self.ranks).try_for_each(|peer| {
-            self.wait_for(peer, what, |it| it.members.contains_key(&peer).then_some(()))
-        })
+        let (start, what) = (Instant::now(), "to join. CPU ranks must all be in one process");
+        let has_joined = |peer| {
+            move |it: &mut State| {
+                (it.quitter.is_none() && it.members.contains_key(&peer)).then_some(())
+            }
+        };
+        let joined =
+            (0..self.ranks).try_for_each(|peer| self.wait_for(start, peer, what, has_joined(peer)));
+        if joined.is_err() {
+            self.roster.state.lock().quitter.get_or_insert(self.rank);
+            self.roster.has_changed.notify_all();
+        }
+        joined
     }
 
     pub(crate) fn post(&self, ticket: Ticket, to: usize, letter: Arc<Vec<u8>>) {
@@ -181,16 +198,21 @@ impl Member {
         self.roster.has_changed.notify_all();
     }
 
-    pub(crate) fn collect(&self, ticket: Ticket, from: usize) -> Result<Arc<Vec<u8>>> {
-        let letter =
-            self.wait_for(from, "to send", |it| it.letters.remove(&(ticket, from, self.rank)));
+    pub(crate) fn collect(
+        &self,
+        start: Instant,
+        ticket: Ticket,
+        from: usize,
+    ) -> Result<Arc<Vec<u8>>> {
+        let letter = self
+            .wait_for(start, from, "to send", |it| it.letters.remove(&(ticket, from, self.rank)));
         self.roster.has_changed.notify_all();
         letter
     }
 
     /// Waits until rank `to` has collected what was posted to it.
-    pub(crate) fn await_delivery(&self, ticket: Ticket, to: usize) -> Result<()> {
-        self.wait_for(to, "to receive", |it| {
+    pub(crate) fn await_delivery(&self, start: Instant, ticket: Ticket, to: usize) -> Result<()> {
+        self.wait_for(start, to, "to receive", |it| {
             (!it.letters.contains_key(&(ticket, self.rank, to))).then_some(())
         })
     }
@@ -198,6 +220,6 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        self.leave();
+        self.leave("was dropped".into());
     }
 }

@@ -272,5 +272,38 @@ fn one_thread_drives_several_cpu_devices_and_calls_that_differ_are_named() {
     let message =
         "rank 1 makes an all-reduce (Sum) of 3 f32, where rank 0 made an all-reduce (Sum) of 4 f32";
     assert_eq!(error.unwrap_err().message(), message);
-    assert_eq!(streams[0].synchronize().unwrap_err().kind(), ErrorKind::PeerLost);
+    let error = streams[0].synchronize().unwrap_err();
+    assert!(error.kind() == ErrorKind::PeerLost && error.message().contains(message), "{error}");
+}
+
+#[test]
+fn on_the_cpu_the_time_out_covers_the_whole_collective_and_costs_only_the_stream() {
+    let device = Device::from_backend(std::sync::Arc::new(gpu_cpu::CpuBackend::new()), 0).unwrap();
+    let ranks =
+        Communicator::for_devices(&vec![device.clone(); 3], Duration::from_millis(900)).unwrap();
+    let streams = [0, 600, 1400].map(|delay| {
+        let stream = device.stream().unwrap();
+        stream.host_function(move || std::thread::sleep(Duration::from_millis(delay))).unwrap();
+        stream
+    });
+    for (rank, stream) in ranks.iter().zip(&streams) {
+        let mut x = stream.alloc_filled(1, 1).unwrap();
+        rank.on(stream).all_reduce_in_place(Reduction::Sum, &mut x).unwrap();
+    }
+    let outcomes = streams.each_ref().map(Stream::synchronize);
+    assert_eq!(outcomes[0].as_ref().unwrap_err().kind(), ErrorKind::Timeout);
+    device.synchronize().unwrap();
+}
+
+#[test]
+fn cpu_ranks_do_not_join_once_one_has_given_up() {
+    let device = Device::open("cpu").unwrap();
+    let id = Id::new(&device).unwrap();
+    let join =
+        |rank, timeout| Communicator::join(&device, &id, rank, 3, timeout).unwrap_err().kind();
+    std::thread::scope(|scope| {
+        let patient = scope.spawn(|| join(1, LONG));
+        assert_eq!(join(0, Duration::from_secs(1)), ErrorKind::Timeout);
+        assert_eq!(patient.join().unwrap(), ErrorKind::PeerLost);
+    });
 }

@@ -38,6 +38,8 @@ const GLOBAL: &[(&str, &str)] = &[
     ),
     ("CUDART_VERSION", "#ifndef CUDART_VERSION\n#define CUDART_VERSION __GPU_CUDA_VERSION\n#endif"),
     ("CUDA_VERSION", "#ifndef CUDA_VERSION\n#define CUDA_VERSION __GPU_CUDA_VERSION\n#endif"),
+    ("__BYTE_ORDER BYTE_ORDER", "#include <endian.h>"),
+    ("cudaEvent_t", "typedef struct CUevent_st* cudaEvent_t;"),
     ("cudaStream_t", "typedef struct CUstream_st* cudaStream_t;"),
     (
         "cufftReal cufftDoubleReal cufftComplex cufftDoubleComplex",

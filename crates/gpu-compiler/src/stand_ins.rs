@@ -20,6 +20,7 @@ const STAND_INS: &[(&str, &str)] = &[
     ),
     ("float.h cfloat", include_str!("../include/stand-ins/float.h")),
     ("math.h cmath", include_str!("../include/stand-ins/math.h")),
+    ("endian.h", include_str!("../include/stand-ins/endian.h")),
     ("assert.h cassert", include_str!("../include/stand-ins/assert.h")),
     ("initializer_list", include_str!("../include/stand-ins/initializer_list.h")),
     ("limits type_traits utility algorithm", include_str!("../include/stand-ins/library.h")),

@@ -112,8 +112,9 @@ impl Random {
     ) -> Result<()> {
         let (from, to): (f64, f64) = (low.into(), high.into());
         let most = if size_of::<T>() == 4 { f32::MAX.into() } else { f64::MAX };
-        require(from < to && to - from <= most, || {
-            format!("the range {from:?}..{to:?} is empty, or its width is not finite")
+        require(from < to, || format!("the range {from:?}..{to:?} is empty"))?;
+        require(to - from <= most, || {
+            format!("the width of {from:?}..{to:?} is too large for its type")
         })?;
         fill(stream, &self.uniform[size_of::<T>() / 8], philox, [low, high], output.into())
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use gpu_runtime::compiler::{DiskCache, Program};
-use gpu_runtime::{Device, Source, f16};
+use gpu_runtime::{Compiler, Device, Source, f16};
 
 use crate::samples::Samples;
 
@@ -34,6 +34,29 @@ struct Arguments {
     all: bool,
 }
 
+/// What this process and its children have used.
+fn processor_seconds() -> f64 {
+    let used = |who| {
+        // SAFETY: all zeroes is a valid `rusage`, and the call only fills it in.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(who, &mut usage);
+            usage
+        };
+        [usage.ru_utime, usage.ru_stime].map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6)
+    };
+    [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN].map(used).as_flattened().iter().sum()
+}
+
+/// Checks all of `source` and compiles one matrix product of it, with an empty cache.
+fn seconds_to_first_kernel(compiler: &dyn Compiler, source: &Source) -> Result<f64> {
+    let (folder, start) = (tempfile::tempdir()?, processor_seconds());
+    let program = Program::new(DiskCache::new(folder.path(), 1 << 30), compiler, source)?;
+    let kernel = program.listing().kernel("mul_mat_vec_q4_K_q8_1_cuda1")?;
+    program.part(Some(compiler), program.part_of(&kernel.symbol))?;
+    Ok(processor_seconds() - start)
+}
+
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let source = |name: &str| Source::from_file(arguments.sources.join(format!("{name}.cu")));
@@ -54,6 +77,12 @@ fn main() -> Result<()> {
             }
         }
         println!("{target}: {total} kernels compile");
+        if arguments.all {
+            let seconds = seconds_to_first_kernel(&*compiler, &source("quantized")?)?;
+            println!(
+                "{target}: the first kernel of quantized.cu takes {seconds:.1} s of processor time"
+            );
+        }
         // The whole of this file would take minutes.
         let program = Program::new(DiskCache::from_env()?, &*compiler, &source(quantised::FILE)?)?;
         for name in quantised::kernels() {

@@ -23,14 +23,15 @@ const HOST_TYPES: &str = "FILE chrono deque exception filesystem fstream functio
     shared_ptr string stringstream thread unique_ptr unordered_map unordered_set vector";
 const HOST_CALLS: &str = "abort atoi calloc exit fclose fopen fprintf getenv gettimeofday \
     make_shared make_unique rand realloc snprintf sprintf srand strcmp strlen to_string";
-const HOST_WORDS: &[&str] = &["cerr", "cout", "throw"];
+/// No kernel can use these, even on the CPU.
+const STREAMS: &[&str] = &["cerr", "clog", "cout"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Sign {
     None,
     /// It uses a library that only a compiler for the CPU may have.
     Library,
-    /// It is `main`, launches a kernel, or uses a GPU's host API or a framework.
+    /// It is `main`, launches a kernel, prints to a stream, or uses a GPU's host API or a framework.
     Certain,
 }
 
@@ -141,9 +142,12 @@ impl<'a> Reader<'a> {
         {
             return Sign::Certain;
         }
+        if STREAMS.contains(&word) && (is_standard || outline.has_at(at + 1, "<<")) {
+            return Sign::Certain;
+        }
         let is_type =
             || word == "FILE" || is_identifier(next) || outline.list_end(at + 1).is_some();
-        let is_hosts = HOST_WORDS.contains(&word)
+        let is_hosts = word == "throw"
             || self.host_calls.contains(word) && index.is_call(at)
             || self.host_types.contains(word) && (is_standard || before != "::" && is_type());
         if is_hosts { Sign::Library } else { Sign::None }

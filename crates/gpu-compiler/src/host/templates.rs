@@ -237,9 +237,13 @@ impl<'a> Finder<'a> {
         } else if self.seen.len() - self.named.len() < MOST_CALLS
             && self.seen.insert(instance + "()")
         {
-            let values =
-                values.into_iter().map(|it| Some(bracketed(it))).chain(std::iter::repeat(None));
-            self.calls.push_back((target, parameters.iter().map(|it| it.0).zip(values).collect()));
+            let (mut given, mut inner) = (values.into_iter(), Bindings::new());
+            for range in outline.split(template.template.clone().unwrap_or_default()) {
+                let default = range.clone().find(|&at| outline.text(at) == "=");
+                let value = given.next().or_else(|| self.resolve(default? + 1..range.end, &inner));
+                inner.insert(parameter(outline, range).0, value.map(bracketed));
+            }
+            self.calls.push_back((target, inner));
         }
     }
 

@@ -193,3 +193,19 @@ fn an_instance_that_is_extern_is_left_to_its_own_file() {
         template void launch<2>(int*);";
     assert_eq!(names(&compile(source).unwrap()), ["fill<2>"]);
 }
+
+#[test]
+fn a_launcher_is_followed_with_its_default_arguments() {
+    let source = "template <int N> __global__ void fill(int* x) { *x = N; }
+        template <int A = 8, int B = A + 1> void launch(int* x) { fill<B><<<1, 1>>>(x); }
+        void run(int* x) { launch(x); launch<2>(x); launch<2, 5>(x); }";
+    assert_eq!(names(&compile(source).unwrap()), ["fill<3>", "fill<5>", "fill<9>"]);
+}
+
+#[test]
+fn a_host_function_may_share_its_name_with_one_that_a_kernel_calls() {
+    let source = "#include <iostream>
+        inline void log(int level) { std::cout << level; }
+        __global__ void take(float* x) { *x = log(*x); }";
+    assert_eq!(names(&compile(source).unwrap()), ["take"]);
+}

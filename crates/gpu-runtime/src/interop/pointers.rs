@@ -19,7 +19,7 @@ pub trait ForeignArgument<'a>: Argument<'a> {
     type Raw;
 
     #[doc(hidden)]
-    fn raw(&self) -> Self::Raw;
+    fn __raw(&self) -> Self::Raw;
 }
 
 /// A tuple of up to 12 [`ForeignArgument`]s. The trait is sealed.
@@ -28,7 +28,7 @@ pub trait ForeignArguments<'a>: Arguments<'a> {
     type Raw;
 
     #[doc(hidden)]
-    fn raw(&self) -> Self::Raw;
+    fn __raw(&self) -> Self::Raw;
 }
 
 macro_rules! buffers {
@@ -37,7 +37,7 @@ macro_rules! buffers {
             type Raw = $raw;
 
             #[inline]
-            fn raw(&self) -> $raw {
+            fn __raw(&self) -> $raw {
                 self.address().as_ptr::<T>()
             }
         }
@@ -58,7 +58,7 @@ impl<T: Pod> ForeignArgument<'_> for ByValue<T> {
     type Raw = T;
 
     #[inline]
-    fn raw(&self) -> T {
+    fn __raw(&self) -> T {
         self.0
     }
 }
@@ -70,9 +70,9 @@ macro_rules! tuples {
 
             #[inline]
             #[allow(clippy::unused_unit, reason = "the empty tuple is one of them")]
-            fn raw(&self) -> Self::Raw {
+            fn __raw(&self) -> Self::Raw {
                 let ($($it,)*) = self;
-                ($($it.raw(),)*)
+                ($($it.__raw(),)*)
             }
         }
     };

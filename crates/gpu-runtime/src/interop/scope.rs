@@ -12,7 +12,9 @@ use crate::gate::{self, Call, Command};
 use crate::launch::access_of;
 use crate::memory::Access;
 use crate::process::Mode;
+use crate::progress::HOST_TASK;
 use crate::stream::Stream;
+use crate::unwind;
 
 /// A stream that is lent to another library.
 pub struct ForeignScope<'a>(&'a dyn gpu_core::Stream);
@@ -41,7 +43,12 @@ impl ForeignScope<'_> {
         task: impl Fn([DevicePtr; N]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let task = move |given: &[DevicePtr]| {
-            Mode::Callback.scope(|| task(std::array::from_fn(|at| given[at])))
+            let run = || Mode::Callback.scope(|| task(std::array::from_fn(|at| given[at])));
+            let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+                let message = format!("it panicked: {}", unwind::message(&*panic));
+                Err(Error::new(ErrorKind::HostFunctionPanicked, message))
+            });
+            outcome.map_err(|error| Error::new(error.kind(), error.message()).during(HOST_TASK))
         };
         // SAFETY: the memory is ordered and kept alive as declared, and the task can use no device.
         unsafe { self.0.host_task(&addresses, Arc::new(task)) }
@@ -86,7 +93,7 @@ impl<F, R> Lent<F, R> {
 impl Stream {
     /// Lets another library, such as cuBLAS, enqueue work on this stream. `arguments` declares what that
     /// work reads (`&`) and writes (`&mut`), and `enqueue` gets [their pointers](ForeignArgument).
-    /// The device is [current](Device::while_current) meanwhile. Errors and profiles call the work `name`.
+    /// The device is [current](Device::while_current) meanwhile. Profiles, and errors in enqueueing, call the work `name`.
     ///
     /// The work is ordered as a launch is, and like a launch it costs no event of its own. So it must
     /// not wait for later work of another stream: a collective belongs in a [`ForeignGroup`].
@@ -119,7 +126,7 @@ impl Stream {
         arguments: A,
         enqueue: impl FnOnce(&ForeignScope<'_>, A::Raw) -> R,
     ) -> Result<R> {
-        let mut lent = Lent::new((enqueue, arguments.raw()));
+        let mut lent = Lent::new((enqueue, arguments.__raw()));
         let result = arguments.with_bound(|bound| {
             let enqueue = &mut |stream: &dyn gpu_core::Stream| {
                 // The library may keep the handle, or change the stream's attributes.
@@ -187,7 +194,7 @@ impl<'a> ForeignGroup<'a> {
     /// Declares that the work on `stream` uses `argument`, and gives its pointer for use in
     /// [`run`](Self::run).
     pub fn declare<A: ForeignArgument<'a>>(&mut self, stream: &'a Stream, argument: A) -> A::Raw {
-        let (at, raw) = (self.stream(stream), argument.raw());
+        let (at, raw) = (self.stream(stream), argument.__raw());
         self.members[at].1.extend(access_of(argument));
         raw
     }

@@ -37,7 +37,7 @@ pub(crate) use janitor::Cost;
 pub(crate) use peer_waits::Liveness;
 pub(crate) use profiler::Profiler;
 pub(crate) use stamp::{Stamp, Stamps};
-pub(crate) use timeline::{Mark, SharedEvent, Source, Timeline};
+pub(crate) use timeline::{HOST_TASK, Mark, SharedEvent, Source, Timeline};
 pub(crate) use timeout::poll_until;
 pub(crate) use users_value::UsersValue;
 pub(crate) use waitlist::{Progress, unique_id};

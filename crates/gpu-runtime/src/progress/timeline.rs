@@ -14,6 +14,9 @@ pub(crate) type SharedEvent = Arc<Raw<Box<dyn Event>>>;
 const MARKS_BETWEEN_QUERIES: usize = 64;
 const SPARE_EVENTS: usize = 256;
 
+/// The operation that an error names when a library's task on the host has failed its stream for good.
+pub(crate) const HOST_TASK: &str = "host task";
+
 /// What puts work on a timeline, and so can mark it.
 pub(crate) trait Source: Send + Sync {
     /// Marks the work so far.
@@ -131,7 +134,7 @@ impl Timeline {
 
     #[cold]
     pub(crate) fn observe(&self, error: Error) -> Error {
-        if error.kind() == ErrorKind::PeerLost {
+        if error.kind() == ErrorKind::PeerLost || error.operation() == Some(HOST_TASK) {
             self.abandoned.store(true, Relaxed);
         }
         self.context.observe(error)

@@ -110,3 +110,7 @@ pub(super) fn atomic_objects_order_plain_memory(t: &Subject) -> Outcome {
     assert_eq!(mailbox[..3], [sum; 3], "the sums under a lock, after fences and after a wait");
     Ok(())
 }
+
+pub(super) fn atomic_objects_can_be_spun_on(t: &Subject) -> Outcome {
+    program(t)?.check("spin", &[6u32; 128], &[("the flag", &|at| if at < 64 { 7u32 } else { 0 })])
+}

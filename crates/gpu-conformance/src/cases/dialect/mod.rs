@@ -50,6 +50,7 @@ pub(super) const CASES: &[Case] = &[
     case!(atomic_objects_have_each_operation).compiling(),
     case!(atomic_objects_lose_no_update).compiling(),
     case!(atomic_objects_order_plain_memory).compiling(),
+    case!(atomic_objects_can_be_spun_on).compiling(),
     case!(constant_and_device_variables, ModuleGlobals).compiling(),
     case!(shuffles_at_the_devices_warp_size).compiling(),
     case!(votes_and_ballots_at_the_devices_warp_size).compiling(),

@@ -21,7 +21,8 @@ pub(crate) fn insert(request: &mut CompileRequest) {
     // Some macros stand for the start of a kernel's head.
     let mut starts = HashSet::from(["__global__"]);
     for (name, body) in lines.iter().flatten().filter_map(|line| definition(line)) {
-        let is_open = body.iter().all(|token| !matches!(token.text, "{" | ";"));
+        let is_open =
+            body.iter().all(|it| it.text != ";") && bodies(body.iter(), &starts).is_empty();
         if is_open && body.iter().any(|token| starts.contains(token.text)) {
             starts.insert(name);
         }

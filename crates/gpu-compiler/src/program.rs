@@ -110,7 +110,9 @@ impl Program {
             let name = names::plain(symbol);
             let written =
                 |space| unit.files.iter().any(|it| declares(&it.text, space, stem(&name)));
+            // A function's own `static` is no declaration of the outline's.
             !name.starts_with("__")
+                && !symbol.starts_with("_ZZ")
                 && !partition.knows_variable(&name)
                 && ["__device__", "__constant__", "__managed__"].into_iter().any(written)
         };

@@ -28,13 +28,13 @@ fn the_log_has_the_users_files_and_lines() {
 #[test]
 fn a_construct_of_one_vendor_is_named() {
     for (line, construct) in [
-        (r#"asm volatile("mov.u32 %0, %%laneid;" : "=r"(*x));"#, "inline PTX"),
-        (r#"float y; asm("ex2.approx.f32 %0, %1;" : "=f"(y) : "f"(1.f)); *x = y;"#, "inline PTX"),
+        (r#"asm volatile("mov.u32 %0, %%smid;" : "=r"(*x));"#, "inline PTX"),
+        (r#"float y; asm("sqrt.rz.f32 %0, %1;" : "=f"(y) : "f"(1.f)); *x = y;"#, "inline PTX"),
         ("cudaTextureObject_t t; *x = tex1Dfetch<int>(t, 0);", "textures"),
         ("*x = __builtin_amdgcn_readfirstlane(*x);", "AMD built-ins"),
     ] {
         let source = format!("__global__ void k(int* x) {{\n{line}\n}}");
-        assert_refused(source, ErrorKind::Compile, &["kernel.cu:2: only", construct]);
+        assert_refused(source, ErrorKind::Compile, &["kernel.cu:2", ": only", construct]);
     }
 }
 

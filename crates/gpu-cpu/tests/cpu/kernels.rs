@@ -175,7 +175,8 @@ fn mistakes_that_a_gpu_shrugs_off_are_named_and_do_not_crash() {
     }
 
     let compiler = gpu_cpu::CpuBackend::new().compiler("cpu").unwrap().unwrap();
-    let copy = "__global__ void k(int* p) { auto t = threadIdx; p[t.x += 1] = threadIdx.x; }";
+    let copy = "template <class T> __device__ int next(T t) { return t.x += 1; }
+                __global__ void k(int* p) { p[next(threadIdx)] = threadIdx.x; }";
     let error = gpu_compiler::compile(&*compiler, &copy.into()).unwrap_err();
     assert!(error.message().contains("deleted"), "{error}");
 }

@@ -26,7 +26,6 @@ mod shape;
 mod vendor;
 
 use std::fmt;
-use std::sync::Arc;
 
 use gpu_runtime::{Device, Error, ErrorKind, Result, Stream, View, ViewMut};
 
@@ -47,7 +46,7 @@ pub enum Engine {
 }
 
 enum Runner {
-    Vendor(Arc<Vendor>),
+    Vendor(Vendor),
     Host,
     Portable(Box<Portable>),
 }

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use gpu_runtime::{ByValue, Device, RawHandle, Result, Stream, View, ViewMut, f16};
+use gpu_runtime::{Buffer, ByValue, Device, RawHandle, Result, Stream, View, ViewMut, f16};
 use parking_lot::Mutex;
 
 use crate::element::{Element, Kind};
@@ -72,37 +72,48 @@ impl Call {
     }
 }
 
-/// A library on one device. It lasts until the process ends, since graphs may hold its work.
-pub(crate) struct Vendor {
+/// A library on one device. It lasts until the process ends, since graphs may hold its handles' work.
+struct Loaded {
     device: Device,
     library: Box<dyn Library>,
-    /// There is one for each thread that has multiplied at the same time.
-    idle: Mutex<Vec<(RawHandle, Option<Setup>)>>,
+    /// The handles that no [`Seat`] has.
+    idle: Mutex<Vec<RawHandle>>,
+}
+
+/// A handle that one thread at a time multiplies with.
+struct Seat {
+    loaded: Arc<Loaded>,
+    handle: RawHandle,
+    /// What the handle was last told.
+    known: Option<Setup>,
+    /// The last product's, with the id of its stream.
+    workspace: Option<(u64, Buffer<u8>)>,
+}
+
+pub(crate) struct Vendor {
+    loaded: Arc<Loaded>,
+    /// A thread that finds it taken makes do with one of its own for that product.
+    seat: Mutex<Seat>,
 }
 
 impl Vendor {
-    pub(crate) fn of(device: &Device, load: fn() -> Result<Box<dyn Library>>) -> Result<Arc<Self>> {
-        static ALL: Mutex<Vec<Arc<Vendor>>> = Mutex::new(Vec::new());
+    pub(crate) fn of(device: &Device, load: fn() -> Result<Box<dyn Library>>) -> Result<Self> {
+        static ALL: Mutex<Vec<Arc<Loaded>>> = Mutex::new(Vec::new());
         let mut all = ALL.lock();
-        if let Some(known) = all.iter().find(|it| it.device == *device) {
-            return Ok(known.clone());
+        let at = all.iter().position(|it| it.device == *device).unwrap_or(all.len());
+        if at == all.len() {
+            let library = load().map_err(|error| error.on(device))?;
+            all.push(Arc::new(Loaded { device: device.clone(), library, idle: Mutex::default() }));
         }
-        let library = load().map_err(|error| error.on(device))?;
-        let vendor = Self { device: device.clone(), library, idle: Mutex::default() };
-        let first = vendor.create_handle()?;
-        vendor.idle.lock().push(first);
-        all.push(Arc::new(vendor));
-        Ok(all[all.len() - 1].clone())
-    }
-
-    fn create_handle(&self) -> Result<(RawHandle, Option<Setup>)> {
-        let handle = self.device.while_current(|| self.library.create_handle())?;
-        Ok((handle.map_err(|error| error.on(&self.device))?, None))
+        let loaded = all[at].clone();
+        drop(all);
+        Ok(Self { seat: Mutex::new(Seat::new(&loaded)?), loaded })
     }
 
     /// # Safety
     ///
     /// `product` has been checked against the buffers.
+    #[inline]
     pub(crate) unsafe fn multiply<T: Element>(
         &self,
         stream: &Stream,
@@ -111,31 +122,55 @@ impl Vendor {
         b: View<'_, T>,
         c: ViewMut<'_, T>,
     ) -> Result<()> {
-        // From the stream's cache, or in a capture from the graph's scratch, so no two streams share it.
-        let mut workspace = stream.alloc::<u8>(WORKSPACE_BYTES)?;
-        let idle = self.idle.lock().pop();
-        let (handle, mut known) = idle.map_or_else(|| self.create_handle(), Ok)?;
-        let arguments = (a, b, c, &mut workspace, ByValue(product));
+        // A capture's workspace is the graph's scratch, which must not be kept.
+        let (mut usual, mut own) = (self.seat.try_lock().filter(|_| !stream.is_capturing()), None);
+        let seat = match &mut usual {
+            Some(seat) => &mut **seat,
+            None => own.insert(Seat::new(&self.loaded)?),
+        };
+        let (stream_id, library) = (stream.id(), &self.loaded.library);
+        // Streams that shared one would wait for each other.
+        seat.workspace.take_if(|it| it.0 != stream_id);
+        let (_, workspace) = match &mut seat.workspace {
+            Some(kept) => kept,
+            none => none.insert((stream_id, stream.alloc(WORKSPACE_BYTES)?)),
+        };
+        let arguments = (a, b, c, workspace, ByValue(product));
         // SAFETY: the handle is this thread's, and is pointed at the scope's stream and at the declared
         // workspace. The caller vouches for the shape, which is right at every replay too.
-        let result = unsafe {
+        unsafe {
             stream.with_foreign("gemm", arguments, |scope, (a, b, c, workspace, product)| {
                 let setup = Setup {
-                    stream_id: stream.id(),
+                    stream_id,
                     stream: scope.stream(),
                     workspace: RawHandle::from_ptr(workspace),
                     workspace_bytes: WORKSPACE_BYTES,
                     is_lax: product.is_lax != 0,
                 };
-                if known.take() != Some(setup) {
-                    self.library.configure(handle, &setup)?;
+                if seat.known != Some(setup) {
+                    seat.known = None;
+                    library.configure(seat.handle, &setup)?;
+                    seat.known = Some(setup);
                 }
-                known = Some(setup);
                 let call = Call { product, kind: T::KIND, a: a.cast(), b: b.cast(), c: c.cast() };
-                self.library.multiply(handle, &call)
-            })
-        };
-        self.idle.lock().push((handle, known));
-        result?
+                library.multiply(seat.handle, &call)
+            })?
+        }
+    }
+}
+
+impl Seat {
+    #[cold]
+    fn new(loaded: &Arc<Loaded>) -> Result<Self> {
+        let (Loaded { device, library, .. }, idle) = (&**loaded, loaded.idle.lock().pop());
+        let create = || device.while_current(|| library.create_handle())?;
+        let handle = idle.map_or_else(create, Ok).map_err(|error| error.on(device))?;
+        Ok(Self { loaded: loaded.clone(), handle, known: None, workspace: None })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.loaded.idle.lock().push(self.handle);
     }
 }

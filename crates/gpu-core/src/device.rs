@@ -227,7 +227,8 @@ pub unsafe trait Device: Any + Send + Sync {
     }
 
     /// Calls `body` once on this thread, with the device current for the vendor's libraries, and then
-    /// puts back the one that was. `body` does not unwind, and may call the backend.
+    /// puts back the one that was. `body` does not unwind, and may call the backend. What it allocates
+    /// or waits for must not break a graph capture on another thread.
     fn while_current(&self, body: &mut dyn FnMut()) -> Result<()> {
         body();
         Ok(())

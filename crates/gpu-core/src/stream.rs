@@ -183,6 +183,12 @@ pub unsafe trait Stream: Any + Send + Sync {
         Err(Error::unsupported(Capability::ForeignCapture))
     }
 
+    /// As [`Device::while_current`], for a `body` that only enqueues work. That cannot break another
+    /// library's graph capture, so a backend need not guard against it.
+    fn lend(&self, device: &dyn Device, body: &mut dyn FnMut()) -> Result<()> {
+        device.while_current(body)
+    }
+
     /// Enqueues what [`capture_foreign`](Self::capture_foreign) recorded on this device. Only a device
     /// that has [`Capability::ForeignCapture`] without [`Capability::NativeGraphs`] is asked.
     ///

@@ -56,7 +56,7 @@ impl Context {
         })
     }
 
-    /// Makes a fill, or an event's record or wait, which no capture objects to.
+    /// Makes a fill, an event's record or wait, or a library's launch, which no capture objects to.
     #[inline]
     pub(crate) fn enqueue(&self, call: impl FnOnce(&Driver) -> Status) -> Result<()> {
         self.while_current(call).check(self.driver)

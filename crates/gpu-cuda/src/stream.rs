@@ -265,6 +265,13 @@ unsafe impl Stream for CudaStream {
         RawHandle::from_ptr(self.raw.0)
     }
 
+    fn lend(&self, _: &dyn Device, body: &mut dyn FnMut()) -> Result<()> {
+        self.context.enqueue(|_| {
+            body();
+            Status::SUCCESS
+        })
+    }
+
     fn is_capturing(&self) -> Result<bool> {
         let mut state = 0;
         // SAFETY: the handle is live, and `state` is writable.

@@ -74,14 +74,16 @@ impl<F, R> Lent<F, R> {
         Self { body: Some(body), outcome: None, failure: Ok(()) }
     }
 
-    /// Has `call` run the closure, while `device` is current.
-    fn run(&mut self, device: &Device, call: impl Fn(F) -> R) {
+    /// Has `call` run the closure, inside the backend's `scope`.
+    #[inline]
+    fn run(&mut self, scope: impl FnOnce(&mut dyn FnMut()) -> Result<()>, call: impl Fn(F) -> R) {
         let Self { body, outcome, failure } = self;
-        *failure = device.context().raw.while_current(&mut || {
+        *failure = scope(&mut || {
             *outcome = body.take().map(|body| catch_unwind(AssertUnwindSafe(|| call(body))));
         });
     }
 
+    #[inline]
     fn finish(self, result: Result<()>) -> Result<R> {
         let output = self.outcome.transpose().unwrap_or_else(|panic| resume_unwind(panic));
         result.and(self.failure)?;
@@ -131,9 +133,10 @@ impl Stream {
             let enqueue = &mut |stream: &dyn gpu_core::Stream| {
                 // The library may keep the handle, or change the stream's attributes.
                 self.gate().expose();
-                lent.run(self.device(), |(enqueue, raw)| {
-                    Mode::Callback.scope(|| enqueue(&ForeignScope(stream), raw))
-                });
+                lent.run(
+                    |body| stream.lend(&**self.context().raw, body),
+                    |(enqueue, raw)| Mode::Callback.scope(|| enqueue(&ForeignScope(stream), raw)),
+                );
             };
             let command = Command::Call(Call { name, arguments: bound.values, enqueue });
             // SAFETY: the caller vouches for the work, and the closure does not unwind.
@@ -156,7 +159,7 @@ impl Device {
     pub fn while_current<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
         crate::process::check()?;
         let mut lent = Lent::new(body);
-        lent.run(self, |body| body());
+        lent.run(|body| self.context().raw.while_current(body), |body| body());
         lent.finish(Ok(()))
     }
 
@@ -227,7 +230,10 @@ impl<'a> ForeignGroup<'a> {
         let result = first.context().run_outside_capture(name, || {
             gate::lend_together(&members, &mut |streams| {
                 let scopes: Vec<_> = streams.iter().map(|it| ForeignScope(*it)).collect();
-                lent.run(first.device(), |enqueue| Mode::Callback.scope(|| enqueue(&scopes)));
+                lent.run(
+                    |body| first.context().raw.while_current(body),
+                    |enqueue| Mode::Callback.scope(|| enqueue(&scopes)),
+                );
             })
         });
         lent.finish(result)

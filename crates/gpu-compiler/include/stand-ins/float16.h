@@ -192,6 +192,7 @@ template <class _T, class _Change> __GPU_INLINE _T __update_part(_T* address, _C
         __GPU_INLINE _H(double value) : _H(__gpu::__sticky_float(value)) {} \
         __GPU_INLINE operator float() const { return __gpu::__##h##_value(__x); } \
         __GPU_EACH_INTEGER(__GPU_INTEGER_MEMBERS, _H) \
+        __GPU_INLINE operator _H##_raw() const { return {__x}; } \
         __GPU_INLINE operator _H##_raw() const volatile { return {__x}; } \
         template <int = 0> __GPU_INLINE _H& operator=(_H##_raw raw) { return __x = raw.x, *this; } \
         template <int = 0> __GPU_INLINE void operator=(_H##_raw raw) volatile { __x = raw.x; } \

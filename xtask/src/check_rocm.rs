@@ -65,7 +65,16 @@ struct Checks {
     gpu: PathBuf,
 }
 
-pub(crate) fn run(choice: Choice) -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Runs the suite on gfx942 alone, and not on gfx1100 too
+    #[arg(long)]
+    quick: bool,
+    #[command(flatten)]
+    rocm: Choice,
+}
+
+pub(crate) fn run(&Arguments { quick, rocm: choice }: &Arguments) -> Result<()> {
     println!("AMD's real libraries over our simulated driver, not AMD hardware");
     let checks = Checks { simulator: Simulator::prepare(choice)?, gpu: cargo::build_gpu()? };
     let tests = cargo::build(&["--package", "kfd-sim", "--test", "on_rocm"], "on_rocm")?;
@@ -75,7 +84,7 @@ pub(crate) fn run(choice: Choice) -> Result<()> {
     step("agent cache, HIP's traps and out-of-memory", || {
         process::in_parallel(&BACKEND_TESTS, |module| checks.backend_tests(&tests, module))
     })?;
-    for architecture in ["gfx942", "gfx1100"] {
+    for architecture in ["gfx942", "gfx1100"].into_iter().take(if quick { 1 } else { 2 }) {
         step(&format!("suite on {architecture}"), || {
             let rest = checks.suite(architecture, &[], None)?;
             let is_six = checks.simulator.rocm.version == Version::Six;

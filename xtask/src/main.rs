@@ -41,7 +41,7 @@ enum Task {
     /// Compiles every shared kernel with the real hiprtc and NVRTC, and checks AMD's intrinsics.
     CheckKernels(check_kernels::Arguments),
     /// Checks all that can be shown of ROCm with no AMD GPU.
-    CheckRocm(rocm::Choice),
+    CheckRocm(check_rocm::Arguments),
     /// Checks products, random numbers and collectives on real rocBLAS and RCCL, with no AMD GPU.
     CheckLibraries,
     /// Tries the crates as a new user would, and with each feature and the oldest Rust.
@@ -90,7 +90,7 @@ fn main() -> ExitCode {
         Task::CheckPackage => package::run().map(done),
         Task::CheckApi(arguments) => api::run(&arguments).map(done),
         Task::CheckLayers => layers::run().map(done),
-        Task::CheckRocm(choice) => check_rocm::run(choice).map(done),
+        Task::CheckRocm(arguments) => check_rocm::run(&arguments).map(done),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

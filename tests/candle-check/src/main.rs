@@ -77,12 +77,10 @@ fn main() -> Result<()> {
             }
         }
         println!("{target}: {total} kernels compile");
-        if arguments.all {
-            let seconds = seconds_to_first_kernel(&*compiler, &source("quantized")?)?;
-            println!(
-                "{target}: the first kernel of quantized.cu takes {seconds:.1} s of processor time"
-            );
-        }
+        let seconds = seconds_to_first_kernel(&*compiler, &source("quantized")?)?;
+        println!(
+            "{target}: the first kernel of quantized.cu takes {seconds:.1} s of processor time"
+        );
         // The whole of this file would take minutes.
         let program = Program::new(DiskCache::from_env()?, &*compiler, &source(quantised::FILE)?)?;
         for name in quantised::kernels() {

@@ -60,6 +60,9 @@ fn seconds_to_first_kernel(compiler: &dyn Compiler, source: &Source) -> Result<f
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let source = |name: &str| Source::from_file(arguments.sources.join(format!("{name}.cu")));
+    // conda-forge's HIP needs its own libstdc++, so it must load before a CPU kernel loads the system's.
+    let devices =
+        arguments.devices.iter().map(|it| Device::open(it)).collect::<Result<Vec<_>, _>>()?;
     let mut failures = 0;
     for target in &arguments.targets {
         let (compiler, mut total) = (gpu_runtime::compiler_for(target)?, 0);
@@ -95,8 +98,7 @@ fn main() -> Result<()> {
             quantised::FILE
         );
     }
-    for selector in &arguments.devices {
-        let device = Device::open(selector)?;
+    for device in devices {
         let modules =
             SAMPLED.iter().chain([&quantised::FILE]).map(|name| device.compile(source(name)?));
         let mut samples = Samples::new(device.stream()?, modules.collect::<Result<_, _>>()?);

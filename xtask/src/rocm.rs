@@ -11,6 +11,7 @@ use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
@@ -89,6 +90,9 @@ impl Rocm {
         (&original, loader).hash(&mut hasher);
         let folder = copies.join(format!("{:016x}", hasher.finish()));
         let copy = folder.join(program.file_name().unwrap_or_default());
+        // A second copy would replace the file of a program that runs, which could then not start itself.
+        static RELINKING: Mutex<()> = Mutex::new(());
+        let _alone = RELINKING.lock();
         let built = fs::metadata(&original)?.modified()?;
         if fs::metadata(&copy).and_then(|it| it.modified()).is_ok_and(|time| time == built) {
             return Ok(copy);

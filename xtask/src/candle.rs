@@ -9,7 +9,7 @@ use crate::sim::{Machine, Simulator};
 use crate::{cargo, downloads, process};
 
 const CRATE: &str = "candle-kernels";
-const VERSION: &str = "0.11.1";
+pub(crate) const VERSION: &str = "0.11.1";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

@@ -22,7 +22,11 @@ pub(crate) fn command() -> Command {
 
 /// Runs `cargo build` with `arguments`, and gives the file that it made for the target `name`.
 pub(crate) fn build(arguments: &[&str], name: &str) -> Result<PathBuf> {
-    let mut cargo = command();
+    build_with(command(), arguments, name)
+}
+
+/// [`build`], by a `cargo` that is set up for another workspace.
+pub(crate) fn build_with(mut cargo: Command, arguments: &[&str], name: &str) -> Result<PathBuf> {
     cargo.args(["build", "--quiet", "--message-format=json-render-diagnostics"]).args(arguments);
     let messages = process::output(cargo.stderr(Stdio::inherit()))?;
     let file = |line| {
@@ -75,7 +79,8 @@ impl Workspace {
         };
         let is_published =
             |package: &&Value| members.contains(&package["id"]) && package["publish"].is_null();
-        let cudarc = packages.iter().find(|package| package["name"] == "cudarc")?;
+        let cudarc =
+            packages.iter().find(|it| it["name"] == "cudarc" && !it["source"].is_null())?;
         let cuda_number = |feature: &String| feature.strip_prefix("cuda-")?.parse::<u32>().ok();
         Some(Self {
             target: text(&metadata["target_directory"])?.into(),

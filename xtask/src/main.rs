@@ -2,6 +2,7 @@
 
 mod api;
 mod bench;
+mod bench_candle;
 mod candle;
 mod cargo;
 mod chart;
@@ -23,6 +24,7 @@ mod rocm;
 mod sim;
 mod strict;
 mod test_backend;
+mod test_candle;
 
 use std::process::ExitCode;
 
@@ -34,6 +36,8 @@ use clap::Parser;
 enum Task {
     /// Runs the conformance suite on one backend.
     TestBackend(test_backend::Arguments),
+    /// Runs candle's own GPU tests on one backend, through the patched cudarc.
+    TestCandle(test_candle::Arguments),
     /// Runs a command with AMD's real libraries over our simulated driver.
     Sim(sim::Arguments),
     /// Checks our HIP and HSA declarations against AMD's headers.
@@ -66,6 +70,8 @@ enum Task {
     Fuzz(fuzz::Arguments),
     /// Runs the benchmarks.
     Bench(bench::Arguments),
+    /// Builds a candle program on gpu-runtime and as it comes, and the runner that compares them.
+    BenchCandle(bench_candle::Arguments),
     /// Draws the benchmarks' JSON as a chart.
     Chart(chart::Arguments),
 }
@@ -74,6 +80,8 @@ fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
     let result = match Task::parse() {
         Task::TestBackend(arguments) => test_backend::run(&arguments),
+        Task::TestCandle(arguments) => test_candle::run(&arguments),
+        Task::BenchCandle(arguments) => bench_candle::run(&arguments).map(done),
         Task::Sim(arguments) => sim::run(&arguments),
         Task::Candle(arguments) => candle::run(&arguments),
         Task::PublishedKernels(arguments) => published_kernels::run(&arguments).map(done),

@@ -44,8 +44,8 @@ pub(crate) fn run() -> Result<()> {
     })?;
     // Another crate in the program may choose cudarc's CUDA version for us.
     for version in [12000, 13000, workspace.newest_cuda] {
-        step(&format!("gpu-cuda with cudarc's cuda-{version}"), || {
-            let mut cargo = check("gpu-cuda", &format!("cudarc/cuda-{version}"));
+        step(&format!("the feature `cudarc`, with cudarc's cuda-{version}"), || {
+            let mut cargo = check("gpu-runtime", &format!("cudarc,cudarc/cuda-{version}"));
             process::output(cargo.env("CUDARC_CUDA_VERSION", version.to_string())).map(drop)
         })?;
     }

@@ -3,7 +3,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{
+use crate::sys::{
     CUdevice, CUdevice_attribute, CUmemAccess_flags, CUmemAllocationProp, CUmemAllocationType,
     CUmemGenericAllocationHandle,
 };

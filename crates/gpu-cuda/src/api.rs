@@ -1,13 +1,12 @@
-//! The driver's functions, over cudarc's types.
+//! The driver's functions.
 //!
-//! cudarc's own wrappers panic on a missing symbol, come and go with its version features, and
-//! return an enum that a newer driver's codes would make undefined. This table finds every symbol
-//! up front and returns plain integers.
+//! The table finds every symbol up front, so no later call can miss one. Each returns a plain
+//! integer, since a newer driver has codes that no enum of ours could list.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::*;
+use crate::sys::*;
 use gpu_core::support::loaded_libraries;
 use gpu_core::{Dim3, ErrorKind, Library, Result};
 
@@ -148,7 +147,7 @@ gpu_core::function_table! {
     }
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`, which cudarc has only with its version features from 12.0 on.
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
 #[repr(C)]
 pub(crate) struct KernelNode {
     pub(crate) function: CUfunction,
@@ -160,7 +159,7 @@ pub(crate) struct KernelNode {
     pub(crate) unused: [usize; 3],
 }
 
-/// `CUmemcpyAttributes`, which cudarc has only with its newer version features.
+/// `CUmemcpyAttributes`.
 #[repr(C)]
 pub(crate) struct BatchAttributes {
     source_order: c_uint,
@@ -210,9 +209,7 @@ pub(crate) unsafe fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Resul
 
 /// Read and write access for `device`.
 pub(crate) fn access(device: CUdevice) -> CUmemAccessDesc {
-    // The second field's name depends on cudarc's version feature; the layout does not.
-    let words = [CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE as c_int, device];
-    // SAFETY: a location is its type followed by an id.
-    let location = unsafe { std::mem::transmute::<[c_int; 2], CUmemLocation>(words) };
+    let location =
+        CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: device };
     CUmemAccessDesc { location, flags: CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE }
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
+use crate::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
 use gpu_core::{DeviceInfo, ErrorKind, Result};
 
 use crate::api::{Driver, output};

@@ -3,8 +3,8 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUmemorytype;
-use cudarc::driver::sys::CUpointer_attribute_enum::*;
+use crate::sys::CUmemorytype;
+use crate::sys::CUpointer_attribute::*;
 use gpu_core::{
     AddressRange, Attachment, Device, DeviceInfo, DevicePtr, Event, EventKind, Graph, IpcEvent,
     KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, MemoryKind, Module, Node, Priority,

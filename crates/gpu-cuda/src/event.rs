@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cudarc::driver::sys::{CUevent, CUevent_flags, CUipcEventHandle};
+use crate::sys::{CUevent, CUevent_flags, CUipcEventHandle};
 use gpu_core::support::handle_bytes;
 use gpu_core::{ErrorKind, Event, EventKind, IpcEvent, RawHandle, Result, downcast};
 

@@ -1,7 +1,7 @@
 use std::ffi::{CStr, c_int};
 
-use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUmemAllocationGranularity_flags};
+use crate::sys::CUdevice_attribute::*;
+use crate::sys::{CUdevice, CUdevice_attribute, CUmemAllocationGranularity_flags};
 use gpu_core::{Capability, DeviceInfo, Dim3, PciAddress, Result, Uuid};
 
 use crate::address_range::properties;
@@ -9,7 +9,7 @@ use crate::api::{Driver, output};
 use crate::stream::INLINE_WRITE_BYTES;
 use crate::version::Version;
 
-/// An attribute that cudarc has only with its version features from 12.0 on.
+/// `CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED`.
 const IPC_EVENT_SUPPORTED: u32 = 125;
 
 /// Describes a device without opening a context on it.
@@ -92,7 +92,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
     let pool_handles = number(CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES).unwrap_or(0);
     for (capability, present) in [
         (Capability::MemoryPools, flag(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)),
-        (Capability::PoolExport, pool_handles & crate::pool::DESCRIPTOR.0 != 0),
+        (Capability::PoolExport, pool_handles & crate::pool::DESCRIPTOR as u32 != 0),
         (Capability::StreamPriorities, flag(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED)),
         (Capability::ManagedMemory, flag(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY)),
         (Capability::ConcurrentManagedAccess, concurrent),

@@ -1,4 +1,4 @@
-use cudarc::driver::sys::CUlimit;
+use crate::sys::CUlimit;
 use gpu_core::{Error, ErrorKind, KernelMemory, Result};
 use parking_lot::Mutex;
 

@@ -27,6 +27,7 @@ mod nvrtc;
 mod played;
 mod pool;
 mod stream;
+mod sys;
 mod toolkit;
 mod version;
 

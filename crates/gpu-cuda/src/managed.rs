@@ -2,8 +2,8 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUmem_advise_enum::*;
-use cudarc::driver::sys::{CUdevice, CUmemAttach_flags};
+use crate::sys::CUmem_advise::*;
+use crate::sys::{CUdevice, CUmemAttach_flags};
 use gpu_core::{
     Advice, Attachment, Capability, DevicePtr, Location, ManagedBuffer, Memory, Result, Stream,
     downcast,

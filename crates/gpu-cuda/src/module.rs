@@ -1,8 +1,8 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUfunction_attribute_enum::*;
-use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule};
+use crate::sys::CUfunction_attribute::*;
+use crate::sys::{CUfunction, CUjit_option, CUmodule};
 use gpu_core::support::look_up;
 use gpu_core::{
     DeviceInfo, DevicePtr, Global, Kernel, KernelLimits, Module, Parameter, ParameterKind,

@@ -1,4 +1,4 @@
-//! NVRTC, loaded at run time. cudarc's own bindings panic when a library or symbol is missing.
+//! NVRTC, loaded at run time.
 
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};

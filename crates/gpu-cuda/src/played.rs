@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
 
-use cudarc::driver::sys::*;
+use crate::sys::*;
 use gpu_core::{Attachment, Device, DeviceInfo, ErrorKind, KernelMemory, RawHandle};
 
 use crate::api::Driver;

@@ -2,10 +2,10 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUmemPool_attribute_enum::*;
-use cudarc::driver::sys::{
-    CUdevice, CUmemAllocationHandleType, CUmemAllocationHandleType_enum, CUmemAllocationType,
-    CUmemPool_attribute, CUmemPoolProps, CUmemPoolPtrExportData, CUmemoryPool,
+use crate::sys::CUmemPool_attribute::*;
+use crate::sys::{
+    CUdevice, CUmemAllocationHandleType, CUmemAllocationType, CUmemPool_attribute, CUmemPoolProps,
+    CUmemPoolPtrExportData, CUmemoryPool,
 };
 use gpu_core::support::handle_bytes;
 use gpu_core::{
@@ -18,8 +18,8 @@ use crate::error::Status;
 use crate::memory::{CudaMemory, too_large};
 use crate::stream::CudaStream;
 
-/// `CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR`.
-pub(crate) const DESCRIPTOR: CUmemAllocationHandleType = CUmemAllocationHandleType_enum(1);
+pub(crate) const DESCRIPTOR: CUmemAllocationHandleType =
+    CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 pub(crate) struct CudaPool {
     context: Arc<Context>,

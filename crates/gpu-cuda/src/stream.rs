@@ -3,7 +3,7 @@ use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{CUDA_MEMCPY2D, CUfunction, CUmemorytype, CUstream, CUstream_flags};
+use crate::sys::{CUDA_MEMCPY2D, CUfunction, CUmemorytype, CUstream, CUstream_flags};
 use gpu_core::support::{copy_on_host, with_argument_pointers};
 use gpu_core::{
     Blocks, Device, DevicePtr, Dim3, ElementFill, Error, ErrorKind, Event, Fill, Graph,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, Node, Result};
 
 use crate::device::Device;
-use crate::gate::{self, Action, Arena, Capture, Command, Step};
+use crate::gate::{self, Action, Arena, Capture, Command, Session, Step};
 use crate::launch::{ArgumentType, Kernel, ValueArgument};
 use crate::memory::{Allocation, Hold, Region};
 use crate::process::{self, Raw};
@@ -120,6 +120,24 @@ impl fmt::Debug for GraphArena {
     }
 }
 
+/// A capture that is under way on this thread, from [`Device::begin_capture`]. Dropping it ends the
+/// capture and discards what was captured.
+#[must_use = "the capture ends when this is dropped"]
+pub struct OpenCapture(Session);
+
+impl OpenCapture {
+    /// Ends the capture, and builds its graph.
+    pub fn finish(self) -> Result<Graph> {
+        Graph::new(self.0.finish()?)
+    }
+}
+
+impl fmt::Debug for OpenCapture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenCapture").finish_non_exhaustive()
+    }
+}
+
 impl Built {
     /// Builds `capture`, or leaves that to a replay if some of its memory has been given back.
     fn when_possible(capture: &Capture) -> Result<Self> {
@@ -159,11 +177,16 @@ impl Graph {
         arena: &Arc<Arena>,
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<(Self, T), E> {
-        let (device, (capture, output)) = (arena.device(), gate::capture(arena, body)?);
+        let (session, output) = (Session::begin(arena)?, body()?);
+        Ok((Self::new(session.finish()?)?, output))
+    }
+
+    fn new(capture: Capture) -> Result<Self> {
+        let device = capture.arena.device();
         let built = device.context().run("build a graph", || Built::when_possible(&capture))?;
         let replays = Arc::new(Allocation::new(device, MemoryKind::Unknown, DevicePtr(0), 0));
         replays.usage.add_alias(true);
-        Ok((Self { built: Mutex::new(built), capture, layout: unique_id(), replays }, output))
+        Ok(Self { built: Mutex::new(built), capture, layout: unique_id(), replays })
     }
 
     /// Its device.
@@ -253,7 +276,8 @@ impl Graph {
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         let device = self.device().clone();
-        let (new, output) = gate::capture(&self.capture.arena.for_update(), body)?;
+        let (session, output) = (Session::begin(&self.capture.arena.for_update())?, body()?);
+        let new = session.finish()?;
         let rebuilt = device.context().run("update a graph", || {
             let (old, steps) = (&self.capture.steps, &new.steps);
             if old.len() != steps.len()
@@ -374,6 +398,25 @@ impl Device {
         body: impl FnOnce() -> Result<T, E>,
     ) -> Result<(Graph, T), E> {
         Graph::capture(&Arena::private(self), body)
+    }
+
+    /// Starts a [capture](Self::capture) that lasts until [`OpenCapture::finish`], for a program whose
+    /// work does not fit in one closure.
+    ///
+    /// ```
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// # let stream = device.stream()?;
+    /// let mut x = stream.upload(&[1])?;
+    /// let capture = device.begin_capture()?;
+    /// stream.fill(&mut x, 2)?;
+    /// let graph = capture.finish()?;
+    /// assert_eq!(stream.download(&x)?.wait()?, [1]);
+    /// stream.replay(&graph)?;
+    /// assert_eq!(stream.download(&x)?.wait()?, [2]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    pub fn begin_capture(&self) -> Result<OpenCapture> {
+        Session::begin(&Arena::private(self)).map(OpenCapture)
     }
 
     /// Makes an empty arena, whose graphs share their scratch.

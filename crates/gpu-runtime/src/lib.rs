@@ -45,7 +45,8 @@
 //! # Features
 //!
 //! `cuda`, `rocm` and `cpu` are the backends, all on by default; none needs an SDK to build.
-//! `serde` serialises handles for other processes, and `dlpack` exchanges tensors.
+//! `serde` serialises handles for other processes, `dlpack` exchanges tensors, and `cudarc` exchanges
+//! streams and slices with that crate.
 
 // A module uses only those above it, and names them directly, never through the re-exports below.
 // `cargo xtask check-layers` holds that. The blank lines keep rustfmt from sorting the list.
@@ -104,7 +105,7 @@ pub use gpu_core::{
     ParameterKind, PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, TargetFeatures,
     Uuid, VendorCode,
 };
-pub use graph::{Graph, GraphArena, LaunchId};
+pub use graph::{Graph, GraphArena, LaunchId, OpenCapture};
 pub use half::{bf16, f16};
 pub use interop::{Foreign, ForeignArgument, ForeignArguments, ForeignGroup, ForeignScope};
 pub use ipc::{

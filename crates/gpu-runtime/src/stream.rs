@@ -169,8 +169,7 @@ impl Stream {
         function: impl FnOnce() + Send + 'static,
     ) -> Result<()> {
         // Nothing may unwind into a driver, not even the drop of an unclaimed result.
-        let function: HostFunction =
-            Box::new(|| Mode::Callback.scope(|| unwind::contain(function)));
+        let function: HostFunction = Box::new(|| Mode::callback(|| unwind::contain(function)));
         let function = &mut Some(function);
         // SAFETY: the function neither unwinds nor calls the backend.
         unsafe { self.submit(Command::HostFunction(function), accesses) }

@@ -3,6 +3,7 @@
 
 mod allocation;
 mod bench;
+mod candle;
 mod collective;
 mod decode;
 mod driver;
@@ -22,6 +23,7 @@ mod transfer;
 mod waiting;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -46,6 +48,9 @@ struct Arguments {
     /// Fails if a row misses its target, or if no row can be judged on this device.
     #[arg(long)]
     check: bool,
+    /// Runs the candle rows, with the programs that `cargo xtask bench-candle` put in this folder.
+    #[arg(long, value_name = "FOLDER")]
+    candle: Option<PathBuf>,
     /// Runs only the rows whose names contain one of these.
     filters: Vec<String>,
     /// Times one load of a module, in this fresh process.
@@ -138,21 +143,33 @@ fn run(arguments: &Arguments) -> Result<()> {
     let wanted = |name: &str| {
         arguments.filters.is_empty() || arguments.filters.iter().any(|it| name.contains(it))
     };
-    let rows: Vec<_> = ROWS.iter().filter(|row| runs_here(row.2) && wanted(row.0)).collect();
+    let ours: Vec<_> = ROWS.iter().filter(|row| runs_here(row.2) && wanted(row.0)).collect();
+    let rows: Vec<_> = match arguments.candle {
+        Some(_) => candle::ROWS.iter().copied().filter(|row| wanted(row.0)).collect(),
+        None => ours.iter().map(|row| (row.0, row.1)).collect(),
+    };
     ensure!(!rows.is_empty(), "no row for {device} matches {:?}", arguments.filters);
 
-    let (bench, mut results) = (Bench::new(&device)?, Vec::new());
     let bar = ProgressBar::new(rows.len() as u64)
         .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?);
+    let figures = if let Some(folder) = &arguments.candle {
+        candle::measure(folder, &device, &rows.iter().map(|row| row.0).collect::<Vec<_>>(), &bar)?
+    } else {
+        let bench = Bench::new(&device)?;
+        let measure = |&&(name, _, _, measure): &&Row| {
+            bar.set_message(name);
+            measure(&bench).context(name).inspect(|_| bar.inc(1))
+        };
+        ours.iter().map(measure).collect::<Result<_>>()?
+    };
     let cores = std::thread::available_parallelism()?.get();
-    for &(name, unit, _, measure) in rows {
-        bar.set_message(name);
-        let figures = measure(&bench).context(name)?.expressed_in(unit);
+    let judge = |((name, unit), figures): (_, Figures)| {
+        let figures = figures.expressed_in(unit);
         let targets =
             target::targets(name, cores).iter().filter_map(|it| it.judge(&figures)).collect();
-        results.push(Outcome { name, unit, figures, targets });
-        bar.inc(1);
-    }
+        Outcome { name, unit, figures, targets }
+    };
+    let results: Vec<_> = rows.into_iter().zip(figures).map(judge).collect();
     bar.finish_and_clear();
 
     print(&device, &results, arguments.json)?;

@@ -66,13 +66,15 @@ impl<'a> Contest<'a> {
                 samples[at].extend((round > 0).then_some(sample));
             }
         }
-        let medians = self.0.iter().zip(samples).map(|((name, _), mut samples)| {
-            samples.sort_by(f64::total_cmp);
-            (*name, samples[rounds / 2])
-        });
+        let medians = self.0.iter().zip(samples).map(|((name, _), all)| (*name, median(all)));
         let mut baselines: BTreeMap<_, _> = medians.collect();
         Ok(Figures { ours: baselines.remove("ours").unwrap_or(f64::NAN), baselines })
     }
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }
 
 /// Seconds for each of `count` calls of `work`, with one `finish` shared among them.

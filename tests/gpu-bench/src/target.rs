@@ -19,6 +19,7 @@ pub struct Target {
 pub fn targets(name: &str, cores: usize) -> Vec<Target> {
     let times = |baseline, at_most| Target { baseline: Some(baseline), at_most };
     let driver = |at_most| vec![times("driver", at_most)];
+    let stock = |at_most| vec![times("stock", at_most)];
     match name {
         // These gain by copying on many cores, so with few they need only match the driver.
         "upload_256m" | "download_256m" | "sample_loop" if cores <= 2 => driver(1.0),
@@ -54,6 +55,13 @@ pub fn targets(name: &str, cores: usize) -> Vec<Target> {
         "all_reduce" => vec![times("nccl", 1.05)],
         "cpu_gemm" => vec![times("library", 1.1)],
         "cpu_saxpy" => vec![times("rayon", 1.5)],
+        "candle_decode_135m" => stock(0.3),
+        "candle_decode_1b" => stock(0.48),
+        "candle_decode_135m_mean" | "candle_decode_1b_mean" => stock(0.85),
+        "candle_prompt" | "candle_bert" | "candle_train" => stock(1.0),
+        "candle_load" => stock(0.4),
+        "candle_first_token" => stock(0.5),
+        "candle_peak_memory" => stock(1.1),
         _ => Vec::new(),
     }
 }
@@ -122,7 +130,9 @@ mod tests {
 
     #[test]
     fn every_row_has_a_target() {
-        for (name, ..) in crate::ROWS {
+        for name in
+            crate::ROWS.iter().map(|it| it.0).chain(crate::candle::ROWS.iter().map(|it| it.0))
+        {
             assert!(!targets(name, 16).is_empty(), "{name} has no target");
         }
     }

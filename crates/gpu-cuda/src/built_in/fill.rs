@@ -1,6 +1,6 @@
 //! Fills with elements that are wider than the driver's four bytes, or are not aligned for it.
 
-use cudarc::driver::sys::CUstream;
+use crate::sys::CUstream;
 use gpu_core::{ElementFill, Result};
 
 use super::{BLOCK_BYTES, BuiltIns, THREADS};

@@ -3,7 +3,7 @@
 
 use std::ffi::c_void;
 
-use cudarc::driver::sys::CUstream;
+use crate::sys::CUstream;
 use gpu_core::{DevicePtr, MemoryKind, Result, Transfer};
 
 use super::slates::SLATE_BYTES;

@@ -15,7 +15,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Weak};
 
-use cudarc::driver::sys::{CUdevice, CUfunction, CUstream};
+use crate::sys::{CUdevice, CUfunction, CUstream};
 use gpu_core::{Module, Result};
 use parking_lot::Mutex;
 

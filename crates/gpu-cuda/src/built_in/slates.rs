@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUstream;
+use crate::sys::CUstream;
 use gpu_core::{DevicePtr, Event, EventKind, Memory, Result};
 use parking_lot::Mutex;
 

@@ -37,7 +37,7 @@ pub(crate) use arena::Arena;
 pub(crate) use gates::Gates;
 pub(crate) use lane::{Receipt, Supplier};
 pub(crate) use operation::{Call, Command, Holder, Operation, Point};
-pub(crate) use recorder::{Capture, capture, is_capturing};
+pub(crate) use recorder::{Capture, Session, is_capturing};
 pub(crate) use step::{Action, Step};
 pub(crate) use stream_gate::{Gate, Origin};
 pub(crate) use together::lend_together;

@@ -46,6 +46,8 @@ pub(crate) enum Command<'a> {
     Prefetch(&'a Attachable, Range<usize>, Location),
     /// Nothing but the order that its accesses imply.
     Order,
+    /// The same, for a user who has the addresses. It may come before every launch, so it is cheap.
+    Declare,
     /// A mark, which also covers what others have enqueued through the vendor's handle.
     Mark,
     /// A mark for a user's event, which in a capture is a point in the graph.
@@ -127,7 +129,7 @@ impl Command<'_> {
     pub(super) fn is_plain(&self) -> bool {
         match self {
             Self::Launch(..) | Self::Call(_) => true,
-            Self::Fill(_) | Self::Write(..) | Self::Allocate(..) => true,
+            Self::Fill(_) | Self::Write(..) | Self::Allocate(..) | Self::Declare => true,
             Self::Copy(copy) => !crosses_bus(copy),
             Self::FillElements(fill) => fill.kind.host_address(fill.destination).is_none(),
             _ => false,
@@ -136,7 +138,7 @@ impl Command<'_> {
 
     /// Whether it may keep the device busy.
     pub(super) fn is_work(&self) -> bool {
-        !matches!(self, Self::Allocate(..) | Self::Free(..))
+        !matches!(self, Self::Allocate(..) | Self::Free(..) | Self::Declare)
     }
 
     pub(super) fn is_mark(&self) -> bool {
@@ -178,7 +180,8 @@ impl Command<'_> {
     pub(super) fn queue_entries(&self) -> u64 {
         use Command::*;
         match self {
-            Allocate(..) | Free(..) | Order | Mark | Point(_) | WaitFor(_) | Record(_) => 0,
+            Allocate(..) | Free(..) | Order | Declare => 0,
+            Mark | Point(_) | WaitFor(_) | Record(_) => 0,
             CopyBatch(batch) => HEAVY + batch.blocks.len() as u64,
             // A backend may write the first element in pieces, and then double it.
             FillElements(fill) => HEAVY + fill.element.len() as u64 + u64::from(usize::BITS),
@@ -210,8 +213,9 @@ impl Command<'_> {
                 // The order of capture respects every edge.
                 Self::Replay(steps, None) => steps.iter().try_for_each(|it| replay(stream, it)),
                 // A backend that refuses the function drops it, while the gate is locked.
-                Self::HostFunction(function) => Mode::Callback
-                    .scope(|| function.take().map_or(Ok(()), |it| stream.host_function(it))),
+                Self::HostFunction(function) => {
+                    Mode::callback(|| function.take().map_or(Ok(()), |it| stream.host_function(it)))
+                }
                 Self::Foreign(enqueue) => {
                     enqueue(stream.raw());
                     Ok(())
@@ -235,7 +239,9 @@ impl Command<'_> {
                 Self::Record(event) => stream.record(event),
                 Self::WaitForProcess(event, _) => stream.wait(event),
                 // The gate's own waits and marks are all that these consist of.
-                Self::Order | Self::Mark | Self::Point(_) | Self::WaitFor(_) => Ok(()),
+                Self::Order | Self::Declare | Self::Mark | Self::Point(_) | Self::WaitFor(_) => {
+                    Ok(())
+                }
             }
         }
     }

@@ -6,6 +6,8 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use gpu_core::{Capability, Error, ErrorKind, Result};
@@ -18,8 +20,14 @@ use crate::memory::{Access, Allocation, Attachable, Hold, StillMapped};
 use crate::process::{Mode, Raw};
 use crate::progress::{Context, unique_id};
 
-// It points into the capturing call's own frame, so it has no destructor to outlive.
-scoped_tls::scoped_thread_local!(static RECORDER: (Arc<Context>, RefCell<Recorder>));
+/// The recorder is absent once its capture has ended.
+type State = (Arc<Context>, RefCell<Option<Recorder>>);
+
+crate::sync::thread_local! {
+    /// Its [`Session`] empties it. It has no destructor, so other thread-locals' can still capture.
+    static CURRENT: ManuallyDrop<RefCell<Option<Rc<State>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
 
 /// What a capture made.
 pub(crate) struct Capture {
@@ -91,24 +99,47 @@ struct Scratch {
     history: History,
 }
 
-/// Runs `body`, turning what this thread enqueues on `arena`'s device into steps.
-pub(crate) fn capture<T, E: From<Error>>(
-    arena: &Arc<Arena>,
-    body: impl FnOnce() -> Result<T, E>,
-) -> Result<(Capture, T), E> {
+/// While it lives, what this thread enqueues on its arena's device becomes steps.
+pub(crate) struct Session {
+    state: Rc<State>,
+    arena: Arc<Arena>,
+}
+
+impl Session {
+    pub(crate) fn begin(arena: &Arc<Arena>) -> Result<Self> {
+        let context = arena.device().context();
+        let recorder = Recorder {
+            cutter: context.run_outside_capture("capture", || Cutter::new(arena))?,
+            id: unique_id(),
+            steps: Vec::new(),
+            frontiers: FxHashMap::default(),
+            followed: FxHashMap::default(),
+            outside: BTreeMap::new(),
+            scratch: BTreeMap::new(),
+        };
+        let state = Rc::new((context.clone(), RefCell::new(Some(recorder))));
+        CURRENT.with(|current| current.replace(Some(state.clone())));
+        Mode::set_capturing(true);
+        Ok(Self { state, arena: arena.clone() })
+    }
+
+    pub(crate) fn finish(self) -> Result<Capture> {
+        let recorder = self.state.1.try_borrow_mut().ok().and_then(|mut it| it.take());
+        let arena = self.arena.clone();
+        drop(self);
+        recorder.map(|it| gather(it, &arena)).ok_or_else(finding_memory)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        Mode::set_capturing(false);
+        CURRENT.with(|current| current.take());
+    }
+}
+
+fn gather(Recorder { steps, outside, cutter, .. }: Recorder, arena: &Arc<Arena>) -> Capture {
     let context = arena.device().context();
-    let recorder = Recorder {
-        cutter: context.run_outside_capture("capture", || Cutter::new(arena))?,
-        id: unique_id(),
-        steps: Vec::new(),
-        frontiers: FxHashMap::default(),
-        followed: FxHashMap::default(),
-        outside: BTreeMap::new(),
-        scratch: BTreeMap::new(),
-    };
-    let state = (context.clone(), RefCell::new(recorder));
-    let output = RECORDER.set(&state, || Mode::Capturing.scope(body))?;
-    let Recorder { steps, outside, cutter, .. } = state.1.into_inner();
     let mut memory: Vec<_> = outside.into_values().map(|(hold, _)| hold).collect();
     memory.extend(cutter.finish());
     memory.sort_by_key(|hold| Arc::as_ptr(hold.allocation()));
@@ -116,7 +147,7 @@ pub(crate) fn capture<T, E: From<Error>>(
     let mut growable: Vec<_> = (0..memory.len()).filter(|at| lock_of(at).is_some()).collect();
     growable.sort_by_key(lock_of);
     let allocations = || memory.iter().map(|hold| hold.allocation());
-    let capture = Capture {
+    Capture {
         growable,
         arena: arena.clone(),
         has_foreign_work: context.has(Capability::NativeGraphs)
@@ -126,13 +157,21 @@ pub(crate) fn capture<T, E: From<Error>>(
             .any(|it| it.attachable().is_some_and(Attachable::is_exclusive)),
         steps,
         memory,
-    };
-    Ok((capture, output))
+    }
 }
 
 /// Whether this thread is capturing a graph for `context`'s device.
 pub(crate) fn is_capturing(context: &Arc<Context>) -> bool {
-    RECORDER.is_set() && RECORDER.with(|(captured, _)| Arc::ptr_eq(captured, context))
+    state_for(context).is_some()
+}
+
+fn state_for(context: &Arc<Context>) -> Option<Rc<State>> {
+    CURRENT.with(|current| current.borrow().clone()).filter(|it| Arc::ptr_eq(&it.0, context))
+}
+
+/// For a pool's out-of-memory handler that uses the capture.
+fn finding_memory() -> Error {
+    refusal("the capture is in the middle of finding memory")
 }
 
 fn refusal(message: &str) -> Error {
@@ -141,13 +180,11 @@ fn refusal(message: &str) -> Error {
 
 /// Lends this thread's recorder to `body`.
 fn with_recorder<T>(gate: &Gate, body: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
-    if !is_capturing(gate.context()) {
+    let Some(state) = state_for(gate.context()) else {
         return Err(refusal("this thread is capturing a graph for another device"));
-    }
-    RECORDER.with(|(_, recorder)| match recorder.try_borrow_mut() {
-        Ok(mut recorder) => body(&mut recorder),
-        Err(_) => Err(refusal("the capture is in the middle of finding memory")),
-    })
+    };
+    let mut recorder = state.1.try_borrow_mut().map_err(|_| finding_memory())?;
+    body(recorder.as_mut().ok_or_else(finding_memory)?)
 }
 
 #[inline(never)]

@@ -1,5 +1,7 @@
 //! Sharing streams and memory with other libraries in the same process.
 
+#[cfg(feature = "cudarc")]
+mod cudarc;
 mod pointers;
 mod scope;
 
@@ -77,9 +79,9 @@ impl Stream {
                 // The library may keep the handle, or change the stream's attributes.
                 self.gate().expose();
                 let scope = Foreign { stream, addresses: addresses(&bound) };
-                outcome = enqueue.take().map(|it| {
-                    catch_unwind(AssertUnwindSafe(|| Mode::Callback.scope(|| it(&scope))))
-                });
+                outcome = enqueue
+                    .take()
+                    .map(|it| catch_unwind(AssertUnwindSafe(|| Mode::callback(|| it(&scope)))));
             };
             // SAFETY: the caller vouches for the work, and the closure does not unwind.
             let submit = || unsafe { self.submit(Command::Foreign(&mut enqueue), bound.accesses) };
@@ -89,6 +91,37 @@ impl Stream {
         result?;
         output.ok_or_else(|| {
             Error::new(ErrorKind::Driver, "the backend did not run the foreign work")
+        })
+    }
+
+    /// Orders the stream as if it had work here that reads (`&`) and writes (`&mut`) `buffers`.
+    ///
+    /// It is for work that reaches buffers by their addresses, where the call that enqueues the work
+    /// cannot name them. Declare them before that work, so that it waits for other streams. Declare
+    /// them again after it, so that other streams wait for it and the memory outlives it.
+    ///
+    /// ```
+    /// # use gpu_runtime::Grid;
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// let (producer, consumer) = (device.stream()?, device.stream()?);
+    /// let double = device.compile("__global__ void double_it(int* x) { *x *= 2; }")?;
+    /// let mut x = producer.upload(&[21])?;
+    /// consumer.declare((&mut x,))?;
+    /// unsafe { consumer.launch(&double.kernel("double_it")?, Grid::new(1, 1), (x.address(),))? };
+    /// consumer.declare((&mut x,))?;
+    /// assert_eq!(producer.download(&x)?.wait()?, [42]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotCapturable`] in a capture, where [`Indirect`](crate::Indirect) does this.
+    #[inline]
+    pub fn declare<'a>(&self, buffers: impl Arguments<'a>) -> Result<()> {
+        buffers.with_bound(|bound| {
+            // SAFETY: it touches no memory.
+            let submit = || unsafe { self.submit(Command::Declare, bound.accesses) };
+            self.context().run_outside_capture("declare", submit)
         })
     }
 

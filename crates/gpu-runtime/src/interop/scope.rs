@@ -43,7 +43,7 @@ impl ForeignScope<'_> {
         task: impl Fn([DevicePtr; N]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let task = move |given: &[DevicePtr]| {
-            let run = || Mode::Callback.scope(|| task(std::array::from_fn(|at| given[at])));
+            let run = || Mode::callback(|| task(std::array::from_fn(|at| given[at])));
             let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
                 let message = format!("it panicked: {}", unwind::message(&*panic));
                 Err(Error::new(ErrorKind::HostFunctionPanicked, message))
@@ -135,7 +135,7 @@ impl Stream {
                 self.gate().expose();
                 lent.run(
                     |body| stream.lend(&**self.context().raw, body),
-                    |(enqueue, raw)| Mode::Callback.scope(|| enqueue(&ForeignScope(stream), raw)),
+                    |(enqueue, raw)| Mode::callback(|| enqueue(&ForeignScope(stream), raw)),
                 );
             };
             let command = Command::Call(Call { name, arguments: bound.values, enqueue });
@@ -232,7 +232,7 @@ impl<'a> ForeignGroup<'a> {
                 let scopes: Vec<_> = streams.iter().map(|it| ForeignScope(*it)).collect();
                 lent.run(
                     |body| first.context().raw.while_current(body),
-                    |enqueue| Mode::Callback.scope(|| enqueue(&scopes)),
+                    |enqueue| Mode::callback(|| enqueue(&scopes)),
                 );
             })
         });

@@ -111,7 +111,7 @@ impl<T: Pod> ManagedBuffer<T> {
                 gate.as_ref().map_or(Ok(()), |gate| self.wait_for_attachment(gate))?;
                 // SAFETY: no work is in flight, and the borrow and the lock keep new work away.
                 let elements = unsafe { &mut *self.host_slice() };
-                Ok::<_, Error>(Some(Mode::Callback.scope(|| body(elements))))
+                Ok::<_, Error>(Some(Mode::callback(|| body(elements))))
             })?;
             if let Some(output) = output {
                 return Ok(output);

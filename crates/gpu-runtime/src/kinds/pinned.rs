@@ -72,7 +72,7 @@ impl<T: Pod, K> Buffer<T, K> {
     fn lend_to_host<R>(&self, write: bool, body: impl FnOnce() -> R) -> Result<R> {
         // The long wait holds up nobody. The second is for a replay that came in between.
         self.wait_for_host(write)?;
-        self.lock_for_host(write, || self.wait_for_host(write).map(|()| Mode::Callback.scope(body)))
+        self.lock_for_host(write, || self.wait_for_host(write).map(|()| Mode::callback(body)))
     }
 
     /// Its elements where the host finds them, for a kind that has a host address.

@@ -47,15 +47,45 @@ impl<'a> ArgumentList<'a> {
             self.accesses.push(access);
         }
         if A::argument_type().is_passed() {
-            self.types.push(A::argument_type());
-            self.fingerprint.push(A::argument_type());
-            for bytes in bytemuck::bytes_of(&value).chunks(WORD) {
-                let mut word = [0; WORD];
-                word[..bytes.len()].copy_from_slice(bytes);
-                self.words.push(u64::from_ne_bytes(word));
-            }
+            self.pass(A::argument_type(), bytemuck::bytes_of(&value));
         }
         self
+    }
+
+    /// Adds an argument of any type as its bytes, for a runtime that does not know its types. Only
+    /// the size is checked. If the bytes hold an address, declare its buffer with
+    /// [`Indirect`](crate::Indirect).
+    ///
+    /// ```
+    /// # use gpu_runtime::{ArgumentList, Grid, Indirect};
+    /// # let device = gpu_runtime::Device::open("cpu")?;
+    /// # let stream = device.stream()?;
+    /// let set = device.compile("__global__ void set(int* x, int to) { *x = to; }")?.kernel("set")?;
+    /// let mut x = stream.alloc::<i32>(1)?;
+    /// let mut arguments = ArgumentList::new();
+    /// arguments.push_bytes(&x.address().0.to_ne_bytes()).push_bytes(&5i32.to_ne_bytes());
+    /// arguments.push(Indirect(&mut x));
+    /// unsafe { stream.launch(&set, Grid::new(1, 1), arguments)? };
+    /// assert_eq!(stream.download(&x)?.wait()?, [5]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    #[inline]
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        // No kernel takes 4 GiB, so the launch refuses what is cut short.
+        let size = u32::try_from(bytes.len()).unwrap_or(u32::MAX);
+        self.pass(ArgumentType::Bytes(size), &bytes[..size as usize]);
+        self
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, kind: ArgumentType, value: &[u8]) {
+        self.types.push(kind);
+        self.fingerprint.push(kind);
+        for bytes in value.chunks(WORD) {
+            let mut word = [0; WORD];
+            word[..bytes.len()].copy_from_slice(bytes);
+            self.words.push(u64::from_ne_bytes(word));
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub enum ArgumentType {
         element: Option<ScalarType>,
         writable: bool,
     },
+    /// A value of which only the size is known.
+    Bytes(u32),
     /// A bare address.
     Address,
     /// A buffer that is declared, but not passed.
@@ -60,7 +62,7 @@ impl ArgumentType {
     #[inline(always)]
     pub(super) fn size(self) -> usize {
         match self {
-            Self::Value { size, .. } => size as usize,
+            Self::Value { size, .. } | Self::Bytes(size) => size as usize,
             Self::Buffer { .. } | Self::Address => size_of::<u64>(),
             Self::Indirect => 0,
         }
@@ -86,6 +88,7 @@ impl ArgumentType {
                 };
                 same && (writable || !writes)
             }
+            (Self::Bytes(size), _) => size as usize == parameter.size,
             (Self::Address, ParameterKind::Pointer { .. }) => true,
             (Self::Buffer { .. } | Self::Address, ParameterKind::Unknown) => parameter.size == 8,
             _ => false,
@@ -140,6 +143,7 @@ impl Fingerprint {
             ArgumentType::Buffer { element, writable } => number(element) | 2 | u64::from(writable),
             ArgumentType::Address => 4,
             ArgumentType::Indirect => 5,
+            ArgumentType::Bytes(size) => u64::from(size) << 32 | 6,
         };
         self.0 = (self.0 ^ code).wrapping_mul(Self::ODD).rotate_left(29);
     }
@@ -183,6 +187,7 @@ impl fmt::Display for ArgumentType {
                 let element = element.map_or("_".into(), |it| it.to_string());
                 write!(f, "&{}[{element}]", if writable { "mut " } else { "" })
             }
+            Self::Bytes(size) => write!(f, "{size} bytes"),
             Self::Address => f.write_str("an address"),
             Self::Indirect => f.write_str("nothing"),
         }
@@ -204,6 +209,7 @@ mod tests {
             ArgumentType::value::<f32>(),
             ArgumentType::value::<[u8; 4]>(),
             ArgumentType::value::<[u8; 8]>(),
+            ArgumentType::Bytes(4),
             ArgumentType::Address,
         ];
         let types = [buffers.as_flattened(), &values].concat();

@@ -158,7 +158,8 @@ impl<'a, T: Pod> View<'a, T> {
     /// # Safety
     ///
     /// - The memory may be written, as a read-only import may not.
-    /// - During a call that is given the result, no other thread makes a call that uses the buffer.
+    /// - A call that another thread makes at the same time is not ordered with the one that is given
+    ///   the result. So their work must not write an element that the other's uses.
     /// - No slice that the host has borrowed from the buffer before such a call is used after it.
     #[inline]
     pub unsafe fn assume_mut(self) -> ViewMut<'a, T> {

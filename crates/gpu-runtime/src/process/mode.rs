@@ -10,25 +10,41 @@ pub(crate) enum Mode {
     Callback,
 }
 
+const CAPTURING: u8 = 1;
+const IN_CALLBACK: u8 = 2;
+
 crate::sync::thread_local! {
-    static MODE: Cell<Mode> = const { Cell::new(Mode::Normal) };
+    /// Separate bits, because a capture can be dropped inside a callback.
+    static MODE: Cell<u8> = const { Cell::new(0) };
+}
+
+fn set(bit: u8, is_on: bool) -> bool {
+    MODE.with(|mode| mode.replace(mode.get() & !bit | if is_on { bit } else { 0 }) & bit != 0)
 }
 
 impl Mode {
     #[inline]
     pub(crate) fn current() -> Self {
-        MODE.with(Cell::get)
+        match MODE.with(Cell::get) {
+            0 => Self::Normal,
+            CAPTURING => Self::Capturing,
+            _ => Self::Callback,
+        }
     }
 
-    /// Runs `body` in this mode.
-    pub(crate) fn scope<T>(self, body: impl FnOnce() -> T) -> T {
-        struct Restore(Mode);
+    pub(crate) fn set_capturing(is_capturing: bool) {
+        set(CAPTURING, is_capturing);
+    }
+
+    /// Runs `body` as a [`Callback`](Self::Callback).
+    pub(crate) fn callback<T>(body: impl FnOnce() -> T) -> T {
+        struct Restore(bool);
         impl Drop for Restore {
             fn drop(&mut self) {
-                MODE.with(|mode| mode.set(self.0));
+                set(IN_CALLBACK, self.0);
             }
         }
-        let _restore = Restore(MODE.with(|mode| mode.replace(self)));
+        let _restore = Restore(set(IN_CALLBACK, true));
         body()
     }
 }

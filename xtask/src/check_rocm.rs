@@ -15,11 +15,12 @@ use crate::sim::{Machine, Simulator};
 type Variables = &'static [(&'static str, &'static str)];
 
 /// What the user's shell must not change about a check.
-const CLEARED: [&str; 8] = [
+const CLEARED: [&str; 9] = [
     "GPU_DEVICE",
     "HIP_VISIBLE_DEVICES",
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
+    "GPU_BATCH",
     "GPU_ROCM_POOLS",
     "GPU_ROCM_IPC_EVENTS",
     "KFD_SIM_MEMORY_MIB",
@@ -49,7 +50,11 @@ const BACKEND_TESTS: [(&str, u32, Variables); 9] = [
 ];
 
 /// The cases that do not pass on the simulated GPU, with their statuses.
-const NOT_PASSED: [(&str, &str); 4] = [
+const NOT_PASSED: [(&str, &str); 8] = [
+    ("attributes::a_dependent_launch_starts_early", "skipped"),
+    ("attributes::clusters_have_the_size_that_is_asked_for", "skipped"),
+    ("attributes::tensor_maps_move_tiles_in_order", "skipped"),
+    ("batch::branches_run_at_once", "skipped"),
     ("raw::host_shares_the_address_space", "skipped"),
     ("graph_memory::growing_temporaries_cost_the_largest", "expected_failure"),
     ("graph_memory::an_arena_costs_its_largest_graph", "expected_failure"),
@@ -67,7 +72,7 @@ struct Checks {
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Runs the suite on gfx942 alone, and not on gfx1100 too
+    /// Runs the suite once, and not also on gfx1100 and with batching
     #[arg(long)]
     quick: bool,
     #[command(flatten)]
@@ -84,9 +89,11 @@ pub(crate) fn run(&Arguments { quick, rocm: choice }: &Arguments) -> Result<()> 
     step("agent cache, HIP's traps and out-of-memory", || {
         process::in_parallel(&BACKEND_TESTS, |module| checks.backend_tests(&tests, module))
     })?;
-    for architecture in ["gfx942", "gfx1100"].into_iter().take(if quick { 1 } else { 2 }) {
-        step(&format!("suite on {architecture}"), || {
-            let rest = checks.suite(architecture, &[], None)?;
+    let runs: [(_, Variables); 3] =
+        [("gfx942", &[]), ("gfx1100", &[]), ("gfx942", &[("GPU_BATCH", "1")])];
+    for (architecture, variables) in runs.into_iter().take(if quick { 1 } else { 3 }) {
+        step(&format!("suite on {architecture} with {variables:?}"), || {
+            let rest = checks.suite(architecture, variables, None)?;
             let is_six = checks.simulator.rocm.version == Version::Six;
             let failing =
                 FAILING_ON_6.iter().filter(|_| is_six).map(|&it| (it, "expected_failure"));

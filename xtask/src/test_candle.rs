@@ -96,7 +96,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(our_passes + their_passes < ours.len() + theirs.len())))
 }
 
-/// How many of the tests `names` pass. One that the program does not live to finish has failed.
+/// How many of the tests `names` pass. If the program dies, none does.
 fn passing(
     program: &Path,
     simulator: Option<&Simulator>,
@@ -114,7 +114,10 @@ fn passing(
     let (mut child, mut passed) = (command.spawn()?, 0);
     for line in BufReader::new(child.stdout.take().context("it has no output")?).lines() {
         let line = line?;
-        passed += usize::from(line.starts_with("test ") && line.ends_with("... ok"));
+        // A kernel's `printf` can break into a single test's line, but the summary comes last.
+        if let Some((summary, _)) = line.split_once(" passed; ") {
+            passed = summary.rsplit(' ').next().unwrap_or_default().parse()?;
+        }
         println!("{line}");
     }
     let status = child.wait()?;

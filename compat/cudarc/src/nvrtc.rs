@@ -8,7 +8,7 @@ use cudaforge::package::Package;
 use gpu_runtime::compiler::{DiskCache, Program};
 use gpu_runtime::{Device, Error, ErrorKind, Module};
 
-use crate::error::{Coded, HasCode};
+use crate::error::HasCode;
 use crate::{devices, source};
 
 /// The same items as the module above, as in cudarc.

@@ -4,9 +4,10 @@
 //! for `cᵀ = bᵀ aᵀ`, with the operands and `m` and `n` exchanged.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
-use gpu_runtime::{Buffer, ByValue, Device, RawHandle, Result, Stream, View, ViewMut, f16};
+use gpu_runtime::{
+    Buffer, ByValue, Device, ForeignScope, RawHandle, Result, Stream, View, ViewMut, f16,
+};
 use parking_lot::Mutex;
 
 use crate::element::{Element, Kind};
@@ -76,38 +77,49 @@ impl Call {
 struct Loaded {
     device: Device,
     library: Box<dyn Library>,
-    /// The handles that no [`Seat`] has.
-    idle: Mutex<Vec<RawHandle>>,
+    /// The handles that no thread is multiplying with.
+    idle: Mutex<Vec<Seat>>,
 }
 
-/// A handle that one thread at a time multiplies with.
 struct Seat {
-    loaded: Arc<Loaded>,
     handle: RawHandle,
     /// What the handle was last told.
     known: Option<Setup>,
-    /// The last product's, with the id of its stream.
-    workspace: Option<(u64, Buffer<u8>)>,
 }
 
+/// All that a product depends on besides its buffers.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Job {
+    product: Product,
+    /// The address of a [`Loaded`].
+    loaded: u64,
+    stream_id: u64,
+}
+
+type Pointers<T> = (*const T, *const T, *mut T, *mut u8, Job);
+
 pub(crate) struct Vendor {
-    loaded: Arc<Loaded>,
-    /// A thread that finds it taken makes do with one of its own for that product.
-    seat: Mutex<Seat>,
+    loaded: &'static Loaded,
+    /// The last product's, with the id of its stream. A thread that finds it taken makes do with one of
+    /// its own for that product.
+    workspace: Mutex<Option<(u64, Buffer<u8>)>>,
 }
 
 impl Vendor {
     pub(crate) fn of(device: &Device, load: fn() -> Result<Box<dyn Library>>) -> Result<Self> {
-        static ALL: Mutex<Vec<Arc<Loaded>>> = Mutex::new(Vec::new());
+        static ALL: Mutex<Vec<&'static Loaded>> = Mutex::new(Vec::new());
         let mut all = ALL.lock();
         let at = all.iter().position(|it| it.device == *device).unwrap_or(all.len());
         if at == all.len() {
             let library = load().map_err(|error| error.on(device))?;
-            all.push(Arc::new(Loaded { device: device.clone(), library, idle: Mutex::default() }));
+            let loaded = Loaded { device: device.clone(), library, idle: Mutex::default() };
+            all.push(Box::leak(Box::new(loaded)));
         }
-        let loaded = all[at].clone();
+        let loaded = all[at];
         drop(all);
-        Ok(Self { seat: Mutex::new(Seat::new(&loaded)?), loaded })
+        loaded.have_a_seat_ready()?;
+        Ok(Self { loaded, workspace: Mutex::default() })
     }
 
     /// # Safety
@@ -123,54 +135,71 @@ impl Vendor {
         c: ViewMut<'_, T>,
     ) -> Result<()> {
         // A capture's workspace is the graph's scratch, which must not be kept.
-        let (mut usual, mut own) = (self.seat.try_lock().filter(|_| !stream.is_capturing()), None);
-        let seat = match &mut usual {
-            Some(seat) => &mut **seat,
-            None => own.insert(Seat::new(&self.loaded)?),
-        };
-        let (stream_id, library) = (stream.id(), &self.loaded.library);
+        let (mut usual, mut own) =
+            (self.workspace.try_lock().filter(|_| !stream.is_capturing()), None);
+        if usual.is_none() {
+            // A capture is no place to make a handle.
+            self.loaded.have_a_seat_ready()?;
+        }
+        let (workspace, stream_id) = (usual.as_deref_mut().unwrap_or(&mut own), stream.id());
         // Streams that shared one would wait for each other.
-        seat.workspace.take_if(|it| it.0 != stream_id);
-        let (_, workspace) = match &mut seat.workspace {
+        workspace.take_if(|it| it.0 != stream_id);
+        let (_, workspace) = match workspace {
             Some(kept) => kept,
             none => none.insert((stream_id, stream.alloc(WORKSPACE_BYTES)?)),
         };
-        let arguments = (a, b, c, workspace, ByValue(product));
-        // SAFETY: the handle is this thread's, and is pointed at the scope's stream and at the declared
-        // workspace. The caller vouches for the shape, which is right at every replay too.
-        unsafe {
-            stream.with_foreign("gemm", arguments, |scope, (a, b, c, workspace, product)| {
-                let setup = Setup {
-                    stream_id,
-                    stream: scope.stream(),
-                    workspace: RawHandle::from_ptr(workspace),
-                    workspace_bytes: WORKSPACE_BYTES,
-                    is_lax: product.is_lax != 0,
-                };
-                if seat.known != Some(setup) {
-                    seat.known = None;
-                    library.configure(seat.handle, &setup)?;
-                    seat.known = Some(setup);
-                }
-                let call = Call { product, kind: T::KIND, a: a.cast(), b: b.cast(), c: c.cast() };
-                library.multiply(seat.handle, &call)
-            })?
+        let loaded = std::ptr::from_ref(self.loaded).expose_provenance() as u64;
+        let arguments = (a, b, c, workspace, ByValue(Job { product, loaded, stream_id }));
+        // SAFETY: the library lasts for ever, and gets the scope's stream and the declared workspace. The
+        // caller vouches for the shape, which is right at every replay too.
+        unsafe { stream.call_foreign("gemm", arguments, enqueue::<T>) }
+    }
+}
+
+/// Only [`Vendor::multiply`] supplies its arguments.
+fn enqueue<T: Element>(
+    scope: &ForeignScope<'_>,
+    (a, b, c, workspace, job): Pointers<T>,
+) -> Result<()> {
+    // SAFETY: it is the address of one that is never freed.
+    let loaded = unsafe { &*std::ptr::with_exposed_provenance::<Loaded>(job.loaded as usize) };
+    let setup = Setup {
+        stream_id: job.stream_id,
+        stream: scope.stream(),
+        workspace: RawHandle::from_ptr(workspace),
+        workspace_bytes: WORKSPACE_BYTES,
+        is_lax: job.product.is_lax != 0,
+    };
+    let call = Call { product: job.product, kind: T::KIND, a: a.cast(), b: b.cast(), c: c.cast() };
+    let mut seat = loaded.take_seat(Some(setup))?;
+    // SAFETY: the handle is this thread's for now, and the product has been checked against the buffers.
+    let outcome = unsafe {
+        let is_ready = seat.known.take() == Some(setup);
+        let ready = if is_ready { Ok(()) } else { loaded.library.configure(seat.handle, &setup) };
+        ready
+            .inspect(|()| seat.known = Some(setup))
+            .and_then(|()| loaded.library.multiply(seat.handle, &call))
+    };
+    loaded.idle.lock().push(seat);
+    outcome
+}
+
+impl Loaded {
+    /// An idle handle, and if it can be, one that has been told `setup`.
+    #[inline]
+    fn take_seat(&self, setup: Option<Setup>) -> Result<Seat> {
+        let mut idle = self.idle.lock();
+        if let Some(at) =
+            idle.iter().rposition(|seat| seat.known == setup).or(idle.len().checked_sub(1))
+        {
+            return Ok(idle.swap_remove(at));
         }
+        drop(idle);
+        let handle = self.device.while_current(|| self.library.create_handle()).and_then(|it| it);
+        Ok(Seat { handle: handle.map_err(|error| error.on(&self.device))?, known: None })
     }
-}
 
-impl Seat {
-    #[cold]
-    fn new(loaded: &Arc<Loaded>) -> Result<Self> {
-        let (Loaded { device, library, .. }, idle) = (&**loaded, loaded.idle.lock().pop());
-        let create = || device.while_current(|| library.create_handle())?;
-        let handle = idle.map_or_else(create, Ok).map_err(|error| error.on(device))?;
-        Ok(Self { loaded: loaded.clone(), handle, known: None, workspace: None })
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.loaded.idle.lock().push(self.handle);
+    fn have_a_seat_ready(&self) -> Result<()> {
+        self.take_seat(None).map(|seat| self.idle.lock().push(seat))
     }
 }

@@ -90,6 +90,12 @@ impl Image {
         &self.0.code
     }
 
+    /// Whether its kernels may reach variables of their module.
+    #[doc(hidden)]
+    pub fn may_have_variables(&self) -> bool {
+        crate::listing::may_have_variables(self.code())
+    }
+
     /// Its kernels.
     pub fn kernels(&self) -> &[KernelInfo] {
         &self.0.kernels

@@ -1,7 +1,7 @@
 //! Reads the kernels and variables out of compiled code.
 
 use gpu_core::{Error, ErrorKind, Result};
-use object::elf::{EM_CUDA, STT_FUNC, STT_OBJECT, STT_TLS};
+use object::elf::{EM_CUDA, SHF_WRITE, STT_FUNC, STT_OBJECT, STT_TLS};
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
@@ -82,6 +82,18 @@ pub(crate) fn variable_bytes(code: &[u8]) -> Option<u64> {
     let is_variable = |kind| kind == STT_OBJECT || kind > STT_TLS;
     let variables = file.symbols().filter(|symbol| is_variable(symbol.elf_symbol().st_type()));
     Some(variables.fold(0, |sum, symbol| symbol.size().saturating_add(sum)))
+}
+
+/// Whether `code` has, or may have, variables that outlast a launch.
+pub(crate) fn may_have_variables(code: &[u8]) -> bool {
+    let Ok(file) = ElfFile64::<Endianness>::parse(code) else { return true };
+    file.sections().filter(|section| section.size() > 0).any(|section| {
+        let (name, flags) =
+            (section.name().unwrap_or_default(), section.elf_section_header().sh_flags);
+        let is_written = flags.get(file.endian()) & u64::from(SHF_WRITE) != 0;
+        // A cubin has its `__constant__` variables in bank 3, which only the host writes.
+        is_written && !name.starts_with(".nv.shared") || name == ".nv.constant3"
+    })
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
+use crate::case::Outcome;
+
 #[derive(Default)]
 struct Tracer(Mutex<Vec<String>>);
 
@@ -40,4 +42,11 @@ pub(crate) fn messages_of<E>(body: impl FnOnce() -> Result<(), E>) -> Result<Vec
     let tracer = Arc::new(Tracer::default());
     tracing::subscriber::with_default(tracer.clone(), body)?;
     Ok(std::mem::take(&mut tracer.0.lock()))
+}
+
+/// Starts to watch all threads, for the rest of the case's process. The result counts a message.
+pub(crate) fn watch_all_threads() -> Outcome<impl Fn(&str) -> usize> {
+    let tracer = Arc::new(Tracer::default());
+    tracing::subscriber::set_global_default(tracer.clone())?;
+    Ok(move |message: &str| tracer.0.lock().iter().filter(|it| *it == message).count())
 }

@@ -65,6 +65,14 @@ capabilities! {
     /// memory that no enqueued work uses, and streams copy from and to any host memory
     /// asynchronously. The runtime then skips staging.
     HostAddressable = "host_addressable",
+    /// A graph's nodes that do not follow each other really run at the same time.
+    ConcurrentBranches = "concurrent_branches",
+    /// A launch can group its blocks into [clusters](crate::Launch::cluster).
+    Clusters = "clusters",
+    /// A [dependent](crate::Launch::dependent) launch overlaps with the kernel before it.
+    DependentLaunch = "dependent_launch",
+    /// [`Device::encode_tensor_map`](crate::Device::encode_tensor_map).
+    TensorMaps = "tensor_maps",
 }
 
 impl Capability {

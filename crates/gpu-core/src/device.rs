@@ -5,7 +5,8 @@ use std::ptr::NonNull;
 use crate::{
     AddressRange, Attachment, Capability, DeviceInfo, DevicePtr, Error, ErrorKind, Event,
     EventKind, Graph, IpcEvent, KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo,
-    MemoryKind, Module, Node, Priority, RawHandle, Result, Sharing, Stream,
+    MemoryKind, Module, Node, Priority, RawHandle, Result, ScalarType, Sharing, Stream,
+    TensorLayout,
 };
 
 /// One GPU, or whatever stands for one. It makes every other object.
@@ -208,10 +209,23 @@ pub unsafe trait Device: Any + Send + Sync {
     /// # Safety
     ///
     /// Each operation meets what its [`Stream`] method asks, whenever the graph runs. Its kernels
-    /// and recordings outlive the graph.
+    /// and recordings last until an update has replaced them and their launches have finished, or else
+    /// outlive the graph.
     unsafe fn create_graph(&self, nodes: &[Node<'_>]) -> Result<Box<dyn Graph>> {
         let _ = nodes;
         Err(Error::unsupported(Capability::NativeGraphs))
+    }
+
+    /// The bytes of the `CUtensorMap` for a tensor at `address`. The layout keeps the rules that
+    /// `gpu_runtime::TensorMap` lists. It touches no memory.
+    fn encode_tensor_map(
+        &self,
+        address: DevicePtr,
+        element: ScalarType,
+        layout: &TensorLayout,
+    ) -> Result<[u8; 128]> {
+        let _ = (address, element, layout);
+        Err(Error::unsupported(Capability::TensorMaps))
     }
 
     /// Prepares for [`Stream::copy_from_peer`] from `peer`, and for [`Stream::wait`] on its events.

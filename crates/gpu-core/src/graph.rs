@@ -1,6 +1,6 @@
 use std::any::Any;
 
-use crate::{Fill, Launch, Result, Transfer, Transfer2d};
+use crate::{DevicePtr, Fill, Launch, Result, Transfer, Transfer2d};
 
 /// What a [`Node`] does. A backend answers [`Unsupported`](crate::ErrorKind::Unsupported) to a
 /// variant that it does not know.
@@ -20,6 +20,9 @@ pub enum Operation<'a> {
     /// As [`Stream::copy_2d`](crate::Stream::copy_2d), with pinned or managed memory at one end or
     /// both. Both kinds are stated, as far as the host can reach them. It may have just one row.
     HostCopy(Transfer2d),
+    /// As [`Stream::write`](crate::Stream::write), of at most
+    /// [`Limits::graph_write_bytes`](crate::Limits). The graph keeps a copy of the bytes.
+    Write(DevicePtr, &'a [u8]),
 }
 
 /// One operation of a [`Graph`].
@@ -40,7 +43,14 @@ impl<'a> Node<'a> {
 }
 
 /// Another library's work, as [`Stream::capture_foreign`](crate::Stream::capture_foreign) recorded it.
-pub trait Recording: Any + Send + Sync {}
+pub trait Recording: Any + Send + Sync {
+    /// A number that is the same for recordings that can replace each other in a graph as cheaply as
+    /// launches do. It is `None` unless the recording is made of launches alone. Batches take only
+    /// those that have a shape.
+    fn shape(&self) -> Option<u64> {
+        None
+    }
+}
 
 /// Operations and their order, prepared once and launched many times.
 ///

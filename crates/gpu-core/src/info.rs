@@ -91,6 +91,11 @@ pub struct Limits {
     pub inline_write_bytes: usize,
     /// The unit, in bytes, of an [`AddressRange`](crate::AddressRange); 0 when there are none.
     pub virtual_memory_granule: usize,
+    /// Bytes up to which a graph's copy or fill within the device is updated as cheaply as a launch,
+    /// and holds nothing of the memory but its address; 0 when none is. Batches take only these.
+    pub graph_transfer_bytes: usize,
+    /// Bytes in one [`Operation::Write`](crate::Operation::Write); 0 when graphs have none.
+    pub graph_write_bytes: usize,
 }
 
 impl Default for Limits {
@@ -104,6 +109,8 @@ impl Default for Limits {
             shared_memory_per_block: 48 << 10,
             inline_write_bytes: 0,
             virtual_memory_granule: 0,
+            graph_transfer_bytes: 0,
+            graph_write_bytes: 0,
         }
     }
 }

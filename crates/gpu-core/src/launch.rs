@@ -65,12 +65,27 @@ pub struct Launch<'a> {
     /// [`Capability::CooperativeLaunch`](crate::Capability::CooperativeLaunch); the grid is within
     /// [`Kernel::resident_blocks`] times the device's multiprocessors.
     pub cooperative: bool,
+    /// Blocks in a cluster on each axis, which divide the grid's. Needs
+    /// [`Capability::Clusters`](crate::Capability::Clusters).
+    pub cluster: Option<Dim3>,
+    /// Whether it may start before the kernel before it has finished, which it then waits for itself.
+    /// Only a device with [`Capability::DependentLaunch`](crate::Capability::DependentLaunch) sees it set.
+    pub dependent: bool,
 }
 
 impl<'a> Launch<'a> {
     /// An ordinary launch with no dynamic shared memory.
     #[inline]
     pub fn new(kernel: &'a dyn Kernel, grid: Dim3, block: Dim3, arguments: &'a [&'a [u8]]) -> Self {
-        Self { kernel, grid, block, arguments, shared_memory: 0, cooperative: false }
+        Self {
+            kernel,
+            grid,
+            block,
+            arguments,
+            shared_memory: 0,
+            cooperative: false,
+            cluster: None,
+            dependent: false,
+        }
     }
 }

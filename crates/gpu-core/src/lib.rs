@@ -48,6 +48,7 @@ mod pool;
 mod signature;
 mod stream;
 pub mod support;
+mod tensor_map;
 mod transfer;
 
 pub use backend::Backend;
@@ -69,6 +70,7 @@ pub use module::{Global, Kernel, KernelLimits, Module};
 pub use pool::{MemPool, PoolUsage};
 pub use signature::{Parameter, ParameterKind, ScalarType};
 pub use stream::{HostFunction, HostTask, Priority, Stream};
+pub use tensor_map::{Swizzle, TensorLayout};
 pub use transfer::{
     BlockCopy, Blocks, ElementFill, Fill, MemoryKind, Pattern, Transfer, Transfer2d,
 };

@@ -120,7 +120,8 @@ gpu_core::function_table! {
             fn cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int) -> Status;
             fn cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: CUfunction, threads: c_int, shared: usize) -> Status;
             fn cuLaunchKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream, arguments: *mut *mut c_void, extra: *mut *mut c_void) -> Status;
-            fn cuLaunchCooperativeKernel(function: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream, arguments: *mut *mut c_void) -> Status;
+            fn cuLaunchKernelEx(configuration: *const LaunchConfiguration, function: CUfunction, arguments: *mut *mut c_void, extra: *mut *mut c_void) -> Status;
+            fn cuTensorMapEncodeTiled(map: *mut c_void, element: c_uint, rank: c_uint, address: CUdeviceptr, shape: *const u64, strides: *const u64, tile: *const c_uint, steps: *const c_uint, interleave: c_uint, swizzle: c_uint, promotion: c_uint, fill: c_uint) -> Status;
 
             fn cuGraphCreate(graph: *mut CUgraph, flags: c_uint) -> Status;
             fn cuGraphClone(clone: *mut CUgraph, graph: CUgraph) -> Status;
@@ -129,7 +130,13 @@ gpu_core::function_table! {
             fn cuGraphAddMemcpyNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_MEMCPY3D, context: CUcontext) -> Status;
             fn cuGraphAddMemsetNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, parameters: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext) -> Status;
             fn cuGraphAddChildGraphNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, child: CUgraph) -> Status;
-            fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, attribute: c_uint, value: *const [u64; 8]) -> Status;
+            fn cuGraphGetRootNodes(graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) -> Status;
+            fn cuGraphDestroyNode(node: CUgraphNode) -> Status;
+            fn cuGraphNodeGetType(node: CUgraphNode, kind: *mut c_uint) -> Status;
+            fn cuGraphKernelNodeGetParams_v2(node: CUgraphNode, parameters: *mut KernelNode) -> Status;
+            fn cuGraphMemsetNodeGetParams(node: CUgraphNode, parameters: *mut CUDA_MEMSET_NODE_PARAMS) -> Status;
+            fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, attribute: c_uint, value: *mut AttributeValue) -> Status;
+            fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, attribute: c_uint, value: *const AttributeValue) -> Status;
             fn cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64) -> Status;
             fn cuGraphExecDestroy(executable: CUgraphExec) -> Status;
             fn cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, node: CUgraphNode, parameters: *const KernelNode) -> Status;
@@ -139,6 +146,9 @@ gpu_core::function_table! {
             fn cuGraphLaunch(executable: CUgraphExec, stream: CUstream) -> Status;
         }
         optional {
+            // Since 12.3.
+            fn cuGraphGetEdges_v2(graph: CUgraph, from: *mut CUgraphNode, to: *mut CUgraphNode, edges: *mut Edge, count: *mut usize) -> Status;
+            fn cuGraphAddDependencies_v2(graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, edges: *const Edge, count: usize) -> Status;
             // Since 12.4.
             fn cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, size: *mut usize) -> Status;
             // Since 13.0.
@@ -148,6 +158,7 @@ gpu_core::function_table! {
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct KernelNode {
     pub(crate) function: CUfunction,
@@ -155,8 +166,40 @@ pub(crate) struct KernelNode {
     pub(crate) block: Dim3,
     pub(crate) shared_memory: c_uint,
     pub(crate) arguments: *mut *mut c_void,
-    /// `extra`, `kern` and `ctx`, all null.
-    pub(crate) unused: [usize; 3],
+    /// `extra`, `kern` and `ctx`, which only other libraries' nodes have.
+    pub(crate) rest: [usize; 3],
+}
+
+/// `CUlaunchAttributeValue`, a union.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C, align(8))]
+pub(crate) struct AttributeValue(pub(crate) [c_uint; 16]);
+
+/// `CUlaunchAttribute`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct LaunchAttribute(pub(crate) c_uint, pub(crate) AttributeValue);
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct LaunchConfiguration {
+    pub(crate) grid: Dim3,
+    pub(crate) block: Dim3,
+    pub(crate) shared_memory: c_uint,
+    pub(crate) stream: CUstream,
+    pub(crate) attributes: *const LaunchAttribute,
+    pub(crate) count: c_uint,
+}
+
+/// `CUgraphEdgeData`.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C)]
+pub(crate) struct Edge([u8; 8]);
+
+impl Edge {
+    pub(crate) const PLAIN: Self = Self([0; 8]);
+    /// Of the programmatic type, from the programmatic port.
+    pub(crate) const DEPENDENT: Self = Self([1, 0, 1, 0, 0, 0, 0, 0]);
 }
 
 /// `CUmemcpyAttributes`.

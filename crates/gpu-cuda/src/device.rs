@@ -8,7 +8,7 @@ use crate::sys::CUpointer_attribute::*;
 use gpu_core::{
     AddressRange, Attachment, Device, DeviceInfo, DevicePtr, Event, EventKind, Graph, IpcEvent,
     KernelMemory, ManagedBuffer, MemPool, Memory, MemoryInfo, MemoryKind, Module, Node, Priority,
-    RawHandle, Result, Sharing, Stream,
+    RawHandle, Result, ScalarType, Sharing, Stream, TensorLayout,
 };
 
 use crate::address_range::CudaAddressRange;
@@ -169,7 +169,16 @@ unsafe impl Device for CudaDevice {
 
     unsafe fn create_graph(&self, nodes: &[Node<'_>]) -> Result<Box<dyn Graph>> {
         // SAFETY: the caller vouches for the nodes.
-        Ok(Box::new(unsafe { CudaGraph::new(&self.context, nodes)? }))
+        Ok(Box::new(unsafe { CudaGraph::new(&self.context, &self.built_ins, nodes)? }))
+    }
+
+    fn encode_tensor_map(
+        &self,
+        address: DevicePtr,
+        element: ScalarType,
+        layout: &TensorLayout,
+    ) -> Result<[u8; 128]> {
+        crate::tensor_map::encode(&self.context, address, element, layout)
     }
 
     fn connect_peer(&self, peer: &dyn Device) -> Result<bool> {

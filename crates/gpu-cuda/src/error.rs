@@ -52,7 +52,7 @@ impl Status {
             2 => ErrorKind::OutOfMemory,
             200 | 209 | 218 | 221 | 222 | 300 => ErrorKind::InvalidImage,
             500 => ErrorKind::UnknownSymbol,
-            701 | 720 => ErrorKind::LaunchLimit,
+            701 | 720 | 912 => ErrorKind::LaunchLimit,
             801 => ErrorKind::Unsupported,
             900..=908 => ErrorKind::NotCapturable,
             // `cuda.h` says of each of these that the process must be started again.

@@ -6,11 +6,14 @@ use gpu_core::{Capability, DeviceInfo, Dim3, PciAddress, Result, Uuid};
 
 use crate::address_range::properties;
 use crate::api::{Driver, output};
+use crate::built_in::{TRANSFER_BYTES, WRITE_BYTES};
 use crate::stream::INLINE_WRITE_BYTES;
 use crate::version::Version;
 
 /// `CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED`.
 const IPC_EVENT_SUPPORTED: u32 = 125;
+/// `CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH`.
+const CLUSTER_LAUNCH: u32 = 120;
 
 /// Describes a device without opening a context on it.
 pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, DeviceInfo)> {
@@ -37,11 +40,9 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
 
     let mut info = DeviceInfo::new("cuda", index);
     info.name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-    info.architecture = format!(
-        "sm_{}{}",
-        number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-        number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
-    );
+    let major = number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    info.architecture =
+        format!("sm_{major}{}", number(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
     let pci_address = PciAddress {
         domain: number(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,
         bus: number(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)? as u8,
@@ -75,6 +76,7 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
     if !flag(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES) {
         limits.inline_write_bytes = INLINE_WRITE_BYTES;
     }
+    (limits.graph_transfer_bytes, limits.graph_write_bytes) = (TRANSFER_BYTES, WRITE_BYTES);
     if flag(CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED) {
         let least = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         // SAFETY: the output is an integer.
@@ -107,6 +109,10 @@ pub(crate) fn describe(driver: &Driver, index: usize) -> Result<(CUdevice, Devic
         (Capability::ModuleGlobals, true),
         (Capability::HostRegistration, flag(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)),
         (Capability::ForeignStreams, true),
+        (Capability::ConcurrentBranches, true),
+        (Capability::Clusters, numbered(CLUSTER_LAUNCH).is_ok_and(|value| value != 0)),
+        (Capability::DependentLaunch, major >= 9),
+        (Capability::TensorMaps, major >= 9),
     ] {
         info.capabilities.set(capability, present);
     }

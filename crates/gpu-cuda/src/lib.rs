@@ -8,6 +8,7 @@
 
 mod address_range;
 mod api;
+mod attributes;
 mod backend;
 mod built_in;
 mod compiler;
@@ -28,6 +29,7 @@ mod played;
 mod pool;
 mod stream;
 mod sys;
+mod tensor_map;
 mod toolkit;
 mod version;
 

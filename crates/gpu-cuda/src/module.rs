@@ -5,8 +5,8 @@ use crate::sys::CUfunction_attribute::*;
 use crate::sys::{CUfunction, CUjit_option, CUmodule};
 use gpu_core::support::look_up;
 use gpu_core::{
-    DeviceInfo, DevicePtr, Global, Kernel, KernelLimits, Module, Parameter, ParameterKind,
-    RawHandle, Result,
+    Capability, DeviceInfo, DevicePtr, Global, Kernel, KernelLimits, Module, Parameter,
+    ParameterKind, RawHandle, Result,
 };
 
 use crate::context::{Context, Handle};
@@ -98,6 +98,12 @@ unsafe impl Module for CudaModule {
         let cap = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
         context.call(|cu| unsafe { (cu.cuFuncSetAttribute)(raw, cap, dynamic as c_int) })?;
+        if context.info.capabilities.has(Capability::Clusters) {
+            // Likewise the cap of 8 blocks in a cluster.
+            let any_size = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+            // SAFETY: the function is live.
+            context.call(|cu| unsafe { (cu.cuFuncSetAttribute)(raw, any_size, 1) })?;
+        }
         let limits =
             KernelLimits::new(get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32, dynamic);
         Ok(Box::new(CudaKernel { context: context.clone(), raw: Handle(raw), limits }))

@@ -11,7 +11,8 @@ use gpu_core::{
     Transfer, Transfer2d, downcast,
 };
 
-use crate::api::{BatchAttributes, Driver};
+use crate::api::{BatchAttributes, Driver, LaunchConfiguration};
+use crate::attributes::Attributes;
 use crate::built_in::BuiltIns;
 use crate::context::{Context, Handle};
 use crate::device::CudaDevice;
@@ -90,28 +91,23 @@ impl CudaStream {
         let (shared, stream) = (launch.shared_memory, self.raw.0);
         // SAFETY: the caller vouches for the launch, and the driver only reads the arguments.
         unsafe {
-            match launch.cooperative {
-                true => (cu.cuLaunchCooperativeKernel)(
-                    function, x, y, z, bx, by, bz, shared, stream, arguments,
-                ),
-                false => (cu.cuLaunchKernel)(
-                    function,
-                    x,
-                    y,
-                    z,
-                    bx,
-                    by,
-                    bz,
-                    shared,
-                    stream,
-                    arguments,
-                    null_mut(),
-                ),
-            }
+            (cu.cuLaunchKernel)(
+                function,
+                x,
+                y,
+                z,
+                bx,
+                by,
+                bz,
+                shared,
+                stream,
+                arguments,
+                null_mut(),
+            )
         }
     }
 
-    /// Launches with the context current, unless an earlier try's `refusal` had another cause.
+    /// Launches with its attributes and the context current, unless an earlier try's `refusal` had another cause.
     ///
     /// # Safety
     ///
@@ -126,8 +122,19 @@ impl CudaStream {
     ) -> Result<()> {
         match refusal {
             None | Some(Status::INVALID_CONTEXT | Status::INVALID_HANDLE) => {
+                let attributes = Attributes::of(launch).for_a_stream();
+                let configuration = LaunchConfiguration {
+                    grid: launch.grid,
+                    block: launch.block,
+                    shared_memory: launch.shared_memory,
+                    stream: self.raw.0,
+                    attributes: attributes.as_ptr(),
+                    count: attributes.len() as u32,
+                };
                 // SAFETY: the caller says so.
-                self.context.call(|cu| unsafe { self.start(cu, function, launch, arguments) })
+                self.context.call(|cu| unsafe {
+                    (cu.cuLaunchKernelEx)(&configuration, function, arguments, null_mut())
+                })
             }
             Some(status) => status.check(self.context.driver),
         }
@@ -195,7 +202,10 @@ unsafe impl Stream for CudaStream {
             #[inline(always)]
             |arguments| unsafe {
                 // Recent drivers take the context from the stream, which saves making it current.
-                let is_simple = !(launch.cooperative || self.is_legacy());
+                let is_simple = !(launch.cooperative
+                    || launch.dependent
+                    || launch.cluster.is_some()
+                    || self.is_legacy());
                 match is_simple
                     .then(|| self.start(self.context.driver, function, launch, arguments))
                 {
@@ -371,7 +381,9 @@ unsafe impl Stream for CudaStream {
 
     unsafe fn capture_foreign(&self, enqueue: &mut dyn FnMut()) -> Result<Box<dyn Recording>> {
         // SAFETY: the caller has the stream to itself.
-        Ok(Box::new(unsafe { CudaRecording::new(&self.context, self.raw.0, enqueue)? }))
+        Ok(Box::new(unsafe {
+            CudaRecording::new(&self.context, &self.built_ins, self.raw.0, enqueue)?
+        }))
     }
 }
 

@@ -42,7 +42,11 @@ macro_rules! enums {
         #[test]
         fn enums_have_cudarcs_values() {
             use cudarc::driver::sys as theirs;
-            $($(assert_eq!($name::$variant as u32, theirs::$name::$variant as u32, stringify!($variant));)*)*
+            $($(
+                // SAFETY: each is a C enum, though some versions wrap the number in a struct.
+                let value = unsafe { std::mem::transmute::<theirs::$name, u32>(theirs::$name::$variant) };
+                assert_eq!($name::$variant as u32, value, stringify!($variant));
+            )*)*
         }
     };
 }
@@ -129,6 +133,36 @@ enums! {
         CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
         CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
+    }
+    CUgraphNodeType {
+        CU_GRAPH_NODE_TYPE_KERNEL = 0,
+        CU_GRAPH_NODE_TYPE_MEMSET = 2,
+    }
+    CUlaunchAttributeID {
+        CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW = 1,
+        CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+        CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+        CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE = 5,
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+    }
+    CUtensorMapDataType {
+        CU_TENSOR_MAP_DATA_TYPE_UINT8 = 0,
+        CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+        CU_TENSOR_MAP_DATA_TYPE_UINT32 = 2,
+        CU_TENSOR_MAP_DATA_TYPE_INT32 = 3,
+        CU_TENSOR_MAP_DATA_TYPE_UINT64 = 4,
+        CU_TENSOR_MAP_DATA_TYPE_INT64 = 5,
+        CU_TENSOR_MAP_DATA_TYPE_FLOAT16 = 6,
+        CU_TENSOR_MAP_DATA_TYPE_FLOAT32 = 7,
+        CU_TENSOR_MAP_DATA_TYPE_FLOAT64 = 8,
+        CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 = 9,
+    }
+    CUtensorMapSwizzle {
+        CU_TENSOR_MAP_SWIZZLE_NONE = 0,
+        CU_TENSOR_MAP_SWIZZLE_32B = 1,
+        CU_TENSOR_MAP_SWIZZLE_64B = 2,
+        CU_TENSOR_MAP_SWIZZLE_128B = 3,
     }
     CUipcMem_flags {
         CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS = 1,

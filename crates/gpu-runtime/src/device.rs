@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use gpu_core::{Backend, Capability, DeviceInfo, ErrorKind, MemoryInfo, Result};
 
-use crate::progress::Context;
+use crate::progress::{Context, Waiting};
 
 /// A GPU, or the host's cores. Clones are the same device, and compare equal.
 ///
@@ -49,6 +49,12 @@ impl Device {
     /// Its free and total memory now. What pools keep for reuse is not free.
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         self.context().run("query memory", || self.context().raw.memory_info())
+    }
+
+    /// Chooses how all waits for this device pass their time, in place of what `GPU_WAIT` says. On the
+    /// CPU backend a blocking wait always sleeps, and leaves its core to the kernels.
+    pub fn set_waiting(&self, waiting: Waiting) {
+        self.context().set_waiting(waiting);
     }
 
     #[inline]

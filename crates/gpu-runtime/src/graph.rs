@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, Node, Result};
+use gpu_core::{Capability, DevicePtr, Error, ErrorKind, MemoryKind, Result};
 
 use crate::device::Device;
 use crate::gate::{self, Action, Arena, Capture, Command, Session, Step};
@@ -155,14 +155,8 @@ impl Built {
         if steps.is_empty() || !device.has(Capability::NativeGraphs) || needs_one_stream {
             return Ok(Self { native: None, at });
         }
-        let arguments: Vec<_> = steps.iter().map(|step| step.action.arguments()).collect();
-        let nodes = steps
-            .iter()
-            .zip(&arguments)
-            .map(|(step, it)| Node::new(step.action.node(it), &step.after));
-        let nodes: Vec<_> = nodes.collect();
         // SAFETY: each step was checked as it was captured, and the graph keeps what they name.
-        match unsafe { device.context().raw.create_graph(&nodes) } {
+        match unsafe { Step::build(device.context(), steps) } {
             Err(error) if error.kind() == ErrorKind::Unsupported && !has_foreign_work => {
                 tracing::debug!(%error, "a graph will be replayed step by step");
                 Ok(Self { native: None, at })
@@ -239,7 +233,7 @@ impl Graph {
         id: LaunchId,
         index: usize,
         given: ArgumentType,
-        bytes: Vec<u8>,
+        mut bytes: Vec<u8>,
     ) -> Result<Vec<u8>> {
         let step = self.capture.steps.get_mut(id.step).filter(|_| id.layout == self.layout);
         let Some(Step { action: Action::Launch(launch), .. }) = step else {
@@ -260,7 +254,8 @@ impl Graph {
             );
             return Err(Error::new(ErrorKind::ArgumentMismatch, message));
         };
-        Ok(std::mem::replace(argument, bytes))
+        argument.swap_with_slice(&mut bytes);
+        Ok(bytes)
     }
 
     /// Captures `body` as [`Device::capture`] does, and makes that this graph's work.
@@ -325,7 +320,7 @@ impl Graph {
 
     fn try_patch<'a>(
         &self,
-        changes: impl Iterator<Item = (usize, &'a Step)>,
+        mut changes: impl Iterator<Item = (usize, &'a Step)>,
         capture: &Capture,
     ) -> Result<Option<Built>> {
         let built = self.built.lock();
@@ -335,16 +330,12 @@ impl Graph {
             let must_build = capture.has_foreign_work || !is_current;
             return must_build.then(|| Built::new(capture)).transpose();
         };
-        for (index, Step { action, .. }) in changes {
-            // SAFETY: the step was checked as it was captured, and the graph will keep it.
-            match unsafe { native.update(index, &action.node(&action.arguments())) } {
-                Err(error) if error.kind() == ErrorKind::Unsupported => {
-                    return Built::new(capture).map(Some);
-                }
-                result => result?,
-            }
+        // SAFETY: the step was checked as it was captured, and the graph will keep it.
+        let put = |(index, step): (_, &Step)| unsafe { step.action.put_in(&***native, index) };
+        match self.device().context().while_current(|| changes.try_for_each(put)) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Built::new(capture).map(Some),
+            result => result.map(|()| None),
         }
-        Ok(None)
     }
 
     fn replace(&self, built: &mut Built, new: Built) {

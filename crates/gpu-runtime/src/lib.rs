@@ -102,8 +102,8 @@ pub use gpu_compiler::{self as compiler, Bundle, Source, WarpWidth};
 pub use gpu_core::{
     Advice, Backend, BlockCopy, Capabilities, Capability, Compiler, DeviceInfo, DevicePtr, Dim3,
     Error, ErrorKind, KernelLimits, KernelMemory, Limits, Location, MemoryInfo, Parameter,
-    ParameterKind, PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, TargetFeatures,
-    Uuid, VendorCode,
+    ParameterKind, PciAddress, Priority, RawHandle, Result, ScalarType, Shortage, Swizzle,
+    TargetFeatures, TensorLayout, Uuid, VendorCode,
 };
 pub use graph::{Graph, GraphArena, LaunchId, OpenCapture};
 pub use half::{bf16, f16};
@@ -114,15 +114,16 @@ pub use ipc::{
 };
 pub use kinds::{GrowableBuffer, ManagedBuffer, ManagedOptions, PinnedBuffer};
 pub use launch::{
-    Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, ValueArgument,
+    Argument, ArgumentList, Arguments, ByValue, Grid, Indirect, Kernel, Module, TensorMap,
+    ValueArgument,
 };
 pub use memory::{Buffer, Parts, ReadOnlyBuffer, SharedBuffer, Unordered, View, ViewMut, kind};
 pub use pool::{OutOfMemoryHandler, Pool, PoolOptions, PoolStats};
-pub use progress::Completion;
+pub use progress::{Completion, Waiting};
 pub use registry::{backends, compiler_for, register};
 pub use rejected::Rejected;
 pub use staging::TransferLimits;
-pub use stream::Stream;
+pub use stream::{Stream, StreamOptions};
 pub use transfer::Rows;
 pub use wait::Wait;
 

@@ -5,13 +5,14 @@ use gpu_core::{Backend, Compiler, DeviceInfo, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use crate::device::{Device, Part, Shared};
-use crate::gate::Gates;
+use crate::gate::{Gates, Recordings};
 use crate::ipc::Imports;
 use crate::pool::{Handlers, Pools, recover};
 use crate::process;
-use crate::progress::Context;
+use crate::progress::{Context, Waiting};
 use crate::selector::{Selector, is_backend_name};
 use crate::staging::Engine;
+use crate::stream::Forced;
 use crate::sync::rank::{self, Held};
 
 static BACKENDS: LazyLock<Mutex<Vec<Arc<dyn Backend>>>> = LazyLock::new(|| {
@@ -102,7 +103,9 @@ impl Device {
         process::check()?;
         process::watch_for_fork();
         let checked = Setting::read("GPU_CHECK").switch()?.unwrap_or(false);
+        let (waiting, forced) = (Waiting::from_env()?, Forced::from_env()?);
         let context = Context::new(backend.open(index)?);
+        context.set_waiting(waiting);
         process::watch_for_exit(backend.name());
         tracing::debug!(device = %context.info, name = context.info.name, checked, "opened");
         let parts: Vec<Part> = vec![
@@ -111,6 +114,8 @@ impl Device {
             Box::new(Handlers::default()),
             Box::new(Gates::new(&context)),
             Box::new(Imports::default()),
+            Box::new(Recordings::default()),
+            Box::new(forced),
         ];
         Ok(Self(Arc::new(Shared {
             context,

@@ -1,11 +1,11 @@
 //! A model's files, from a folder or from huggingface.co.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
 use candle_core::{DType, Device};
 use candle_nn::VarBuilder;
-use hf_hub::api::sync::ApiBuilder;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
 
@@ -24,9 +24,7 @@ impl Files {
                 ensure!(file.is_file(), "the folder {model} has no {name}");
                 return Ok(file);
             }
-            let hub = ApiBuilder::from_env().with_progress(true).build()?;
-            let file = hub.model(model.to_owned()).get(name);
-            file.with_context(|| {
+            download(model, name).with_context(|| {
                 format!("{model} is not a folder, and its {name} cannot be downloaded")
             })
         };
@@ -53,6 +51,28 @@ impl Files {
             unsafe { VarBuilder::from_mmaped_safetensors(&[&self.weights], DType::F32, device) };
         weights.with_context(|| format!("cannot read {}", self.weights.display()))
     }
+}
+
+/// The file in the user's cache folder. `HF_ENDPOINT` may name a mirror.
+fn download(model: &str, name: &str) -> Result<PathBuf> {
+    let is_plain = Path::new(model).components().all(|it| matches!(it, Component::Normal(_)));
+    ensure!(is_plain, "it is not a name such as HuggingFaceTB/SmolLM2-135M-Instruct");
+    let folder =
+        dirs::cache_dir().context("there is no cache folder")?.join("candle-example").join(model);
+    let file = folder.join(name);
+    if !file.is_file() {
+        let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+        let response = ureq::get(&format!("{hub}/{model}/resolve/main/{name}")).call()?;
+        let bytes = response.header("content-length").and_then(|it| it.parse().ok());
+        let style = ProgressStyle::with_template("{bar:30} {bytes}/{total_bytes} {msg}")?;
+        let bar =
+            ProgressBar::new(bytes.unwrap_or(0)).with_style(style).with_message(name.to_owned());
+        std::fs::create_dir_all(&folder)?;
+        let mut part = tempfile::NamedTempFile::new_in(&folder)?;
+        std::io::copy(&mut bar.wrap_read(response.into_reader()), &mut part)?;
+        part.persist(&file)?;
+    }
+    Ok(file)
 }
 
 /// The text of `file`, without the byte-order mark that some editors add.

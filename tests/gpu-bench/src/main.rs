@@ -2,11 +2,13 @@
 //! describes the rows and the method.
 
 mod allocation;
+mod batching;
 mod bench;
 mod candle;
 mod collective;
 mod decode;
 mod driver;
+mod graph;
 mod heap;
 mod launch;
 mod measure;
@@ -35,6 +37,7 @@ use measure::{Figures, Unit};
 use serde::Serialize;
 use target::Verdict;
 use trace::Trace;
+use waiting::Way;
 
 /// Benchmarks the safe API beside the raw driver, cudarc and rayon. Lower is better throughout.
 #[derive(Parser)]
@@ -101,7 +104,23 @@ const ROWS: &[Row] = &[
     ("copy_batch", Unit::Us, Runs::OnGpus, on_device::copy_batch),
     ("fill_8_bytes", Unit::Us, Runs::OnGpus, on_device::fill_8_bytes),
     ("await_latency", Unit::Us, Runs::Anywhere, waiting::latency),
-    ("await_cpu", Unit::Percent, Runs::OnGpus, waiting::processor_share),
+    ("await_cpu", Unit::Percent, Runs::OnGpus, |bench| {
+        waiting::processor_share(bench, Way::Awaiting)
+    }),
+    ("blocking_cpu", Unit::Percent, Runs::OnGpus, |bench| {
+        waiting::processor_share(bench, Way::Blocking)
+    }),
+    ("await_after_0ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 0)),
+    ("await_after_0.6ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 1)),
+    ("await_after_5ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 2)),
+    ("await_after_20ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 3)),
+    ("await_worst", Unit::Us, Runs::OnCuda, waiting::worst_lateness),
+    ("batched_step", Unit::Us, Runs::OnCuda, batching::step),
+    ("batched_never_repeats", Unit::Us, Runs::OnCuda, batching::never_repeats),
+    ("batched_launch_then_read", Unit::Us, Runs::OnCuda, batching::launch_then_read),
+    ("graph_independent", Unit::Us, Runs::OnCuda, graph::independent),
+    ("graph_update", Unit::Ns, Runs::OnGpus, graph::update),
+    ("graph_update_products", Unit::Ns, Runs::OnGpus, graph::update_products),
     ("module_cached", Unit::Ms, Runs::Anywhere, module::cached),
     ("graph_replay", Unit::Us, Runs::Anywhere, launch::graph_replay),
     ("decode_eager", Unit::Us, Runs::OnGpus, decode::eager),

@@ -22,7 +22,7 @@ pub enum Unit {
 }
 
 /// One row's values: in seconds, bytes or a fraction until [expressed](Self::expressed_in).
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Figures {
     pub ours: f64,
     pub baselines: BTreeMap<&'static str, f64>,

@@ -48,6 +48,7 @@ impl Wrapper {
             .set(Capability::StreamPriorities, self.plan.has(Flaw::UndeclaredCapability));
         info.capabilities.set(Capability::NativeGraphs, self.plan.graphs != Graphs::None);
         info.capabilities.set(Capability::ForeignCapture, self.plan.graphs == Graphs::Hollow);
+        info.limits.graph_transfer_bytes = 1 << 20;
         info.is_host &= !self.plan.is_discrete;
         info
     }
@@ -120,7 +121,12 @@ impl WrappedDevice {
         let device = self.checked_call(method, &[Capability::ForeignStreams], None)?;
         let plan = self.plan.child("stream");
         plan.audit(method, |ledger| ledger.wrap_stream(&plan, raw, adopts))?;
-        Ok(Box::new(WrappedStream { inner: wrap(device)?.into(), is_borrowed: !adopts, plan }))
+        Ok(Box::new(WrappedStream {
+            inner: wrap(device)?.into(),
+            is_borrowed: !adopts,
+            held: Mutex::default(),
+            plan,
+        }))
     }
 
     fn pool(&self, inner: Box<dyn MemPool>, origin: Origin) -> Result<Box<dyn MemPool>> {
@@ -145,7 +151,7 @@ unsafe impl Device for WrappedDevice {
         let inner = if self.plan.has(Flaw::SharedQueue) { self.only_stream.clone() } else { own };
         let plan = self.plan.child("stream");
         plan.note(|ledger| ledger.make_stream(&plan, inner.raw()));
-        Ok(Box::new(WrappedStream { inner, is_borrowed: false, plan }))
+        Ok(Box::new(WrappedStream { inner, is_borrowed: false, held: Mutex::default(), plan }))
     }
 
     fn create_event(&self, kind: EventKind) -> Result<Box<dyn Event>> {

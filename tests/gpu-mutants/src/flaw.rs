@@ -58,6 +58,8 @@ flaws! {
     DestructiveMapping "mapping one part of a range clears the start" => "raw::mapping_leaves_other_parts_alone",
     DestructivePrefetch "a prefetch changes the contents" => "managed::round_trip_global_prefetch",
     RefusedUpdate "every change to a graph needs a new one" => "graph::scalars_change_without_rebuilding",
+    StalePatch "a change to a graph is accepted and not made" => "batch::each_repeat_runs_with_its_own_arguments",
+    MissedFlush "a graph stays pending past an event" => "batch::every_wait_sends_what_is_pending",
     IpcAlwaysReady "an imported event is always ready" => "ipc::pending_event_blocks_importer",
     IgnoredIpcWait "a stream ignores a wait for an imported event" => "ipc::pending_event_blocks_importer",
     ImportByCopy "imported memory is a copy" => "ipc::view_is_imported_without_a_copy",

@@ -15,6 +15,7 @@ use crate::strict::{Id, check_nodes, require};
 use crate::token::Token;
 
 /// An [`Operation`] that owns what it borrowed.
+#[derive(Clone)]
 pub(crate) enum Step {
     Launch(OwnedLaunch),
     Copy(Transfer),
@@ -23,6 +24,7 @@ pub(crate) enum Step {
     Foreign(Id),
 }
 
+#[derive(Clone)]
 pub(crate) struct OwnedLaunch {
     /// The id of the kernel's wrapper.
     pub(crate) id: Id,
@@ -104,29 +106,33 @@ impl WrappedGraph {
         Ok(steps.unwrap_or_else(|| self.steps.lock()))
     }
 
-    /// Enqueues the steps on `inner`, which `stream` wraps. Their order meets every dependency.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Stream::launch_graph`].
-    pub(crate) unsafe fn launch(&self, stream: &Token, inner: &dyn Stream) -> Result<()> {
+    /// Has `run` enqueue the steps on `stream`. Their order meets every dependency.
+    pub(crate) fn launch(
+        &self,
+        stream: &Token,
+        run: impl FnOnce(&[Step]) -> Result<()>,
+    ) -> Result<()> {
         let method = "Stream::launch_graph";
         let steps = self.enter(method)?;
         self.plan.audit(method, |ledger| ledger.launch_graph(stream, &self.plan, &steps))?;
-        if self.plan.graphs == Graphs::Hollow {
-            return Ok(());
-        }
-        // SAFETY: the caller's rule covers everything that the graph names.
-        steps.iter().try_for_each(|step| unsafe {
-            match step {
-                Step::Launch(launch) => launch.with(|launch| inner.launch(launch)),
-                Step::Copy(transfer) => inner.copy(*transfer),
-                Step::Copy2d(transfer) => inner.copy_2d(*transfer),
-                Step::Fill(fill) => inner.fill(*fill),
-                Step::Foreign(_) => Ok(()),
-            }
-        })
+        if self.plan.graphs == Graphs::Hollow { Ok(()) } else { run(&steps) }
     }
+}
+
+/// # Safety
+///
+/// As for [`Stream::launch_graph`].
+pub(crate) unsafe fn enqueue(steps: &[Step], stream: &dyn Stream) -> Result<()> {
+    // SAFETY: the caller's rule covers everything that the graph names.
+    steps.iter().try_for_each(|step| unsafe {
+        match step {
+            Step::Launch(launch) => launch.with(|launch| stream.launch(launch)),
+            Step::Copy(transfer) => stream.copy(*transfer),
+            Step::Copy2d(transfer) => stream.copy_2d(*transfer),
+            Step::Fill(fill) => stream.fill(*fill),
+            Step::Foreign(_) => Ok(()),
+        }
+    })
 }
 
 // SAFETY: a launch runs the nodes in their order. A hollow graph breaks the contract on purpose, for
@@ -137,6 +143,8 @@ unsafe impl Graph for WrappedGraph {
         let (mut steps, new) = (self.enter(method)?, Step::new(operation)?);
         if self.plan.has(Flaw::RefusedUpdate) {
             return Err(Error::new(ErrorKind::Unsupported, "the change needs a new graph"));
+        } else if self.plan.has(Flaw::StalePatch) {
+            return Ok(());
         }
         self.plan.audit(method, |ledger| ledger.update_graph(&self.plan, &steps, index, &new))?;
         let missing = || Error::new(ErrorKind::InvalidArgument, "the graph has no such node");
@@ -149,4 +157,8 @@ unsafe impl Graph for WrappedGraph {
 /// [`Plan::hollow_graphs`](crate::Plan::hollow_graphs).
 pub(crate) struct HollowRecording(pub(crate) Token);
 
-impl Recording for HollowRecording {}
+impl Recording for HollowRecording {
+    fn shape(&self) -> Option<u64> {
+        Some(0)
+    }
+}

@@ -30,7 +30,8 @@ fn run_one(name: &str, case: &str) -> Result<ExitCode> {
     ensure!(flaw.is_some() || name == "none", "the flaws are none and {:?}", Flaw::ALL);
     // The CPU backend has no graphs of its own for a flaw to break.
     let plan = Plan::flawed(flaw);
-    let plan = if case.starts_with("graph::") { plan.with_graphs() } else { plan };
+    let needs_graphs = case.starts_with("graph::") || case.starts_with("batch::");
+    let plan = if needs_graphs { plan.with_graphs() } else { plan };
     let backend = Arc::new(Wrapper::new(plan));
     let report = Suite::new(backend, Profile::built_in("cpu")?).filter(case).run(|_| {})?;
     let result = report.cases.iter().find(|result| result.name == case).context("no such case")?;

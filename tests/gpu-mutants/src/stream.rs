@@ -8,7 +8,9 @@ use gpu_core::{
 
 use crate::device::WrappedDevice;
 use crate::event::WrappedEvent;
-use crate::graph::{HollowRecording, WrappedGraph};
+use parking_lot::Mutex;
+
+use crate::graph::{HollowRecording, Step, WrappedGraph, enqueue};
 use crate::module::WrappedKernel;
 use crate::plan::Graphs;
 use crate::strict::{Checked, Ledger, require};
@@ -18,6 +20,8 @@ use crate::{Flaw, Plan};
 pub(crate) struct WrappedStream {
     pub(crate) inner: Arc<dyn Stream>,
     pub(crate) is_borrowed: bool,
+    /// What [`Flaw::MissedFlush`] keeps back until the stream's next graph or synchronisation.
+    pub(crate) held: Mutex<Vec<Step>>,
     pub(crate) plan: Token,
 }
 
@@ -132,6 +136,8 @@ unsafe impl Stream for WrappedStream {
     }
 
     fn synchronize(&self) -> Result<()> {
+        // SAFETY: they were launched, and have not been waited for.
+        unsafe { enqueue(&std::mem::take(&mut *self.held.lock()), &*self.inner)? };
         if self.plan.has(Flaw::EarlyStreamSynchronize) {
             return Ok(());
         }
@@ -188,8 +194,15 @@ unsafe impl Stream for WrappedStream {
     }
 
     unsafe fn launch_graph(&self, graph: &dyn Graph) -> Result<()> {
-        // SAFETY: the caller's rule.
-        let result = unsafe { downcast::<WrappedGraph>(graph)?.launch(&self.plan, &*self.inner) };
+        let run = |steps: &[Step]| {
+            let held = self
+                .plan
+                .has(Flaw::MissedFlush)
+                .then(|| std::mem::replace(&mut *self.held.lock(), steps.to_vec()));
+            // SAFETY: the caller's rule.
+            unsafe { enqueue(held.as_deref().unwrap_or(steps), &*self.inner) }
+        };
+        let result = downcast::<WrappedGraph>(graph)?.launch(&self.plan, run);
         hide_fault(&self.plan, result, ())
     }
 

@@ -61,6 +61,22 @@ pub fn cudarc_objects_are_borrowed(stream: &Stream) -> Result<()> {
     Ok(())
 }
 
+pub fn cudarc_objects_are_converted(stream: &Stream) -> Result<()> {
+    let context = stream.device().cudarc_context()?;
+    let theirs = context.new_stream()?;
+    let mut buffer =
+        stream.adopt_cudarc(theirs.clone_htod(&[1u32, 2, 3])?).map_err(|it| it.error)?;
+    // SAFETY: the work goes to the stream that is lent, and their own stream outlives the borrowed one.
+    let borrowed = unsafe {
+        stream.with_cudarc(&context, buffer.slice_mut(1..2)?, |lent, mut view| {
+            lent.memset_zeros(&mut view)
+        })??;
+        stream.device().borrow_cudarc_stream(&theirs)?
+    };
+    ensure!(borrowed.download(&buffer)?.wait()? == [1, 0, 3]);
+    Ok(())
+}
+
 pub fn managed_memory_attaches(stream: &Stream) -> Result<()> {
     let device = stream.device();
     for handle in [0, 1] {

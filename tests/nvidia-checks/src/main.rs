@@ -5,6 +5,7 @@
 mod capture;
 mod constructs;
 mod context;
+mod foreign;
 mod images;
 mod libraries;
 mod limits;
@@ -20,6 +21,9 @@ type Check = (&'static str, fn(&Stream) -> Result<()>);
 const CHECKS: &[Check] = &[
     ("current_context_is_left_as_found", context::is_left_as_found),
     ("cudarc_stream_and_memory_are_borrowed", context::cudarc_objects_are_borrowed),
+    ("cudarc_slices_are_adopted_and_buffers_lent", context::cudarc_objects_are_converted),
+    ("foreign_launches_keep_their_attributes_in_a_graph", foreign::attributes_survive),
+    ("foreign_work_that_is_no_chain_is_captured", foreign::other_work_is_captured),
     ("ptx_cubin_and_fatbin_load", images::prebuilt_formats_load),
     ("unsuitable_images_say_why", images::unsuitable_images_say_why),
     ("tensor_cores_multiply", constructs::tensor_cores_multiply),

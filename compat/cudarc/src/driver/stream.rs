@@ -1,11 +1,11 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use gpu_runtime::{Device, Priority, Stream};
+use gpu_runtime::{Device, Priority, Stream, StreamOptions};
 
 use super::{CudaContext, CudaEvent, Result, graph, sys};
-use crate::candle;
 use crate::error::Coded;
+use crate::{candle, devices};
 
 /// A queue of work. Slices order themselves across streams.
 #[derive(Debug)]
@@ -22,8 +22,10 @@ impl PartialEq for CudaStream {
 
 impl Eq for CudaStream {}
 
+/// Batching has been timed only on NVIDIA, so elsewhere it takes `GPU_BATCH=1`.
 pub(super) fn open_stream(device: &Device, priority: Priority) -> gpu_runtime::Result<Stream> {
-    device.stream_with_priority(priority)
+    let options = StreamOptions::new().priority(priority);
+    device.stream_with(if devices::is_nvidia(device.info()) { options.batching() } else { options })
 }
 
 impl CudaStream {

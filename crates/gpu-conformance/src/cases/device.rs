@@ -48,9 +48,13 @@ fn info_is_complete(t: &Subject) -> Outcome {
 fn capabilities_match_profile(t: &Subject) -> Outcome {
     for &capability in Capability::ALL {
         let (claimed, required) = (t.device.has(capability), t.profile().required.has(capability));
-        // A profile of the CPU backend may have been stored before that had this capability.
-        let is_newer =
-            claimed && capability == Capability::ForeignCapture && t.device.info().backend == "cpu";
+        // A profile of one of our backends may have been stored before that had this capability.
+        let is_newer = claimed
+            && match &*t.device.info().backend {
+                "cpu" => capability == Capability::ForeignCapture,
+                "cuda" => capability >= Capability::ConcurrentBranches,
+                _ => false,
+            };
         assert!(
             claimed == required || t.profile().optional.has(capability) || is_newer,
             "`{capability}`: claimed {claimed}, in the profile {required}"

@@ -1,6 +1,8 @@
 //! The cases. A case's name is its module's and its function's, and says what it proves.
 
+mod attributes;
 mod bad_input;
+mod batch;
 mod budget;
 mod copy;
 mod device;
@@ -43,6 +45,8 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Case> + Send {
         growable::CASES,
         graph::CASES,
         graph_memory::CASES,
+        batch::CASES,
+        attributes::CASES,
         interop::CASES,
         ipc::CASES,
         weights::CASES,

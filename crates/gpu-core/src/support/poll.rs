@@ -8,21 +8,31 @@ use crate::Result;
 /// about half as much in lateness.
 pub const SPIN: Duration = Duration::from_micros(150);
 
-/// How long to sleep before polling again something that has been pending for `age`: lateness stays
-/// a small share of the wait, and a long wait costs almost no processor time.
+/// How long to sleep before polling again something that has been pending for `age`. Lateness stays
+/// near what a sleep costs in any case, and a long wait takes almost no processor time.
 pub fn pause(age: Duration) -> Option<Duration> {
-    (age >= SPIN).then(|| (age / 16).min(Duration::from_millis(2)))
+    let usual = (age / 256).clamp(Duration::from_micros(40), Duration::from_millis(2));
+    (age >= SPIN).then(|| usual.min(age / 16))
 }
 
 /// Asks `is_done` until it says yes, or for about `limit`. Gives its last answer.
-pub fn within(limit: Duration, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+pub fn within(limit: Duration, is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    spinning_for(SPIN, limit, is_done)
+}
+
+/// As [`within`], but it does not sleep until `spin` has passed.
+pub fn spinning_for(
+    spin: Duration,
+    limit: Duration,
+    mut is_done: impl FnMut() -> Result<bool>,
+) -> Result<bool> {
     let start = Instant::now();
     while !is_done()? {
         let age = start.elapsed();
         if age >= limit {
             return Ok(false);
         }
-        pause(age).map_or_else(std::thread::yield_now, std::thread::sleep);
+        pause(age).filter(|_| age >= spin).map_or_else(std::thread::yield_now, std::thread::sleep);
     }
     Ok(true)
 }

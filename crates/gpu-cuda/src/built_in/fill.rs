@@ -11,7 +11,7 @@ const PERIOD: usize = 16;
 const MOST_BLOCKS: usize = 1 << 20;
 
 /// What `fill` puts at the addresses 0 to 15 modulo 16, if that is the same throughout.
-fn pattern(fill: &ElementFill<'_>) -> Option<[u8; PERIOD]> {
+pub(super) fn pattern(fill: &ElementFill<'_>) -> Option<[u8; PERIOD]> {
     let (element, start) = (fill.element, fill.destination.0 as usize % PERIOD);
     PERIOD
         .is_multiple_of(element.len())

@@ -9,6 +9,7 @@
 
 mod fill;
 mod gather;
+mod nodes;
 mod slates;
 
 use std::ffi::c_void;
@@ -19,6 +20,7 @@ use crate::sys::{CUdevice, CUfunction, CUstream};
 use gpu_core::{Module, Result};
 use parking_lot::Mutex;
 
+pub(crate) use self::nodes::{SmallWork, TRANSFER_BYTES, WRITE_BYTES};
 use self::slates::Slates;
 use crate::context::{Context, Handle};
 use crate::module::CudaModule;
@@ -34,6 +36,8 @@ const BLOCK_BYTES: usize = 64 * THREADS as usize;
 /// One device's kernels. Each is absent if the driver refused it.
 pub(crate) struct BuiltIns {
     fill: Option<BuiltIn>,
+    copy: Option<BuiltIn>,
+    write: Option<BuiltIn>,
     short_gather: Option<BuiltIn>,
     long_gather: Option<(BuiltIn, Slates)>,
 }
@@ -47,7 +51,7 @@ impl BuiltIns {
         if let Some(kernels) = known.and_then(|(_, kernels)| kernels.upgrade()) {
             return kernels;
         }
-        let [fill, short_gather, long_gather] = sources().map(|(name, source)| {
+        let [fill, copy, write, short_gather, long_gather] = sources().map(|(name, source)| {
             BuiltIn::load(context, name, &source)
                 .inspect_err(|error| tracing::info!(%error, name, "cannot load a built-in kernel"))
                 .ok()
@@ -55,7 +59,7 @@ impl BuiltIns {
         let slates = Slates::new(context)
             .inspect_err(|error| tracing::info!(%error, "cannot pin memory for batched copies"));
         let long_gather = long_gather.zip(slates.ok());
-        let kernels = Arc::new(Self { fill, short_gather, long_gather });
+        let kernels = Arc::new(Self { fill, copy, write, short_gather, long_gather });
         loaded.retain(|(device, _)| *device != context.device);
         loaded.push((context.device, Arc::downgrade(&kernels)));
         kernels
@@ -63,10 +67,16 @@ impl BuiltIns {
 }
 
 /// The name and the module of each field of [`BuiltIns`].
-fn sources() -> [(&'static str, String); 3] {
+fn sources() -> [(&'static str, String); 5] {
     let [short, long] = gather::sources();
-    [("fill", include_str!("fill.ptx")), ("gather", &short), ("gather", &long)]
-        .map(|(name, source)| (name, format!("{ANY_DEVICE}{source}")))
+    [
+        ("fill", include_str!("fill.ptx")),
+        ("copy", include_str!("copy.ptx")),
+        ("write", include_str!("write.ptx")),
+        ("gather", &short),
+        ("gather", &long),
+    ]
+    .map(|(name, source)| (name, format!("{ANY_DEVICE}{source}")))
 }
 
 struct BuiltIn {

@@ -92,7 +92,11 @@ impl Gates {
             return shut(gate);
         }
         let is_idle = |last_work| gate.timeline.is_known_finished(last_work);
-        if gate.inner.try_lock().is_some_and(|inner| is_idle(inner.last_work)) {
+        if gate
+            .inner
+            .try_lock()
+            .is_some_and(|inner| inner.batch.is_none() && is_idle(inner.last_work))
+        {
             return self.keep(gate);
         }
         let gates = Arc::downgrade(self);
@@ -103,6 +107,7 @@ impl Gates {
     }
 
     fn keep(&self, gate: Arc<Gate>) {
+        gate.stop_batching();
         *gate.closing.lock() = None;
         let mut idle = self.idle.lock();
         idle.push(gate);

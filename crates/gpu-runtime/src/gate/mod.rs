@@ -18,17 +18,24 @@
 //! that may hold the stream up (`operation.rs`), and between others as often as it can afford
 //! (`budget.rs`).
 //!
+//! On a stream that batches, the call to the backend may be put off, and become part of a graph
+//! (`batch/`). A batch or a capture can run independent operations side by side (`branches.rs`).
+//!
 //! A device's [`Gates`] open and close them, and keep a few idle ones for new streams to take over.
 
 mod arena;
+mod batch;
+mod branches;
 mod budget;
 mod extents;
 mod gates;
 mod lane;
 mod operation;
 mod ordering;
+mod packed;
 mod reads;
 mod recorder;
+mod recordings;
 mod step;
 mod stream_gate;
 mod together;
@@ -38,6 +45,7 @@ pub(crate) use gates::Gates;
 pub(crate) use lane::{Receipt, Supplier};
 pub(crate) use operation::{Call, Command, Holder, Operation, Point};
 pub(crate) use recorder::{Capture, Session, is_capturing};
+pub(crate) use recordings::{Recordings, Routine};
 pub(crate) use step::{Action, Step};
 pub(crate) use stream_gate::{Gate, Origin};
 pub(crate) use together::lend_together;

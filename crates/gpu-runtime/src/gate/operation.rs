@@ -1,12 +1,12 @@
 use std::ops::Range;
 
 use gpu_core::{
-    self as raw, Attachment, Blocks, Capability, DevicePtr, ElementFill, Error, Event, Fill,
-    HostFunction, Launch, Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
+    self as raw, Attachment, Blocks, DevicePtr, ElementFill, Event, Fill, HostFunction, Launch,
+    Location, MemPool, RawHandle, Result, Transfer, Transfer2d,
 };
 
-use super::Step;
 use super::recorder::CapturedPoint;
+use super::{Routine, Step};
 use crate::launch::Kernel;
 use crate::memory::{Access, Attachable};
 use crate::process::Mode;
@@ -40,6 +40,8 @@ pub(crate) enum Command<'a> {
     /// Another library's work, which the closure enqueues on the vendor's stream without unwinding.
     Foreign(&'a mut dyn FnMut(RawHandle)),
     Call(Call<'a>),
+    /// A call that depends on nothing but these arguments, and so can be put off or remembered.
+    Routine(Routine, &'a [&'a [u8]]),
     Allocate(&'a dyn MemPool, usize, &'a mut DevicePtr),
     Free(&'a dyn MemPool, DevicePtr),
     Attach(&'a Attachable, Holder),
@@ -106,7 +108,7 @@ impl<'a> Operation<'a> {
             Replay(..) => Some("graph"),
             HostFunction(_) => Some("host function"),
             Foreign(_) => Some("foreign work"),
-            Call(self::Call { name, .. }) => Some(name),
+            Call(self::Call { name, .. }) | Routine(self::Routine { name, .. }, _) => Some(name),
             Prefetch(..) => Some("prefetch"),
             WaitForProcess(..) => Some("wait for a process"),
             _ => None,
@@ -128,7 +130,7 @@ impl Command<'_> {
     /// Whether the backend's call is all that it needs, once its accesses are ordered.
     pub(super) fn is_plain(&self) -> bool {
         match self {
-            Self::Launch(..) | Self::Call(_) => true,
+            Self::Launch(..) | Self::Call(_) | Self::Routine(..) => true,
             Self::Fill(_) | Self::Write(..) | Self::Allocate(..) | Self::Declare => true,
             Self::Copy(copy) => !crosses_bus(copy),
             Self::FillElements(fill) => fill.kind.host_address(fill.destination).is_none(),
@@ -141,6 +143,11 @@ impl Command<'_> {
         !matches!(self, Self::Allocate(..) | Self::Free(..) | Self::Declare)
     }
 
+    /// Whether it is to overlap with the kernel before it, which a mark between them would prevent.
+    pub(super) fn is_dependent(&self) -> bool {
+        matches!(self, Self::Launch(launch, _) if launch.dependent)
+    }
+
     pub(super) fn is_mark(&self) -> bool {
         matches!(self, Self::Mark | Self::Point(_))
     }
@@ -149,7 +156,8 @@ impl Command<'_> {
     /// bookkeeping that happens at once, such as allocating the graph's memory.
     pub(super) fn goes_into_graphs(&self) -> bool {
         use Command::*;
-        matches!(self, Foreign(_) | Call(_) | Point(_) | WaitFor(_)) || self.is_device_work()
+        matches!(self, Foreign(_) | Call(_) | Routine(..) | Point(_) | WaitFor(_))
+            || self.is_device_work()
     }
 
     /// Whether it is a launch, a fill or a copy.
@@ -186,7 +194,7 @@ impl Command<'_> {
             // A backend may write the first element in pieces, and then double it.
             FillElements(fill) => HEAVY + fill.element.len() as u64 + u64::from(usize::BITS),
             Replay(steps, _) => HEAVY + steps.len() as u64,
-            Write(..) | Call(_) => HEAVY,
+            Write(..) | Call(_) | Routine(..) => HEAVY,
             _ if self.is_plain() => 1,
             _ => HEAVY,
         }
@@ -211,7 +219,9 @@ impl Command<'_> {
                 Self::Write(destination, source) => stream.write(destination, source),
                 Self::Replay(_, Some(graph)) => stream.launch_graph(graph),
                 // The order of capture respects every edge.
-                Self::Replay(steps, None) => steps.iter().try_for_each(|it| replay(stream, it)),
+                Self::Replay(steps, None) => {
+                    steps.iter().try_for_each(|it| it.action.issue(&timeline.context, stream))
+                }
                 // A backend that refuses the function drops it, while the gate is locked.
                 Self::HostFunction(function) => {
                     Mode::callback(|| function.take().map_or(Ok(()), |it| stream.host_function(it)))
@@ -224,6 +234,10 @@ impl Command<'_> {
                     tracing::trace!(name, ?arguments, "a library's call");
                     enqueue(stream);
                     Ok(())
+                }
+                Self::Routine(routine, arguments) => {
+                    tracing::trace!(name = routine.name, ?arguments, "a library's call");
+                    routine.run(&timeline.context, stream, arguments)
                 }
                 Self::Allocate(pool, bytes, address) => {
                     pool.allocate(stream, bytes).map(|it| *address = it)
@@ -243,23 +257,6 @@ impl Command<'_> {
                     Ok(())
                 }
             }
-        }
-    }
-}
-
-/// # Safety
-///
-/// As for [`Command::issue`].
-unsafe fn replay(stream: &dyn raw::Stream, Step { action, .. }: &Step) -> Result<()> {
-    // SAFETY: the caller says so.
-    unsafe {
-        match action.operation(&action.arguments()) {
-            raw::Operation::Launch(launch) => stream.launch(&launch),
-            raw::Operation::Copy(copy) => stream.copy(copy),
-            raw::Operation::Copy2d(rows) => stream.copy_2d(rows),
-            raw::Operation::Fill(fill) => stream.fill(fill),
-            raw::Operation::Foreign(recording) => stream.replay_foreign(recording),
-            _ => Err(Error::unsupported(Capability::NativeGraphs)),
         }
     }
 }

@@ -62,9 +62,10 @@ impl Gate {
             self.mark_unless_captured(&mut inner)?;
         }
         // A mark covers every result itself.
-        inner.has_unmarked_result &= !operation.command.is_mark();
-        let overwrites = operation.command.is_mark()
-            || operation.accesses.iter().any(|it| self.overwrites_last_result(it));
+        let needs_no_mark = operation.command.is_mark() || operation.command.is_dependent();
+        inner.has_unmarked_result &= !needs_no_mark;
+        let overwrites =
+            needs_no_mark || operation.accesses.iter().any(|it| self.overwrites_last_result(it));
         let count = self.advance(&mut inner, operation.command.is_work(), overwrites);
         for (access, seen) in accesses.iter().zip(seen) {
             self.stamp_in_full(&mut inner, access, seen, count, &conflicts);
@@ -80,7 +81,7 @@ impl Gate {
         // Memory that has just changed streams is likely to change again.
         let is_marked = waited || operation.command.is_awaited() || self.origin == Origin::Borrowed;
         // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
-        let result = unsafe { self.run(&inner, operation) };
+        let result = unsafe { self.run(&mut inner, operation) };
         if is_marked {
             self.mark_ahead_of_need(&mut inner);
         }
@@ -199,10 +200,19 @@ impl Gate {
     /// # Safety
     ///
     /// As for [`Command::issue`].
-    unsafe fn run(&self, inner: &Inner, operation: Operation<'_>) -> Result<()> {
-        let (stream, id, context) = (inner.stream()?, self.timeline.id, self.context());
+    unsafe fn run(&self, inner: &mut Inner, operation: Operation<'_>) -> Result<()> {
+        let (id, context) = (self.timeline.id, self.context());
         let name = operation.name().filter(|_| Profiler::is_on());
         let Operation { command, accesses, .. } = operation;
+        if let Some(batch) = &mut inner.batch
+            && name.is_none()
+            && !context.peer_waits.any()
+            && accesses.iter().all(|access| access.allocation.attachable().is_none())
+        {
+            // SAFETY: the caller says so.
+            return unsafe { batch.issue(self, command, accesses) };
+        }
+        let stream = inner.stream()?;
         if !matches!(command, Command::Attach(..)) {
             for memory in accesses.iter().filter_map(|access| access.allocation.attachable()) {
                 // SAFETY: the memory is stamped, and a read of exclusive memory is ordered as a write.
@@ -232,7 +242,7 @@ impl Gate {
     ) -> Result<u64> {
         let Operation { command, .. } = operation;
         if !(command.is_device_work() && !command.is_awaited()
-            || matches!(command, Command::Foreign(_) | Command::Call(_)))
+            || matches!(command, Command::Foreign(_) | Command::Call(_) | Command::Routine(..)))
         {
             return Err(captured_by_others());
         }

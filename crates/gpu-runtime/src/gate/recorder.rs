@@ -14,8 +14,12 @@ use gpu_core::{Capability, Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
 use super::arena::Cutter;
+use super::branches::Branches;
 use super::extents::{Turn, keep_latest};
-use super::{Action, Arena, Command, Gate, Operation, Point, Step, Supplier};
+use super::recordings::OwnedCall;
+use super::step::After;
+use super::{Action, Arena, Command, Gate, Operation, Point, Recordings, Step, Supplier};
+use crate::device::Device;
 use crate::memory::{Access, Allocation, Attachable, Hold, StillMapped};
 use crate::process::{Mode, Raw};
 use crate::progress::{Context, unique_id};
@@ -61,16 +65,20 @@ pub(crate) struct CapturedPoint {
 
 struct Recorder {
     id: u64,
+    device: Device,
     steps: Vec<Step>,
     /// For each stream, the steps that its next one comes after.
     frontiers: FxHashMap<u64, Vec<Turn>>,
     /// For two streams, the latest step of the second that the first is known to follow.
     followed: FxHashMap<(u64, u64), usize>,
     /// The memory from outside the capture that steps have used.
-    outside: BTreeMap<*const Allocation, (Hold, History)>,
+    outside: FxHashMap<*const Allocation, (Hold, History)>,
     /// By address, the buffers that the capture has allocated and not seen dropped.
     scratch: BTreeMap<u64, Scratch>,
     cutter: Cutter,
+    /// What the first steps follow as branches, for as long as they are all of one stream that has those.
+    spread: Vec<After>,
+    branches: Branches,
 }
 
 /// The last write of some memory, and the reads since.
@@ -87,6 +95,8 @@ impl History {
         if write {
             after.append(&mut self.reads);
             self.write = Some(turn);
+        } else if let Some(earlier) = self.reads.iter_mut().find(|it| it.stream == turn.stream) {
+            *earlier = turn;
         } else {
             self.reads.push(turn);
         }
@@ -111,11 +121,14 @@ impl Session {
         let recorder = Recorder {
             cutter: context.run_outside_capture("capture", || Cutter::new(arena))?,
             id: unique_id(),
+            device: arena.device().clone(),
             steps: Vec::new(),
             frontiers: FxHashMap::default(),
             followed: FxHashMap::default(),
-            outside: BTreeMap::new(),
+            outside: FxHashMap::default(),
             scratch: BTreeMap::new(),
+            spread: Vec::new(),
+            branches: Branches::default(),
         };
         let state = Rc::new((context.clone(), RefCell::new(Some(recorder))));
         CURRENT.with(|current| current.replace(Some(state.clone())));
@@ -138,7 +151,11 @@ impl Drop for Session {
     }
 }
 
-fn gather(Recorder { steps, outside, cutter, .. }: Recorder, arena: &Arc<Arena>) -> Capture {
+fn gather(recorder: Recorder, arena: &Arc<Arena>) -> Capture {
+    let Recorder { mut steps, outside, cutter, spread, frontiers, .. } = recorder;
+    if spread.len() == steps.len() && frontiers.len() == 1 {
+        steps.iter_mut().zip(spread).for_each(|(step, after)| step.after = after);
+    }
     let context = arena.device().context();
     let mut memory: Vec<_> = outside.into_values().map(|(hold, _)| hold).collect();
     memory.extend(cutter.finish());
@@ -191,7 +208,19 @@ fn with_recorder<T>(gate: &Gate, body: impl FnOnce(&mut Recorder) -> Result<T>) 
 pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
     let (Operation { command, accesses, .. }, stream) = (operation, gate.id());
     gate.check_owns(accesses)?;
-    let add = |action| with_recorder(gate, |recorder| recorder.add(stream, accesses, action));
+    let add_as = |command: &Command<'_>, action| {
+        with_recorder(gate, |recorder| {
+            recorder.add(stream, accesses, action)?;
+            if gate.has_branches() {
+                recorder.spread.push(recorder.branches.place(command, accesses));
+            }
+            Ok(())
+        })
+    };
+    let add = |action| add_as(&command, action);
+    let add_foreign = |recording| {
+        add_as(&Command::Foreign(&mut |_| ()), Action::Foreign(Arc::new(Raw::new(recording))))
+    };
     match command {
         Command::Launch(launch, kernel) => add(Action::launch(launch, kernel)),
         Command::Copy(copy) => add(Action::Copy(copy)),
@@ -200,15 +229,22 @@ pub(super) fn record(gate: &Gate, operation: Operation<'_>) -> Result<()> {
             batch.each_block().try_for_each(|copy| add(Action::Copy(copy)))
         }
         Command::Fill(fill) => add(Action::Fill(fill)),
-        Command::Foreign(_) | Command::Call(_)
+        Command::Foreign(_) | Command::Call(_) | Command::Routine(..)
             if !gate.context().has(Capability::ForeignCapture) =>
         {
             Err(refusal("this device cannot capture foreign work"))
         }
         Command::Foreign(enqueue) => {
-            add(Action::Foreign(Raw::new(gate.capture_foreign(&mut |it| enqueue(it.raw()))?)))
+            add_foreign(gate.capture_foreign(&mut |it| enqueue(it.raw()))?)
         }
-        Command::Call(call) => add(Action::Foreign(Raw::new(gate.capture_foreign(call.enqueue)?))),
+        Command::Call(call) => add_foreign(gate.capture_foreign(call.enqueue)?),
+        Command::Routine(routine, arguments) => {
+            let device = with_recorder(gate, |recorder| Ok(recorder.device.clone()))?;
+            let (recordings, call) =
+                (device.part::<Recordings>(), OwnedCall::new(routine, arguments));
+            // SAFETY: they are the routine's own arguments.
+            add(Action::Foreign(unsafe { recordings.find_or_make(gate.context(), &call)? }))
+        }
         Command::Point(point) => with_recorder(gate, |recorder| {
             let steps = recorder.frontiers.get(&stream).cloned().unwrap_or_default();
             *point = Some(Point::Captured(CapturedPoint { capture: recorder.id, steps }));
@@ -245,7 +281,7 @@ impl Recorder {
             }
         }
         let turn = Turn { stream, step: self.steps.len() };
-        let mut after = self.frontiers.insert(stream, vec![turn]).unwrap_or_default();
+        let mut after = std::mem::take(self.frontiers.entry(stream).or_default());
         for &Access { allocation, write } in accesses {
             if let Some(scratch) = self.scratch_of(allocation) {
                 scratch.history.note(turn, write, &mut after);
@@ -261,9 +297,11 @@ impl Recorder {
         after.retain(|&earlier| earlier != turn);
         keep_latest(&mut after);
         self.follow(stream, &after);
-        let mut after: Vec<_> = after.iter().map(|earlier| earlier.step).collect();
-        after.sort_unstable();
-        self.steps.push(Step { action, after });
+        let mut steps: After = after.drain(..).map(|earlier| earlier.step).collect();
+        steps.sort_unstable();
+        self.steps.push(Step { action, after: steps });
+        after.push(turn);
+        self.frontiers.insert(stream, after);
         Ok(())
     }
 

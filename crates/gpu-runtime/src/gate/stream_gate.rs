@@ -2,11 +2,13 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use gpu_core::{Error, ErrorKind, Launch, Priority, RawHandle, Result, Stream};
+use gpu_core::{Capability, Error, ErrorKind, Launch, Priority, RawHandle, Result, Stream};
 
+use super::batch::Batch;
 use super::budget::MarkBudget;
 use super::reads::Reads;
 use super::{Command, Operation, Point, recorder};
+use crate::device::Device;
 use crate::launch::Kernel;
 use crate::memory::Access;
 use crate::process::{Mode, Raw};
@@ -41,6 +43,10 @@ pub(crate) struct Gate {
     pub(super) load_behind_peer: AtomicU64,
     /// Whether the user has had the vendor's handle, and so others may use the stream unseen.
     is_exposed: AtomicBool,
+    /// Whether the user may enqueue through that handle at any time, and not only in foreign work.
+    has_given_its_handle: AtomicBool,
+    /// Whether its independent operations may run side by side in graphs and batches.
+    has_branches: AtomicBool,
     /// Present from when its last stream handle goes until it is kept or shut.
     pub(super) closing: Mutex<rank::Leaf, Option<Arc<()>>>,
     /// Written while the driver records foreign work, which a synchronisation would break.
@@ -50,6 +56,8 @@ pub(crate) struct Gate {
 pub(super) struct Inner {
     /// Absent once the gate is shut. A synchronisation shares it, so that it need not hold the lock.
     stream: Option<Arc<Raw<Box<dyn Stream>>>>,
+    /// Present on a stream that batches.
+    pub(super) batch: Option<Box<Batch>>,
     pub(super) reads: Reads,
     /// The count at the newest mark.
     pub(super) marked: u64,
@@ -63,17 +71,35 @@ pub(super) struct Inner {
 }
 
 impl Inner {
+    /// The backend's stream, once it has all the work so far.
     #[inline(always)]
-    pub(super) fn stream(&self) -> Result<&dyn Stream> {
+    pub(super) fn stream(&mut self) -> Result<&dyn Stream> {
+        self.flush()?;
         match &self.stream {
             Some(stream) => Ok(&****stream),
             None => Err(dropped()),
         }
     }
 
-    /// The stream, for use after the lock is let go.
-    pub(super) fn shared_stream(&self) -> Result<Arc<Raw<Box<dyn Stream>>>> {
+    /// The same, for use after the lock is let go.
+    pub(super) fn shared_stream(&mut self) -> Result<Arc<Raw<Box<dyn Stream>>>> {
+        self.flush()?;
         self.stream.clone().ok_or_else(dropped)
+    }
+
+    #[inline(always)]
+    fn flush(&mut self) -> Result<()> {
+        self.batch.as_mut().map_or(Ok(()), |batch| batch.flush())
+    }
+
+    #[inline(always)]
+    fn is_collecting(&self) -> bool {
+        self.batch.as_ref().is_some_and(|batch| batch.is_collecting())
+    }
+
+    /// What a gate that is shut no longer needs, to be dropped once the lock is let go.
+    fn empty(&mut self) -> impl Sized + use<> {
+        (self.batch.take(), self.stream.take(), std::mem::take(&mut self.reads))
     }
 }
 
@@ -90,10 +116,13 @@ impl Gate {
             handle: stream.raw(),
             load_behind_peer: 0.into(),
             is_exposed: (origin == Origin::Borrowed).into(),
+            has_given_its_handle: false.into(),
+            has_branches: false.into(),
             closing: Mutex::default(),
             foreign_capture: RwLock::new(()),
             inner: Mutex::new(Inner {
                 stream: Some(Arc::new(Raw::new(stream))),
+                batch: None,
                 reads: Reads::default(),
                 marked: 0,
                 last_work: 0,
@@ -118,9 +147,48 @@ impl Gate {
         self.id.load(Relaxed)
     }
 
-    /// The vendor's handle, for a user to keep.
-    pub(crate) fn expose(&self) -> RawHandle {
+    /// Prepares it for a new stream of `device`. Without graphs, batching would gain nothing.
+    pub(crate) fn set_up(
+        self: &Arc<Self>,
+        device: &Device,
+        batches: bool,
+        has_branches: bool,
+    ) -> Result<()> {
+        self.has_branches.store(has_branches, Relaxed);
+        if batches && device.has(Capability::NativeGraphs) {
+            let mut inner = self.inner.lock();
+            inner.batch = Some(Box::new(Batch::new(device, self, inner.shared_stream()?)));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn has_branches(&self) -> bool {
+        self.has_branches.load(Relaxed)
+    }
+
+    pub(super) fn has_given_its_handle(&self) -> bool {
+        self.has_given_its_handle.load(Relaxed)
+    }
+
+    /// Sends what is pending, and batches no more. A batch that has failed stays, to give its error.
+    pub(super) fn stop_batching(&self) {
+        let _unwanted = self.inner.lock().batch.take_if(|batch| batch.flush().is_ok());
+    }
+
+    /// Notes that another library has had the vendor's handle, and may have kept it.
+    pub(crate) fn expose(&self) {
         self.is_exposed.store(true, Relaxed);
+    }
+
+    /// The vendor's handle, for a user who may enqueue through it at any time.
+    pub(crate) fn raw(&self) -> RawHandle {
+        self.expose();
+        self.has_given_its_handle.store(true, Relaxed);
+        // Foreign work holds the lock, and has had all earlier work sent.
+        if self.context().check().is_ok() {
+            self.stop_batching();
+        }
         self.handle
     }
 
@@ -145,9 +213,15 @@ impl Gate {
     pub(crate) unsafe fn submit(&self, operation: Operation<'_>) -> Result<u64> {
         let Operation { command, accesses, .. } = &operation;
         match command.is_plain().then(|| self.admit(accesses, command.is_work())).flatten() {
-            Some(inner) => {
+            Some(mut inner) => {
+                let Operation { command, accesses, .. } = operation;
                 // SAFETY: the caller vouches for the command, whose memory is ordered and stamped.
-                unsafe { operation.command.issue(inner.stream()?, &self.timeline)? };
+                unsafe {
+                    match &mut inner.batch {
+                        Some(batch) => batch.issue(self, command, accesses)?,
+                        None => command.issue(inner.stream()?, &self.timeline)?,
+                    }
+                }
                 Ok(self.timeline.enqueued())
             }
             // SAFETY: the caller says so.
@@ -170,8 +244,12 @@ impl Gate {
     ) -> Result<bool> {
         // SAFETY: the caller vouches for the launch, and the gate has ordered and stamped its memory.
         unsafe {
-            match self.admit(accesses, true) {
-                Some(inner) => inner.stream()?.launch(launch).map(|()| true),
+            match if launch.dependent { None } else { self.admit(accesses, true) } {
+                Some(mut inner) => match &mut inner.batch {
+                    Some(batch) => batch.issue(self, Command::Launch(launch, kernel), accesses),
+                    None => inner.stream()?.launch(launch),
+                }
+                .map(|()| true),
                 None => self
                     .record_or_run(Operation::new(Command::Launch(launch, kernel), accesses))
                     .map(|count| count != Operation::NOT_RUN),
@@ -244,7 +322,7 @@ impl Gate {
     pub(super) fn advance(&self, inner: &mut Inner, is_work: bool, overwrites: bool) -> u64 {
         inner.has_unmarked_result |= !overwrites;
         if is_work {
-            if inner.has_unmarked_result {
+            if inner.has_unmarked_result && !inner.is_collecting() {
                 self.mark_if_affordable(inner);
             }
             inner.last_work = self.timeline.enqueued() + 1;
@@ -257,7 +335,10 @@ impl Gate {
         if !self.needs_mark(inner) {
             inner.has_unmarked_result = false;
         } else if inner.budget.try_spend() {
+            // Such a mark is no reason to end a run.
+            let run = inner.batch.as_ref().map_or(0, |batch| batch.run);
             self.mark_ahead_of_need(inner);
+            inner.batch.iter_mut().for_each(|batch| batch.run = run);
         }
     }
 
@@ -267,7 +348,10 @@ impl Gate {
     ///
     /// As for [`submit`](Self::submit).
     pub(crate) unsafe fn try_free(&self, free: Command<'_>) -> Option<u64> {
-        let mut inner = self.inner.try_lock().filter(|_| self.origin != Origin::Borrowed)?;
+        let mut inner = self
+            .inner
+            .try_lock()
+            .filter(|it| self.origin != Origin::Borrowed && !it.is_collecting())?;
         let stream = inner.stream().ok()?;
         if self.is_captured_by_others(stream).unwrap_or(true) {
             return None;
@@ -324,7 +408,7 @@ impl Gate {
         if self.is_captured_by_others(stream)? {
             return Err(captured_by_others());
         }
-        let mark = self.timeline.add_mark(|event| stream.record(event));
+        let mark = self.timeline.add_mark(self.timeline.enqueued(), |event| stream.record(event));
         let mark = mark.map_err(|error| self.timeline.observe(error))?;
         (inner.marked, inner.has_unmarked_result) = (mark.count, false);
         Ok(mark)
@@ -366,7 +450,7 @@ impl Gate {
         if !self.timeline.is_known_finished(self.timeline.enqueued()) {
             return false;
         }
-        let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+        let _unwanted = (inner.empty(), drop(inner));
         *self.closing.lock() = None;
         self.timeline.end();
         true
@@ -393,7 +477,7 @@ impl Source for Gate {
         let closing = self.closing.lock().take();
         if closing.is_some() {
             let mut inner = self.inner.lock();
-            let _unwanted = (inner.stream.take(), std::mem::take(&mut inner.reads), drop(inner));
+            let _unwanted = (inner.empty(), drop(inner));
         }
     }
 
@@ -406,6 +490,9 @@ impl Source for Gate {
         let Some(mut inner) = self.inner.try_lock().filter(|it| it.stream.is_some()) else {
             return Ok(());
         };
+        if inner.batch.as_ref().is_some_and(|batch| batch.mark_soon()) {
+            return Ok(());
+        }
         match self.ensure_mark(&mut inner) {
             Err(error) if error.kind() == ErrorKind::NotCapturable => Ok(()),
             result => result,
@@ -420,14 +507,24 @@ impl Source for Gate {
         let _not_capturing =
             (Held::in_order::<rank::ForeignCapture>(), self.foreign_capture.read());
         let mut inner = self.inner.lock();
+        inner.flush()?;
         let usable = match inner.stream.clone() {
             Some(stream) if !self.is_captured_by_others(&***stream)? => Some(stream),
             _ => None,
         };
         match usable {
             Some(stream) if self.origin != Origin::Borrowed => {
+                let mut polls = self.context().polls_to_wait();
+                if polls && self.is_exposed() {
+                    // A new count, for a mark that also covers what others have enqueued.
+                    timeline.advance();
+                }
+                polls = polls && self.ensure_mark(&mut inner).is_ok();
                 let count = timeline.enqueued();
                 drop(inner);
+                if polls {
+                    timeline.outwait(count)?;
+                }
                 return timeline.learn(count, stream.synchronize());
             }
             // The owner may destroy it while we wait, so the wait is for an event.

@@ -47,9 +47,10 @@ impl Foreign {
 /// # Other libraries
 impl Stream {
     /// The vendor's handle, good while this stream lives. Work enqueued through it is ordered with
-    /// other streams, and keeps its buffers alive, only inside [`foreign`](Self::foreign).
+    /// other streams, and keeps its buffers alive, only inside [`foreign`](Self::foreign). A stream that
+    /// [batches](crate::StreamOptions::batching) sends what is pending, and batches no more.
     pub fn raw(&self) -> RawHandle {
-        self.gate().expose()
+        self.gate().raw()
     }
 
     /// Lets another library, such as cuBLAS or NCCL, enqueue work on this stream. `buffers` declares

@@ -1,6 +1,7 @@
 //! What another library is given for each buffer.
 
 use bytemuck::Pod;
+use gpu_core::DevicePtr;
 
 use crate::launch::{Argument, Arguments, ByValue};
 use crate::memory::{Buffer, ReadOnlyBuffer, Unordered, View, ViewMut};
@@ -20,6 +21,10 @@ pub trait ForeignArgument<'a>: Argument<'a> {
 
     #[doc(hidden)]
     fn __raw(&self) -> Self::Raw;
+
+    /// From the bytes that a kernel would be given.
+    #[doc(hidden)]
+    fn __from_bytes(bytes: &[u8]) -> Self::Raw;
 }
 
 /// A tuple of up to 12 [`ForeignArgument`]s. The trait is sealed.
@@ -29,6 +34,9 @@ pub trait ForeignArguments<'a>: Arguments<'a> {
 
     #[doc(hidden)]
     fn __raw(&self) -> Self::Raw;
+
+    #[doc(hidden)]
+    fn __from_bytes(each: &[&[u8]]) -> Self::Raw;
 }
 
 macro_rules! buffers {
@@ -39,6 +47,11 @@ macro_rules! buffers {
             #[inline]
             fn __raw(&self) -> $raw {
                 self.address().as_ptr::<T>()
+            }
+
+            #[inline]
+            fn __from_bytes(bytes: &[u8]) -> $raw {
+                DevicePtr(bytemuck::pod_read_unaligned(bytes)).as_ptr::<T>()
             }
         }
     )*};
@@ -61,6 +74,11 @@ impl<T: Pod> ForeignArgument<'_> for ByValue<T> {
     fn __raw(&self) -> T {
         self.0
     }
+
+    #[inline]
+    fn __from_bytes(bytes: &[u8]) -> T {
+        bytemuck::pod_read_unaligned(bytes)
+    }
 }
 
 macro_rules! tuples {
@@ -73,6 +91,13 @@ macro_rules! tuples {
             fn __raw(&self) -> Self::Raw {
                 let ($($it,)*) = self;
                 ($($it.__raw(),)*)
+            }
+
+            #[inline]
+            #[allow(clippy::unused_unit, reason = "the empty tuple is one of them")]
+            fn __from_bytes(each: &[&[u8]]) -> Self::Raw {
+                let [$($it),*] = each else { unreachable!("each was bound from this tuple") };
+                ($($type::__from_bytes($it),)*)
             }
         }
     };

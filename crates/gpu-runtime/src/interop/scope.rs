@@ -8,7 +8,7 @@ use gpu_core::{DevicePtr, Error, ErrorKind, RawHandle, Result};
 
 use super::{ForeignArgument, ForeignArguments};
 use crate::device::Device;
-use crate::gate::{self, Call, Command};
+use crate::gate::{self, Call, Command, Routine};
 use crate::launch::access_of;
 use crate::memory::Access;
 use crate::process::Mode;
@@ -144,7 +144,52 @@ impl Stream {
         });
         lent.finish(result)
     }
+
+    /// As [`with_foreign`](Self::with_foreign), for a call whose work depends on nothing but
+    /// `arguments`. Such a call can join a [batch](crate::StreamOptions::batching), and costs a graph's
+    /// [update](crate::Graph::update) almost nothing if it has been made before.
+    ///
+    /// # Errors
+    ///
+    /// Those of `enqueue`, whose panic becomes [`ErrorKind::HostFunctionPanicked`]. In a batch they come
+    /// later and fail the stream, so check the arguments before this call.
+    ///
+    /// # Safety
+    ///
+    /// As for [`with_foreign`](Self::with_foreign). Besides, `enqueue` may be called later, on another
+    /// thread, with another stream of this device, more than once, or not at all when its work for the
+    /// same arguments is known. Whatever that work uses, besides `arguments`, lasts as long as the device.
+    pub unsafe fn call_foreign<'a, A: ForeignArguments<'a>>(
+        &self,
+        name: &'static str,
+        arguments: A,
+        enqueue: Enqueue<A::Raw>,
+    ) -> Result<()> {
+        /// # Safety
+        ///
+        /// `function` was made from an `Enqueue` for these arguments.
+        unsafe fn invoke<'a, A: ForeignArguments<'a>>(
+            function: fn(),
+            stream: &dyn gpu_core::Stream,
+            arguments: &[&[u8]],
+        ) -> Result<()> {
+            // SAFETY: the caller says so.
+            let enqueue = unsafe { std::mem::transmute::<fn(), Enqueue<A::Raw>>(function) };
+            enqueue(&ForeignScope(stream), A::__from_bytes(arguments))
+        }
+        // SAFETY: only `invoke` calls it, with its own type.
+        let function = unsafe { std::mem::transmute::<Enqueue<A::Raw>, fn()>(enqueue) };
+        self.gate().expose();
+        arguments.with_bound(|bound| {
+            let command =
+                Command::Routine(Routine { name, function, invoke: invoke::<A> }, bound.values);
+            // SAFETY: the caller vouches for the work.
+            self.context().run(name, || unsafe { self.submit(command, bound.accesses) })
+        })
+    }
 }
+
+type Enqueue<Raw> = fn(&ForeignScope<'_>, Raw) -> Result<()>;
 
 /// # Other libraries
 impl Device {

@@ -16,6 +16,7 @@ use crate::memory::{Access, Buffer, Unordered, View, ViewMut};
 /// | `&`[`Unordered<T>`] | `T*` or `const T*`, with no ordering |
 /// | an `Option` of those, such as `None::<View<f32>>` | the same, or null |
 /// | [`ByValue`] | a struct, enum or vector type of that size |
+/// | [`TensorMap`](crate::TensorMap) | `const __grid_constant__ CUtensorMap` |
 /// | [`DevicePtr`] | any pointer, with no ordering |
 /// | [`Indirect`] | nothing |
 ///

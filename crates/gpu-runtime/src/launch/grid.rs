@@ -9,6 +9,8 @@ pub struct Grid {
     pub(super) threads: Dim3,
     pub(super) shared_memory: u32,
     pub(super) cooperative: bool,
+    pub(super) cluster: Option<Dim3>,
+    pub(super) dependent: bool,
 }
 
 impl Grid {
@@ -20,6 +22,8 @@ impl Grid {
             threads: threads.into(),
             shared_memory: 0,
             cooperative: false,
+            cluster: None,
+            dependent: false,
         }
     }
 
@@ -46,11 +50,31 @@ impl Grid {
         Self { cooperative: true, ..self }
     }
 
+    /// Groups the blocks into clusters of `blocks`, which run together and can reach each other's shared
+    /// memory. On each axis the cluster must divide the grid. More than 8 blocks need no other step.
+    ///
+    /// Needs [`Capability::Clusters`](crate::Capability::Clusters).
+    #[must_use]
+    pub fn cluster(self, blocks: impl Into<Dim3>) -> Self {
+        Self { cluster: Some(blocks.into()), ..self }
+    }
+
+    /// Lets the kernel start while the one before it on the stream is still running. For the launch to
+    /// be sound, the kernel calls `cudaGridDependencySynchronize()` before it touches memory that
+    /// earlier work writes, before it writes what that reads, and in any case before it ends.
+    ///
+    /// Without [`Capability::DependentLaunch`](crate::Capability::DependentLaunch) it is an ordinary launch.
+    #[must_use]
+    pub fn dependent(self) -> Self {
+        Self { dependent: true, ..self }
+    }
+
     /// Whether it is an ordinary launch along x that is within the limits, as most are.
     #[inline(always)]
     pub(super) fn is_simple(&self, device: &Limits, kernel: &KernelLimits) -> bool {
         let (blocks, threads) = (self.blocks, self.threads);
         (blocks.y, blocks.z, threads.y, threads.z, self.cooperative) == (1, 1, 1, 1, false)
+            && self.cluster.is_none()
             && (1..=kernel.threads_per_block.min(device.block.x)).contains(&threads.x)
             && (1..=device.grid.x).contains(&blocks.x)
             && u64::from(blocks.x) * u64::from(threads.x) <= device.threads_per_axis
@@ -68,6 +92,12 @@ impl Grid {
             within("blocks", axis, blocks[at], axes(device.grid)[at])?;
             within("threads in a block", axis, threads[at], axes(device.block)[at])?;
             within("threads", axis, blocks[at] * threads[at], device.threads_per_axis)?;
+            let cluster = self.cluster.map_or(1, |it| axes(it)[at]);
+            if blocks[at].checked_rem(cluster) != Some(0) {
+                let message =
+                    format!("{} blocks{axis} do not make whole clusters of {cluster}", blocks[at]);
+                return Err(Error::new(ErrorKind::LaunchLimit, message));
+            }
         }
         let threads = self.threads.volume();
         within("threads in a block", "", threads, kernel.threads_per_block.into())?;

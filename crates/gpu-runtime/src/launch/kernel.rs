@@ -1,8 +1,10 @@
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpu_core::{Capability, Error, ErrorKind, KernelLimits, Launch, Parameter, RawHandle, Result};
+use rustc_hash::FxBuildHasher;
 
 use super::argument_type::{Fingerprint, check_all};
 use super::grid::past_limit;
@@ -24,6 +26,9 @@ struct Entry {
     /// The fingerprints of the last two lists of types that fitted `parameters`.
     accepted: [AtomicU64; 2],
     limits: KernelLimits,
+    /// What [`note_run`](Kernel::note_run) was last told.
+    has_run: AtomicU64,
+    may_reach_variables: bool,
     code: Arc<Code>,
 }
 
@@ -33,10 +38,20 @@ impl Kernel {
         raw: Arc<dyn gpu_core::Kernel>,
         name: &str,
         parameters: Option<Vec<Parameter>>,
+        may_reach_variables: bool,
     ) -> Self {
         let (name, limits) = (name.to_owned(), raw.limits());
         let (raw, accepted) = (Raw::new(raw), Default::default());
-        Self(Arc::new(Entry { raw, name, parameters, accepted, limits, code }))
+        Self(Arc::new(Entry {
+            raw,
+            name,
+            parameters,
+            accepted,
+            limits,
+            has_run: 0.into(),
+            may_reach_variables,
+            code,
+        }))
     }
 
     /// Its name.
@@ -84,6 +99,27 @@ impl Kernel {
         &**self.0.raw
     }
 
+    /// The same for all its handles, and for no other kernel while it lives.
+    #[inline]
+    pub(crate) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0.raw).addr()
+    }
+
+    pub(crate) fn may_reach_variables(&self) -> bool {
+        self.0.may_reach_variables
+    }
+
+    /// Whether the driver has taken a launch like this one. Only the driver can judge a cluster's size,
+    /// and it may run out of memory at a kernel's first launch.
+    #[inline]
+    pub(crate) fn has_run(&self, launch: &Launch<'_>) -> bool {
+        self.0.has_run.load(Relaxed) == likeness(launch)
+    }
+
+    pub(crate) fn note_run(&self, launch: &Launch<'_>) {
+        self.0.has_run.store(likeness(launch), Relaxed);
+    }
+
     /// The launch of this kernel on `device`, if the arguments fit its signature and the grid is
     /// within the limits. `None` when the grid has no blocks.
     #[inline(always)]
@@ -105,6 +141,8 @@ impl Kernel {
         }
         let mut launch = Launch::new(self.backend(), grid.blocks, grid.threads, bound.values);
         (launch.shared_memory, launch.cooperative) = (grid.shared_memory, grid.cooperative);
+        launch.cluster = grid.cluster;
+        launch.dependent = grid.dependent && device.has(Capability::DependentLaunch);
         Ok(Some(launch))
     }
 
@@ -127,6 +165,9 @@ impl Kernel {
             self.parameters().map_or(Ok(()), |it| check_all(self.name(), it, types))?;
             self.0.accepted.iter().fold(fingerprint.0, |new, slot| slot.swap(new, Relaxed));
         }
+        if grid.cluster.is_some() {
+            device.context().require(Capability::Clusters)?;
+        }
         grid.check(&device.info().limits, &self.0.limits)
             .and_then(|()| if grid.cooperative { self.check_cooperative(&grid) } else { Ok(()) })
             .map_err(|error| match error.kind() {
@@ -148,6 +189,13 @@ impl Kernel {
             _ => Ok(()),
         }
     }
+}
+
+#[inline]
+fn likeness(launch: &Launch<'_>) -> u64 {
+    launch
+        .cluster
+        .map_or(1, |it| FxBuildHasher.hash_one((it, launch.block, launch.shared_memory)) | 2)
 }
 
 impl PartialEq for Kernel {

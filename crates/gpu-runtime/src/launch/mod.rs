@@ -14,6 +14,7 @@ mod grid;
 mod kernel;
 mod kernel_memory;
 mod module;
+mod tensor_map;
 
 pub(crate) use argument::Bound;
 pub(crate) use argument::access_of;
@@ -25,3 +26,4 @@ pub(crate) use argument_type::scalar_type;
 pub use grid::Grid;
 pub use kernel::Kernel;
 pub use module::Module;
+pub use tensor_map::TensorMap;

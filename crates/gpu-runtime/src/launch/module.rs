@@ -50,6 +50,8 @@ struct Loaded {
     kernels: Mutex<rank::Directory, HashMap<String, Arc<dyn gpu_core::Kernel>>>,
     /// One for each part of the program, filled when that is first needed.
     parts: Box<[OnceLock<Box<dyn gpu_core::Module>>]>,
+    /// For each part that is known, whether it may have variables.
+    have_variables: Box<[OnceLock<bool>]>,
 }
 
 impl Code {
@@ -110,7 +112,8 @@ impl Module {
         code.device.context().run("find a kernel", || {
             let info = self.listing().map(|image| image.kernel(name)).transpose()?;
             let symbol = info.map_or(name, |info| &info.symbol);
-            let part = self.part(self.0.program.as_ref().map_or(0, |it| it.part_of(symbol)))?;
+            let index = self.0.program.as_ref().map_or(0, |it| it.part_of(symbol));
+            let part = self.part(index)?;
             // A driver may load a kernel's code only when it is first looked up.
             let find = || match code.loaded.kernels.lock().entry(symbol.to_owned()) {
                 Entry::Occupied(entry) => Ok(entry.get().clone()),
@@ -118,7 +121,14 @@ impl Module {
             };
             let raw = code.device.retry_when_out_of_memory(0, find)?;
             let parameters = info.map(|info| info.parameters.clone()).or_else(|| raw.parameters());
-            Ok(Kernel::new(code.clone(), raw, info.map_or(name, |info| &info.name), parameters))
+            let has_variables = code.loaded.have_variables[index].get().is_none_or(|&it| it);
+            Ok(Kernel::new(
+                code.clone(),
+                raw,
+                info.map_or(name, |info| &info.name),
+                parameters,
+                has_variables,
+            ))
         })
     }
 
@@ -149,9 +159,12 @@ impl Module {
     }
 
     fn new(device: &Device, program: Option<Program>) -> Self {
-        let parts = (0..program.as_ref().map_or(1, Program::parts)).map(|_| OnceLock::new());
-        let loaded =
-            ManuallyDrop::new(Loaded { kernels: Mutex::default(), parts: parts.collect() });
+        let each = || 0..program.as_ref().map_or(1, Program::parts);
+        let loaded = ManuallyDrop::new(Loaded {
+            kernels: Mutex::default(),
+            parts: each().map(|_| OnceLock::new()).collect(),
+            have_variables: each().map(|_| OnceLock::new()).collect(),
+        });
         let code = Arc::new(Code { loaded, device: device.clone() });
         Self(Arc::new(Contents { code, program, globals: Mutex::default() }))
     }
@@ -185,6 +198,8 @@ impl Module {
             return Ok(&**part);
         }
         let image = self.image(index)?;
+        self.0.code.loaded.have_variables[index]
+            .get_or_init(|| image.as_ref().is_none_or(Image::may_have_variables));
         // SAFETY: a prebuilt image is loaded from the start, and `of` was given a trusted program.
         unsafe { self.0.code.load(index, image.as_ref().map_or(&[], Image::code)) }
     }

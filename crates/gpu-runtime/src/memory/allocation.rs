@@ -44,6 +44,11 @@ pub(crate) trait Backing: Any + Send + Sync {
         None
     }
 
+    /// Whether work that is declared to read it may write it.
+    fn is_unordered(&self) -> bool {
+        false
+    }
+
     /// How much of the memory is there, if its owner can give some back.
     fn resizable(&self) -> Option<&Arc<Resizable>> {
         None

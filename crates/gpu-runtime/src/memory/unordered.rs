@@ -55,6 +55,10 @@ impl Backing for Tether {
         Some(self.0.allocation())
     }
 
+    fn is_unordered(&self) -> bool {
+        true
+    }
+
     fn resizable(&self) -> Option<&Arc<Resizable>> {
         self.0.resizable()
     }

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use gpu_core::{Capability, DeviceInfo, Error, ErrorKind, Result};
@@ -9,7 +10,7 @@ use super::monitor::Monitor;
 use super::peer_waits::PeerWaits;
 use super::reclaimer::Reclaimer;
 use super::users_value::UsersValues;
-use super::{Profiler, Stamps, Timeline};
+use super::{Profiler, Stamps, Timeline, Waiting};
 use crate::process::{self, Mode, Raw};
 use crate::sync::{Mutex, rank};
 
@@ -19,6 +20,8 @@ pub(crate) struct Context {
     pub(super) timelines: Mutex<rank::Leaf, BTreeMap<u64, Weak<Timeline>>>,
     /// The first fault. Once set, nothing is enqueued or freed again.
     lost: OnceLock<Error>,
+    /// An index into [`Waiting::ALL`].
+    waiting: AtomicU8,
     pub(super) monitor: Monitor,
     pub(super) janitor: Janitor,
     pub(super) reclaimer: Reclaimer,
@@ -34,6 +37,7 @@ impl Context {
         Arc::new(Self {
             timelines: Mutex::default(),
             lost: OnceLock::new(),
+            waiting: AtomicU8::new(0),
             monitor: Monitor::default(),
             janitor: Janitor::default(),
             reclaimer: Reclaimer::default(),
@@ -48,6 +52,27 @@ impl Context {
     #[inline]
     pub(crate) fn has(&self, capability: Capability) -> bool {
         self.info.capabilities.has(capability)
+    }
+
+    pub(crate) fn waiting(&self) -> Waiting {
+        Waiting::ALL[usize::from(self.waiting.load(Relaxed))]
+    }
+
+    pub(crate) fn set_waiting(&self, waiting: Waiting) {
+        self.waiting.store(waiting as u8, Relaxed);
+    }
+
+    /// Whether a blocked thread polls. A GPU's driver would spin however long the wait is.
+    pub(crate) fn polls_to_wait(&self) -> bool {
+        !self.info.is_host && self.waiting() != Waiting::Spin
+    }
+
+    /// Runs `body` with the device current, which spares each of its many calls from seeing to that.
+    pub(crate) fn while_current<T>(&self, body: impl FnOnce() -> T) -> T {
+        let (mut body, mut output) = (Some(body), None);
+        // If the device cannot be made current, the body's own calls find that out.
+        let _ = self.raw.while_current(&mut || output = body.take().map(|it| it()));
+        output.or_else(|| body.map(|it| it())).expect("it ran in one place or the other")
     }
 
     pub(crate) fn require(&self, capability: Capability) -> Result<()> {
@@ -78,7 +103,7 @@ impl Context {
     }
 
     /// Fails with the first cause once the device is lost.
-    pub(super) fn check_not_lost(&self) -> Result<()> {
+    pub(crate) fn check_not_lost(&self) -> Result<()> {
         self.lost.get().cloned().map_or(Ok(()), Err)
     }
 

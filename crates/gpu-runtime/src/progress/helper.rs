@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use gpu_core::Result;
 
-use super::Context;
 use crate::process;
 use crate::sync::{AtomicU64, Condvar, Mutex, rank};
 
@@ -18,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// Whoever has work for it first stores the work and then [calls](Self::call). The thread reads the
 /// [number of calls](Self::calls), looks for work, and sleeps only if that number has not changed.
 #[derive(Default)]
-pub(super) struct Helper {
+pub(crate) struct Helper {
     state: Mutex<rank::Leaf, State>,
     called: Condvar,
     calls: AtomicU64,
@@ -34,7 +33,7 @@ enum State {
 
 /// Whether a call cuts a working thread's pause short. Waking a thread costs the caller microseconds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Urgency {
+pub(crate) enum Urgency {
     Now,
     Soon,
 }
@@ -47,17 +46,17 @@ pub(super) struct Round {
 
 impl Helper {
     /// Has the thread look for work, starting it with `body` if need be.
-    pub(super) fn call(
+    pub(crate) fn call<T: Send + Sync + 'static>(
         &self,
         name: &str,
         urgency: Urgency,
-        context: &Arc<Context>,
-        body: fn(&Arc<Context>),
+        owner: &Arc<T>,
+        body: fn(&Arc<T>),
     ) -> Result<()> {
         let mut state = self.state.lock();
         self.calls.fetch_add(1, SeqCst);
         if *state == State::Absent {
-            spawn(name, context.clone(), body)?;
+            spawn(name, owner.clone(), body)?;
         }
         let was_lingering = std::mem::replace(&mut *state, State::Working) == State::Lingering;
         drop(state);
@@ -67,7 +66,7 @@ impl Helper {
         Ok(())
     }
 
-    pub(super) fn calls(&self) -> u64 {
+    pub(crate) fn calls(&self) -> u64 {
         self.calls.load(SeqCst)
     }
 
@@ -80,7 +79,7 @@ impl Helper {
     }
 
     /// Waits a while for more calls than `seen`. If none comes, the thread must end.
-    pub(super) fn linger(&self, seen: u64) -> bool {
+    pub(crate) fn linger(&self, seen: u64) -> bool {
         let mut state = self.state.lock();
         if self.calls() == seen {
             *state = State::Lingering;
@@ -115,7 +114,7 @@ impl Helper {
 use process::spawn_with as spawn;
 
 #[cfg(all(test, shuttle))]
-fn spawn(_: &str, context: Arc<Context>, body: fn(&Arc<Context>)) -> Result<()> {
-    shuttle::thread::spawn(move || body(&context));
+fn spawn<T: Send + 'static>(_: &str, owner: T, body: fn(&T)) -> Result<()> {
+    shuttle::thread::spawn(move || body(&owner));
     Ok(())
 }

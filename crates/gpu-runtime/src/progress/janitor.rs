@@ -121,7 +121,10 @@ impl Context {
         let will_finish = |source: &dyn Progress, count| match source.poll(count) {
             Ok(has_finished) => has_finished.then_some(true),
             // Nothing can prove any more that the work has stopped, so its memory leaks.
-            Err(error) if matches!(error.kind(), ErrorKind::DeviceLost | ErrorKind::PeerLost) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::DeviceLost | ErrorKind::PeerLost)
+                    || source.has_failed() =>
+            {
                 source.give_up();
                 Some(false)
             }

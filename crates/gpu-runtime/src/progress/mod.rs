@@ -29,10 +29,12 @@ mod stamp;
 mod timeline;
 mod timeout;
 mod users_value;
+mod waiting;
 mod waitlist;
 
 pub use completion::Completion;
 pub(crate) use context::{Context, get_or_try_init};
+pub(crate) use helper::{Helper, Urgency};
 pub(crate) use janitor::Cost;
 pub(crate) use peer_waits::Liveness;
 pub(crate) use profiler::Profiler;
@@ -40,4 +42,5 @@ pub(crate) use stamp::{Stamp, Stamps};
 pub(crate) use timeline::{HOST_TASK, Mark, SharedEvent, Source, Timeline};
 pub(crate) use timeout::poll_until;
 pub(crate) use users_value::UsersValue;
+pub use waiting::Waiting;
 pub(crate) use waitlist::{Progress, unique_id};

@@ -6,7 +6,7 @@ use gpu_core::support::poll::{SPIN, pause};
 
 use super::helper::{Helper, Urgency};
 use super::waitlist::{Ticket, Waitlist};
-use super::{Context, Progress};
+use super::{Context, Progress, Waiting};
 use crate::sync::{Instant, yield_now};
 use crate::{process, unwind};
 
@@ -31,7 +31,7 @@ impl Monitor {
         self.waiters.insert(ticket, (source.clone(), waker.clone()));
         // After inserting, so that a waiter is either refused here or woken as the thread leaves.
         process::check_threads()?;
-        let body = |context: &Arc<Context>| context.monitor.run();
+        let body = |context: &Arc<Context>| context.monitor.run(context);
         self.thread.call("gpu-monitor", Urgency::Now, source.context(), body)
     }
 
@@ -39,7 +39,7 @@ impl Monitor {
         self.waiters.remove(ticket);
     }
 
-    fn run(&self) {
+    fn run(&self, context: &Context) {
         let (mut seen, mut last_change) = (0, Instant::now());
         loop {
             let calls = self.thread.calls();
@@ -52,7 +52,9 @@ impl Monitor {
             while is_idle && last_change.elapsed() < SPIN && self.thread.calls() == seen {
                 yield_now();
             }
-            match pause(last_change.elapsed()) {
+            match pause(last_change.elapsed())
+                .filter(|_| is_idle || context.waiting() != Waiting::Spin)
+            {
                 None => yield_now(),
                 Some(pause) if !is_idle => self.thread.pause(seen, pause),
                 Some(_) if self.thread.linger(seen) => {}

@@ -1,7 +1,9 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
+use gpu_core::support::poll;
 use gpu_core::{Error, ErrorKind, Event, EventKind, Result};
 
 use super::{Context, Progress, Stamp, poll_until, unique_id};
@@ -44,6 +46,8 @@ pub(crate) struct Timeline {
     finished: AtomicU64,
     /// Set when the stream has failed for good, on a device that is otherwise well.
     abandoned: AtomicBool,
+    /// Why an operation that had been counted never reached the driver. None after it does.
+    failure: OnceLock<Error>,
     /// The latest operation that may wait for another process, directly or through other streams.
     pub(crate) peer_dependency: AtomicU64,
     /// Never held across a driver call, so that polling never waits for an enqueue.
@@ -72,6 +76,7 @@ impl Timeline {
             enqueued: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             abandoned: AtomicBool::new(false),
+            failure: OnceLock::new(),
             peer_dependency: AtomicU64::new(0),
             marks: Mutex::default(),
             source,
@@ -123,6 +128,17 @@ impl Timeline {
         self.abandoned.load(Relaxed)
     }
 
+    /// Notes that some of its operations will never run.
+    pub(crate) fn fail(&self, cause: Error) {
+        self.failure.get_or_init(|| self.observe(cause));
+        self.abandoned.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn check_not_failed(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// Takes in the outcome of a wait for the first `count` operations.
     pub(crate) fn learn(&self, count: u64, waited: Result<()>) -> Result<()> {
         waited.map_err(|error| self.observe(error))?;
@@ -140,15 +156,19 @@ impl Timeline {
         self.context.observe(error)
     }
 
-    /// Has `record` record an event, and keeps that as the mark of the work so far. It is for the
-    /// source, which holds its lock.
-    pub(crate) fn add_mark(&self, record: impl FnOnce(&dyn Event) -> Result<()>) -> Result<Mark> {
+    /// Has `record` record an event, and keeps that as the mark of the first `count` operations. It is
+    /// for the source, which has given the stream exactly those and lets it have no more meanwhile.
+    pub(crate) fn add_mark(
+        &self,
+        count: u64,
+        record: impl FnOnce(&dyn Event) -> Result<()>,
+    ) -> Result<Mark> {
         let event = match self.take_spare_event() {
             Some(event) => event,
             None => Arc::new(Raw::new(self.context.raw.create_event(EventKind::Ordering)?)),
         };
         record(&***event)?;
-        let mark = Mark { count: self.enqueued.load(Relaxed), event };
+        let mark = Mark { count, event };
         let mut marks = self.marks.lock();
         marks.pending.push_back(mark.clone());
         let length = marks.pending.len();
@@ -188,7 +208,7 @@ impl Timeline {
         if let Some(mark) = found(self.find_mark(count)) {
             return Ok(mark);
         }
-        self.context.check()?;
+        self.context.check().and(self.check_not_failed())?;
         self.source.upgrade().map_or(Ok(()), |source| source.mark())?;
         found(self.find_mark(count)).ok_or_else(|| {
             let message = "the driver refused to record an event on a borrowed stream that has \
@@ -211,11 +231,19 @@ impl Timeline {
         }
         self.context.check()?;
         let mut mark = self.find_mark(count);
-        if let (None, Some(source)) = (&mark, self.source.upgrade()) {
-            source.try_mark()?;
+        if mark.is_none() {
+            self.check_not_failed()?;
+            self.source.upgrade().map_or(Ok(()), |source| source.try_mark())?;
             mark = self.find_mark(count);
         }
         mark.map_or_else(|| Ok(self.is_known_finished(count)), |mark| self.ask(&mark))
+    }
+
+    /// Polls until `count`, which is marked, has finished.
+    pub(crate) fn outwait(&self, count: u64) -> Result<()> {
+        let Some(mark) = self.find_mark(count) else { return Ok(()) };
+        let is_done = || self.context.check().and_then(|()| self.ask(&mark));
+        poll::spinning_for(self.context.waiting().spin(), Duration::MAX, is_done).map(drop)
     }
 
     /// Blocks until all work on the stream has finished, whoever enqueued it.
@@ -246,6 +274,10 @@ impl Progress for Timeline {
         Ok(self.query(count)? || self.context.peer_waits.check(&self.context).map(|()| false)?)
     }
 
+    fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
     fn give_up(&self) {
         // Its marks stay, to give the error to whoever asks about memory that it has touched.
         if let Some(source) = self.source.upgrade().filter(|_| self.is_abandoned()) {
@@ -260,6 +292,10 @@ impl Progress for Timeline {
         if self.context.peer_waits.any() {
             return poll_until(None, || self.poll(count));
         }
+        if self.context.polls_to_wait() {
+            self.outwait(count)?;
+        }
+        // This is also what has a driver pass on what kernels have printed.
         self.learn(mark.count, mark.event.synchronize())
     }
 }

@@ -20,6 +20,11 @@ pub(crate) trait Progress: Send + Sync {
     /// Whether `count` has finished, asking the driver if that is not known. Never blocks.
     fn poll(&self, count: u64) -> Result<bool>;
     fn block(&self, count: u64) -> Result<()>;
+    /// Whether some of its work will never be sent, so that an error in polling is for good.
+    fn has_failed(&self) -> bool {
+        false
+    }
+
     /// Lets go of what it can, once it is known that some of its work will never finish.
     fn give_up(&self) {}
 }

@@ -52,6 +52,10 @@ ranks! {
     ForeignCapture,
     /// A stream's gate. Only one is ever waited for at a time.
     Gate,
+    /// Held while a stream's batches are given to the driver.
+    Sender,
+    /// A device's recordings of libraries' calls. It is held while one is made.
+    Recordings,
     /// The devices that have been opened by name. It is held while one opens.
     OpenDevices,
     /// A pool's blocks, or the idle pinned blocks. It is held while the driver is asked about them.

@@ -14,7 +14,8 @@ use gpu_conformance::{CaseReport, Profile, Status, Suite};
 use gpu_core::{Backend, Capability};
 use gpu_mutants::{Breach, Plan, Promise, Wrapper};
 
-const DEVICES: [&str; 2] = ["host", "discrete"];
+/// Each kind of device, with a value for `GPU_BATCH`.
+const DEVICES: [(&str, &str); 3] = [("host", ""), ("discrete", ""), ("discrete", "branches")];
 
 /// The cases whose purpose is to see how a backend answers a call that the runtime never makes. Each
 /// may break only the promise named here, and fails if it does not, so that no entry goes stale.
@@ -33,9 +34,14 @@ fn main() -> Result<ExitCode> {
 /// The suite starts its own program again with the same arguments, so each device needs a process.
 fn run_all(filter: &str) -> Result<ExitCode> {
     let mut all_passed = true;
-    for device in DEVICES {
+    for (device, batch) in DEVICES {
         let (folder, mut run) = (tempfile::tempdir()?, Command::new(std::env::current_exe()?));
-        all_passed &= run.args([filter, device]).arg(folder.path()).status()?.success();
+        all_passed &= run
+            .args([filter, device])
+            .arg(folder.path())
+            .env("GPU_BATCH", batch)
+            .status()?
+            .success();
     }
     Ok(if all_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -48,7 +54,7 @@ fn plan_for(device: &str) -> Result<Arc<Plan>> {
         "discrete" => Ok(Plan::discrete()
             .hiding(&[MemoryPools, PoolExport, ConcurrentManagedAccess])
             .with_graphs()),
-        _ => bail!("the devices are {DEVICES:?}"),
+        _ => bail!("the devices are host and discrete"),
     }
 }
 

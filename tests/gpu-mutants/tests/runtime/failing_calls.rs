@@ -7,7 +7,9 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use gpu_mutants::{Plan, Wrapper};
-use gpu_runtime::{Capability, Device, ErrorKind, Location, ManagedOptions, PoolOptions, Result};
+use gpu_runtime::{
+    Capability, Device, ErrorKind, Location, ManagedOptions, PoolOptions, Result, StreamOptions,
+};
 use tracing_subscriber::prelude::*;
 
 use crate::rig::{DEADLINE, in_own_process, mix, mix_kernel, open};
@@ -131,6 +133,41 @@ fn any_call_may_fail_on_a_device_that_needs_staging_and_has_no_pools() {
 #[test]
 fn any_call_may_run_out_of_memory() {
     fail_each_call(ErrorKind::OutOfMemory, &[Capability::HostAddressable], &["MemPool::allocate"]);
+}
+
+/// A failure in a batch leaks what its stream had touched, so this looks only at results and at misuse.
+#[test]
+fn any_call_may_fail_under_batching() {
+    let program = |device: &Device| {
+        let (stream, kernel) =
+            (device.stream_with(StreamOptions::new().batching())?, mix_kernel(device)?);
+        for round in 0..5 {
+            let (zero, mut cell) =
+                (stream.alloc_filled(1 + round, 0)?, stream.alloc_filled(1 + round, 0)?);
+            (0..30).try_for_each(|_| mix(&stream, &kernel, &zero, &mut cell))?;
+            let expected = (0..30).fold(0u32, |it, _| it.wrapping_mul(31).wrapping_add(1));
+            assert_eq!(device.stream()?.download(&cell)?.wait()?, vec![expected; 1 + round]);
+        }
+        Result::<()>::Ok(())
+    };
+    let healthy = Plan::lacking(&[]).with_graphs();
+    program(&open(&healthy)).unwrap();
+    for method in healthy.methods() {
+        for index in (0..healthy.calls_of(method).min(40)).filter(|it| *it < 4 || it % 4 == 0) {
+            let plan = Plan::failing((method, index), ErrorKind::Driver, &[]).with_graphs();
+            let Ok(device) = Device::from_backend(Arc::new(Wrapper::new(plan.clone())), 0) else {
+                continue;
+            };
+            if let Err(error) = program(&device) {
+                assert!(
+                    error.to_string().contains("was made to fail"),
+                    "the cause is lost: {error:?}"
+                );
+                program(&device).unwrap();
+            }
+            assert_eq!(plan.misuses(), [""; 0], "after call {index} of {method}");
+        }
+    }
 }
 
 /// Counts the warnings that name a refused call.

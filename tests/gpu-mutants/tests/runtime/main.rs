@@ -1,5 +1,6 @@
 //! What the runtime asks of a backend, seen from below.
 
+mod batches;
 mod failing_calls;
 mod gate;
 mod graphs;

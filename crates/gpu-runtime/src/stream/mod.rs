@@ -1,3 +1,5 @@
+mod options;
+
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -6,6 +8,8 @@ use bytemuck::Pod;
 use gpu_core::{Error, ErrorKind, HostFunction, Priority, Result};
 use parking_lot::Mutex;
 
+pub(crate) use self::options::Forced;
+pub use self::options::StreamOptions;
 use crate::device::Device;
 use crate::gate::{Command, Gate, Gates, Operation};
 use crate::memory::{Access, Allocation, Buffer, bytes_of};
@@ -55,8 +59,18 @@ impl Device {
 
     /// Makes a stream whose work is scheduled before, or after, other streams'.
     pub fn stream_with_priority(&self, priority: Priority) -> Result<Stream> {
+        self.stream_with(StreamOptions::new().priority(priority))
+    }
+
+    /// Makes a stream with `options`, such as one that batches its work. `GPU_BATCH` overrides them.
+    pub fn stream_with(&self, options: StreamOptions) -> Result<Stream> {
+        let StreamOptions { priority, batches, has_branches } =
+            self.part::<Forced>().apply(options);
         self.context().run("create a stream", || {
-            Stream::new(self, |gates| self.retry_when_out_of_memory(0, || gates.open(priority)))
+            let stream = Stream::new(self, |gates| {
+                self.retry_when_out_of_memory(0, || gates.open(priority))
+            })?;
+            stream.0.gate.set_up(self, batches, has_branches).map(|()| stream)
         })
     }
 

@@ -87,12 +87,17 @@ pub(crate) fn variable_bytes(code: &[u8]) -> Option<u64> {
 /// Whether `code` has, or may have, variables that outlast a launch.
 pub(crate) fn may_have_variables(code: &[u8]) -> bool {
     let Ok(file) = ElfFile64::<Endianness>::parse(code) else { return true };
-    file.sections().filter(|section| section.size() > 0).any(|section| {
-        let (name, flags) =
-            (section.name().unwrap_or_default(), section.elf_section_header().sh_flags);
-        let is_written = flags.get(file.endian()) & u64::from(SHF_WRITE) != 0;
-        // A cubin has its `__constant__` variables in bank 3, which only the host writes.
-        is_written && !name.starts_with(".nv.shared") || name == ".nv.constant3"
+    // The dialect's constants and the kernels' signatures lie among a cubin's variables.
+    let is_ours = |name: &str| name.starts_with("__gpu_") || name.starts_with("_ZN5__gpu");
+    let has_users = |section| {
+        let mut symbols = file.symbols().filter(|it| it.section_index() == Some(section));
+        symbols.any(|it| it.size() > 0 && !it.name().is_ok_and(is_ours))
+    };
+    file.sections().filter(|it| it.size() > 0).any(|section| match section.name() {
+        // The third bank has the `__constant__` variables.
+        Ok(".nv.global" | ".nv.global.init" | ".nv.constant3") => has_users(section.index()),
+        Ok(name) if name.starts_with(".nv.shared") => false,
+        _ => section.elf_section_header().sh_flags.get(file.endian()) & u64::from(SHF_WRITE) != 0,
     })
 }
 

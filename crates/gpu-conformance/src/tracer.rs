@@ -6,17 +6,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Metadata, Subscriber};
+use tracing::{Event, Level, Metadata, Subscriber};
 
 use crate::case::Outcome;
 
-#[derive(Default)]
-struct Tracer(Mutex<Vec<String>>);
+/// The messages so far, and the finest level that it takes.
+struct Tracer(Mutex<Vec<String>>, Level);
 
 impl Subscriber for Tracer {
     /// Spans stay off, since enabling them would turn the runtime's fastest paths off.
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event()
+        metadata.is_event() && *metadata.level() <= self.1
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -39,14 +39,15 @@ impl Subscriber for Tracer {
 
 /// Runs `body`, and gives the message of each event that it emitted on this thread.
 pub(crate) fn messages_of<E>(body: impl FnOnce() -> Result<(), E>) -> Result<Vec<String>, E> {
-    let tracer = Arc::new(Tracer::default());
+    let tracer = Arc::new(Tracer(Mutex::default(), Level::TRACE));
     tracing::subscriber::with_default(tracer.clone(), body)?;
     Ok(std::mem::take(&mut tracer.0.lock()))
 }
 
 /// Starts to watch all threads, for the rest of the case's process. The result counts a message.
 pub(crate) fn watch_all_threads() -> Outcome<impl Fn(&str) -> usize> {
-    let tracer = Arc::new(Tracer::default());
+    // A finer level would turn the profiler on, and batching off.
+    let tracer = Arc::new(Tracer(Mutex::default(), Level::DEBUG));
     tracing::subscriber::set_global_default(tracer.clone())?;
     Ok(move |message: &str| tracer.0.lock().iter().filter(|it| *it == message).count())
 }

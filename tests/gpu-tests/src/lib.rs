@@ -12,6 +12,10 @@ struct Readme;
 struct Guide;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/batching.md")]
+struct Batching;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernels.md")]
 struct Kernels;
 

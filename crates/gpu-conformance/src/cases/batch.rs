@@ -247,7 +247,7 @@ fn branches_keep_the_order_of_what_they_cannot_see(t: &Subject) -> Outcome {
         compile("#define cell ((unsigned*)at)\n__global__ void count(unsigned long long at)")?
             .kernel("count")?;
     let module = compile(
-        "__device__ unsigned all;\n#define cell (*out = all, &all)\n__global__ void count(unsigned* out)",
+        "__device__ unsigned total;\n#define cell (*out = total, &total)\n__global__ void count(unsigned* out)",
     )?;
     let (global, stream, one) = (
         module.kernel("count")?,

@@ -23,7 +23,6 @@ pub struct KernelBuilder {
 /// Embedded sources, from [`KernelBuilder::build_ptx`].
 #[derive(Debug)]
 pub struct PtxOutput {
-    modules: Vec<String>,
     package: Package,
 }
 
@@ -101,12 +100,13 @@ impl KernelBuilder {
             }
         }
         let package = Package {
+            modules: sources.iter().map(|file| key(file)).collect(),
             files: files.iter().map(|file| Ok((key(file), read(file)?))).collect::<Result<_>>()?,
             include_dirs: self.include_dirs.iter().map(|dir| key(dir)).collect(),
             options: self.options.clone(),
             cuda_arch: launchers::is_for_candle().then_some(launchers::CUDA_ARCH),
         };
-        Ok(PtxOutput { modules: sources.iter().map(|file| key(file)).collect(), package })
+        Ok(PtxOutput { package })
     }
 
     /// For candle-kernels, provides the host functions that its library would have.
@@ -118,9 +118,9 @@ impl KernelBuilder {
         if !launchers::is_for_candle() {
             return Err(Error::NeedsNvcc(std::env::var("CARGO_PKG_NAME").unwrap_or_default()));
         }
-        let PtxOutput { modules, mut package } = self.build_ptx()?;
+        let PtxOutput { mut package } = self.build_ptx()?;
         package.cuda_arch = Some(launchers::PRODUCTS_CUDA_ARCH);
-        launchers::provide(&out_file.into(), &package.to_text(&modules).0)
+        launchers::provide(&out_file.into(), &package.to_text().0)
     }
 }
 
@@ -128,10 +128,9 @@ impl PtxOutput {
     /// Writes Rust that has a `&str` constant for each source, named for its file in capitals.
     pub fn write<P: AsRef<Path>>(&self, out: P) -> Result<()> {
         let out = std::path::absolute(out)?;
-        let (embedded, (text, starts)) =
-            (out.with_extension("sources"), self.package.to_text(&self.modules));
+        let (embedded, (text, starts)) = (out.with_extension("sources"), self.package.to_text());
         let mut rust = format!("const GPU_RUNTIME_SOURCES: &str = include_str!({embedded:?});\n");
-        for (module, start) in self.modules.iter().zip(starts) {
+        for (module, start) in self.package.modules.iter().zip(starts) {
             let stem = Path::new(module).file_stem().unwrap_or_default().to_string_lossy();
             let name = stem.to_uppercase().replace(|it: char| !it.is_alphanumeric(), "_");
             rust += &format!("pub const {name}: &str = GPU_RUNTIME_SOURCES.split_at({start}).1;\n");

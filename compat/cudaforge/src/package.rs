@@ -15,6 +15,8 @@ const MARK: &str = "//gpu-runtime source: ";
 pub struct Package {
     /// The text of each file, by its path with `/` between folders.
     pub files: BTreeMap<String, String>,
+    /// The files that are modules.
+    pub modules: Vec<String>,
     /// The folders among `files` that are searched for headers, after the source's own.
     pub include_dirs: Vec<String>,
     /// Arguments for the compiler, as nvcc takes them.
@@ -24,10 +26,10 @@ pub struct Package {
 }
 
 impl Package {
-    /// The text for the first of `modules`, and where the text for each of them starts in it.
-    pub fn to_text(&self, modules: &[String]) -> (String, Vec<usize>) {
+    /// The text for its first module, and where the text for each of them starts in it.
+    pub fn to_text(&self) -> (String, Vec<usize>) {
         let (mut text, mut starts) = (String::new(), Vec::new());
-        for module in modules {
+        for module in &self.modules {
             starts.push(text.len());
             text += &format!("{MARK}{}\n", serde_json::json!(module));
         }
@@ -50,8 +52,8 @@ mod tests {
     fn each_suffix_names_its_module_whatever_the_files_hold() {
         let names = ["a.cu".to_owned(), "odd\n\"name.cu".to_owned()];
         let files = names.clone().map(|name| (name, format!("{MARK}x\r\n\0"))).into();
-        let package = Package { files, ..Package::default() };
-        let (text, starts) = package.to_text(&names);
+        let package = Package { files, modules: names.to_vec(), ..Package::default() };
+        let (text, starts) = package.to_text();
         for (name, start) in names.into_iter().zip(starts) {
             let read = Package::from_text(&text[start..]).unwrap().unwrap();
             assert_eq!(read, (name, package.clone()));

@@ -1,6 +1,6 @@
 //! Which device each of cudarc's ordinals means.
 
-use gpu_runtime::{Device, DeviceInfo, Error, ErrorKind, Result};
+use gpu_runtime::{Compiler, Device, DeviceInfo, Error, ErrorKind, Result};
 
 /// The devices in the order of their ordinals, none of them opened. There is at least one.
 ///
@@ -44,6 +44,14 @@ pub(crate) fn info(ordinal: usize) -> Result<DeviceInfo> {
 
 pub(crate) fn open(ordinal: usize) -> Result<Device> {
     Device::open(&info(ordinal)?.to_string())
+}
+
+pub(crate) fn compiler(info: &DeviceInfo) -> Result<Box<dyn Compiler>> {
+    let backend = gpu_runtime::backends()?.into_iter().find(|it| it.name() == info.backend);
+    let compiler = backend.map(|it| it.device_compiler(info)).transpose()?.flatten();
+    compiler.ok_or_else(|| {
+        Error::new(ErrorKind::CompilerUnavailable, format!("{info} has no compiler"))
+    })
 }
 
 pub(crate) fn is_nvidia(info: &DeviceInfo) -> bool {

@@ -35,6 +35,7 @@ mod memory;
 pub mod nccl;
 pub mod nvrtc;
 mod source;
+mod warm_up;
 
 /// The runtime beneath, for [`driver::CudaContext::device`].
 pub use gpu_runtime;

@@ -9,7 +9,7 @@ use gpu_runtime::compiler::{DiskCache, Program};
 use gpu_runtime::{Device, Error, ErrorKind, Module};
 
 use crate::error::HasCode;
-use crate::{devices, source};
+use crate::{devices, source, warm_up};
 
 /// The same items as the module above, as in cudarc.
 pub mod safe {
@@ -92,7 +92,8 @@ impl Ptx {
     pub(crate) fn load(self, device: &Device) -> gpu_runtime::Result<Module> {
         let bytes = self.into_bytes()?;
         if let Some((name, package)) = source::unpack(str::from_utf8(&bytes).unwrap_or_default())? {
-            return device.compile(source::file(&package, &name, device.info())?);
+            let source = source::file(&package, &name, device.info())?;
+            return warm_up::beside(&package, &name, device.info(), || device.compile(source));
         }
         if !devices::is_nvidia(device.info()) {
             let message = format!(
@@ -179,9 +180,14 @@ pub fn compile_ptx_with_opts<S: AsRef<str>>(
         .chain(opts.options);
     let name = opts.name.unwrap_or("kernel.cu".into());
     let files = [(name.clone(), src.as_ref().to_owned())].into();
-    let package = Package { files, options: options.collect(), ..Package::default() };
+    let package = Package {
+        files,
+        modules: vec![name.clone()],
+        options: options.collect(),
+        ..Package::default()
+    };
     match check(&package, &name) {
-        Ok(()) => Ok(Ptx::from_src(package.to_text(&[name]).0)),
+        Ok(()) => Ok(Ptx::from_src(package.to_text().0)),
         Err(error) if error.kind() != ErrorKind::Compile => {
             Err(CompileError::CreationError(HasCode::of(error)))
         }
@@ -199,10 +205,6 @@ pub fn compile_ptx_with_opts<S: AsRef<str>>(
 /// Opens no device, since a process that uses another would then hold memory on this one too.
 fn check(package: &Package, name: &str) -> gpu_runtime::Result<()> {
     let device = devices::info(0)?;
-    let backend = gpu_runtime::backends()?.into_iter().find(|it| it.name() == device.backend);
-    let compiler = backend.map(|it| it.device_compiler(&device)).transpose()?.flatten();
-    let missing =
-        || Error::new(ErrorKind::CompilerUnavailable, format!("{device} has no compiler"));
     let source = source::file(package, name, &device)?;
-    Program::new(DiskCache::from_env()?, &*compiler.ok_or_else(missing)?, &source).map(drop)
+    Program::new(DiskCache::from_env()?, &*devices::compiler(&device)?, &source).map(drop)
 }

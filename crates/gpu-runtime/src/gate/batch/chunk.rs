@@ -24,8 +24,6 @@ pub(super) struct Chunk {
     pub(super) shape: u64,
     /// The timeline's count at its last step.
     pub(super) count: u64,
-    /// Whether it starts a run.
-    pub(super) is_first: bool,
     pub(super) branches: Branches,
     recent: [u64; 3],
 }

@@ -118,7 +118,6 @@ impl Batch {
         command: &Command<'_>,
         accesses: &[Access<'_>],
     ) -> Result<()> {
-        self.open.is_first |= self.run == DIRECT;
         self.run += 1;
         let after = match gate.has_branches() {
             true => self.open.branches.place(command, accesses),

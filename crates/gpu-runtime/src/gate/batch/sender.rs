@@ -20,9 +20,6 @@ const FEWEST_STEPS: usize = 4;
 const MOST_STEPS: usize = 8192;
 /// The most hashes that are remembered as seen.
 const MOST_SEEN: usize = 1 << 15;
-/// A shape that comes again within a run gets further graphs, up to this many. Each then tends to meet
-/// the same arguments as it had in the last run.
-const COPIES: u32 = 16;
 
 /// What building and recording may still cost, in quarters of a microsecond. It keeps work that repeats
 /// too seldom to gain from being slowed by more than a few percent.
@@ -55,13 +52,11 @@ struct Kept {
 }
 
 pub(super) struct Sender {
-    graphs: FxHashMap<(u64, u32), Kept>,
+    graphs: FxHashMap<u64, Kept>,
     /// The steps in all of `graphs`.
     kept_steps: usize,
     /// The hashes of chunks' shapes and of libraries' calls.
     seen: FxHashSet<u64>,
-    /// How often each shape has come in this run.
-    repeats: FxHashMap<u64, u32>,
     credit: Credit,
     stream: SharedStream,
     /// Last, so that no kernel is the last to hold it, and closes it under a lock.
@@ -70,12 +65,11 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(device: &Device, stream: SharedStream) -> Self {
-        let (graphs, seen, repeats) = Default::default();
+        let (graphs, seen) = Default::default();
         Self {
             graphs,
             kept_steps: 0,
             seen,
-            repeats,
             credit: Credit(Credit::MOST),
             stream,
             device: device.clone(),
@@ -92,9 +86,6 @@ impl Sender {
     ///
     /// Each step has been checked, and what it names is ordered and stamped.
     pub(super) unsafe fn send(&mut self, chunk: &mut Chunk) -> Result<()> {
-        if chunk.is_first || self.repeats.len() >= MOST_STEPS {
-            self.repeats.clear();
-        }
         let len = chunk.steps.len();
         // SAFETY: the caller says so.
         match unsafe { self.send_as_a_graph(chunk) } {
@@ -124,10 +115,7 @@ impl Sender {
         let len = chunk.steps.len();
         // SAFETY: the caller says so.
         let Some(shape) = (unsafe { self.prepare(chunk)? }) else { return Ok(false) };
-        let repeats = self.repeats.entry(shape).or_default();
-        let key = (shape, std::mem::replace(repeats, (*repeats + 1) % COPIES));
-
-        let mut kept = self.take(key);
+        let mut kept = self.take(shape);
         // SAFETY: the caller says so, and a graph that is half patched is never launched.
         if let Some(unfit) = kept.take_if(|it| !unsafe { it.patch(&chunk.steps) }) {
             self.retire(unfit);
@@ -149,7 +137,7 @@ impl Sender {
         }
         std::mem::swap(&mut kept.steps, &mut chunk.steps);
         kept.last_used = chunk.count;
-        self.keep(key, kept);
+        self.keep(shape, kept);
         Ok(true)
     }
 
@@ -196,13 +184,13 @@ impl Sender {
         Ok(Some(shape))
     }
 
-    fn take(&mut self, key: (u64, u32)) -> Option<Kept> {
-        self.graphs.remove(&key).inspect(|kept| self.kept_steps -= kept.steps.len())
+    fn take(&mut self, shape: u64) -> Option<Kept> {
+        self.graphs.remove(&shape).inspect(|kept| self.kept_steps -= kept.steps.len())
     }
 
-    fn keep(&mut self, key: (u64, u32), kept: Kept) {
+    fn keep(&mut self, shape: u64, kept: Kept) {
         self.kept_steps += kept.steps.len();
-        self.graphs.insert(key, kept);
+        self.graphs.insert(shape, kept);
         while self.kept_steps > MOST_STEPS
             && let Some((&oldest, _)) = self.graphs.iter().min_by_key(|(_, it)| it.last_used)
             && let Some(oldest) = self.take(oldest)

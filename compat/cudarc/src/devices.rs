@@ -26,7 +26,8 @@ pub(crate) fn all() -> Result<Vec<DeviceInfo>> {
         }
     }
     if !matches!(&*named, "" | "auto") {
-        return Ok(vec![Device::open("auto")?.info().clone()]);
+        let explain = |it: Error| it.restate(it.kind(), format!("GPU_DEVICE is `{named}`: {it}"));
+        return Ok(vec![Device::open("auto").map_err(explain)?.info().clone()]);
     }
     let message =
         format!("there is no GPU. To run kernels on the CPU, set GPU_DEVICE=cpu.{reasons}");

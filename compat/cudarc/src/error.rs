@@ -73,6 +73,14 @@ macro_rules! enums {
             #[repr(i32)]
             pub enum $name { $($variant = $value,)* }
             $(pub use $name as $alias;)?
+
+            impl $name {
+                #[allow(dead_code, reason = "only errors need it")]
+                pub(crate) fn c_name(self) -> &'static std::ffi::CStr {
+                    let name = match self { $(Self::$variant => concat!(stringify!($variant), "\0"),)* };
+                    std::ffi::CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default()
+                }
+            }
         )*
 
         #[test]

@@ -204,7 +204,11 @@ pub fn compile_ptx_with_opts<S: AsRef<str>>(
 
 /// Opens no device, since a process that uses another would then hold memory on this one too.
 fn check(package: &Package, name: &str) -> gpu_runtime::Result<()> {
-    let device = devices::info(0)?;
+    // With no device there is no compiler to ask, and loading the module checks it instead.
+    let device = match devices::info(0) {
+        Err(error) if error.kind() == ErrorKind::BackendUnavailable => return Ok(()),
+        device => device?,
+    };
     let source = source::file(package, name, &device)?;
     Program::new(DiskCache::from_env()?, &*devices::compiler(&device)?, &source).map(drop)
 }

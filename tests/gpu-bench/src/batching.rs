@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use gpu_runtime::{Grid, StreamOptions, f16};
 
 use crate::bench::{Bench, floats};
+use crate::driver::Lane;
 use crate::measure::{Contest, Figures, time};
 
 const SOURCE: &str = include_str!("batching.cu");
@@ -30,12 +31,21 @@ impl Launch {
     }
 }
 
-/// Seconds for each step that `launches` describes, with a read of 4 bytes after it if `reads`, and
-/// else a wait. A sample is the mean of `steps`.
+/// What both contestants do. A step ends with a wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Plain,
+    /// Every launch is dependent.
+    Dependent,
+    /// The wait is for a read of 4 bytes.
+    ThenRead,
+}
+
+/// Seconds for each step that `launches` describes. A sample is the mean of `steps`.
 fn contest(
     bench: &Bench,
     steps: usize,
-    reads: bool,
+    way: Way,
     launches: impl Fn(usize) -> Vec<Launch>,
 ) -> Result<Figures> {
     const ROUNDS: usize = 11;
@@ -63,13 +73,13 @@ fn contest(
                 ours.next().context("no step is left")?
             {
                 let arguments = (&x, on_device.slice(offset..)?, &mut y, n as i32, m as i32);
+                let grid = Grid::new(blocks as u32, 256);
+                let grid = if way == Way::Dependent { grid.dependent() } else { grid };
                 // SAFETY: every size is within the buffers.
-                unsafe {
-                    stream.launch(&kernels[kernel], Grid::new(blocks as u32, 256), arguments)?
-                };
+                unsafe { stream.launch(&kernels[kernel], grid, arguments)? };
                 std::mem::swap(&mut x, &mut y);
             }
-            Ok(if reads {
+            Ok(if way == Way::ThenRead {
                 stream.read(x.slice(..2)?, &mut [f16::ZERO; 2])
             } else {
                 stream.synchronize()
@@ -77,12 +87,14 @@ fn contest(
         })
     });
 
+    let launch = if way == Way::Dependent { Lane::launch_dependent } else { Lane::launch };
     contest.against("driver", || {
         time(steps, || {
             for &Launch { kernel, blocks, offset, sizes: [n, m] } in
                 theirs.next().context("no step is left")?
             {
-                lane.launch(
+                launch(
+                    lane,
                     functions[kernel],
                     blocks,
                     256,
@@ -90,7 +102,7 @@ fn contest(
                 )?;
                 pair.reverse();
             }
-            if reads {
+            if way == Way::ThenRead {
                 lane.read(pair[0], &mut [f16::ZERO; 2])?;
             }
             lane.synchronize()
@@ -105,8 +117,8 @@ fn contest(
 }
 
 /// 630 launches, of which some have another grid and size at each step, as attention's do.
-pub fn step(bench: &Bench) -> Result<Figures> {
-    contest(bench, 10, false, |step| {
+pub fn step(bench: &Bench, way: Way) -> Result<Figures> {
+    contest(bench, 10, way, |step| {
         let (mut launches, mut offset) = (Vec::new(), 0);
         for (at, (rows, columns)) in
             LAYER.into_iter().enumerate().cycle().take(LAYERS * LAYER.len())
@@ -121,12 +133,12 @@ pub fn step(bench: &Bench) -> Result<Figures> {
 }
 
 pub fn never_repeats(bench: &Bench) -> Result<Figures> {
-    contest(bench, 10, false, |step| {
+    contest(bench, 10, Way::Plain, |step| {
         let mut random = fastrand::Rng::with_seed(step as u64);
         (0..630).map(|_| Launch::small(random.usize(..4), random.usize(1..WORK))).collect()
     })
 }
 
 pub fn launch_then_read(bench: &Bench) -> Result<Figures> {
-    contest(bench, 500, true, |_| vec![Launch::small(1, 576)])
+    contest(bench, 500, Way::ThenRead, |_| vec![Launch::small(1, 576)])
 }

@@ -215,6 +215,28 @@ impl Lane {
         Ok(())
     }
 
+    /// [`launch`](Self::launch) with programmatic stream serialisation.
+    pub fn launch_dependent<const N: usize>(
+        self,
+        function: RawKernel,
+        blocks: usize,
+        threads: usize,
+        mut arguments: [u64; N],
+    ) -> Result<()> {
+        let mut pointers =
+            arguments.each_mut().map(|word| std::ptr::from_mut(word).cast::<c_void>());
+        // SAFETY: zeroes are a value of both.
+        let (mut attribute, mut config): (CUlaunchAttribute, CUlaunchConfig) =
+            unsafe { std::mem::zeroed() };
+        attribute.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attribute.value.programmaticStreamSerializationAllowed = 1;
+        (config.gridDimX, config.gridDimY, config.gridDimZ) = (blocks as u32, 1, 1);
+        (config.blockDimX, config.blockDimY, config.blockDimZ) = (threads as u32, 1, 1);
+        (config.hStream, config.attrs, config.numAttrs) = (self.stream.0, &raw mut attribute, 1);
+        cu!(cuLaunchKernelEx(&config, function.0, pointers.as_mut_ptr(), std::ptr::null_mut()));
+        Ok(())
+    }
+
     pub fn record(self, event: CUevent) -> Result<()> {
         cu!(cuEventRecord(event, self.stream.0));
         Ok(())

@@ -115,7 +115,10 @@ const ROWS: &[Row] = &[
     ("await_after_5ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 2)),
     ("await_after_20ms", Unit::Us, Runs::OnCuda, |bench| waiting::lateness(bench, 3)),
     ("await_worst", Unit::Us, Runs::OnCuda, waiting::worst_lateness),
-    ("batched_step", Unit::Us, Runs::OnCuda, batching::step),
+    ("batched_step", Unit::Us, Runs::OnCuda, |bench| batching::step(bench, batching::Way::Plain)),
+    ("batched_step_dependent", Unit::Us, Runs::OnCuda, |bench| {
+        batching::step(bench, batching::Way::Dependent)
+    }),
     ("batched_never_repeats", Unit::Us, Runs::OnCuda, batching::never_repeats),
     ("batched_launch_then_read", Unit::Us, Runs::OnCuda, batching::launch_then_read),
     ("graph_independent", Unit::Us, Runs::OnCuda, graph::independent),

@@ -48,7 +48,7 @@ pub fn targets(name: &str, cores: usize) -> Vec<Target> {
         "await_cpu" | "blocking_cpu" => vec![Target { baseline: None, at_most: 5.0 }],
         "await_worst" | "await_after_0ms" | "await_after_0.6ms" | "await_after_5ms"
         | "await_after_20ms" => driver(0.8),
-        "batched_step" => driver(0.45),
+        "batched_step" | "batched_step_dependent" => driver(0.45),
         "batched_never_repeats" => driver(1.1),
         "batched_launch_then_read" => driver(1.05),
         "graph_independent" => driver(0.4),

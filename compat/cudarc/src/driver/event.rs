@@ -53,6 +53,12 @@ impl CudaEvent {
 
     /// Waits for both, and gives the milliseconds from this one to `end`.
     pub fn elapsed_ms(&self, end: &Self) -> Result<f32> {
+        if !(self.keeps_time && end.keeps_time) {
+            return Err(invalid(
+                "only events that were made with `Some(CU_EVENT_DEFAULT)` keep time",
+            ))
+            .coded();
+        }
         let both = self.latest().zip(end.latest());
         let (start, end) = both.ok_or_else(|| invalid("an event has not been recorded")).coded()?;
         let (forward, back) =

@@ -218,8 +218,14 @@ impl LaunchArgs<'_> {
     }
 }
 
+/// A wider integer's low bytes are its value, and candle relies on that. A wider float's are not, so
+/// that stays whole, for the launch to refuse.
 fn cut<'a>(bytes: &'a [u8], parameter: Option<&Parameter>) -> &'a [u8] {
-    parameter.and_then(|it| bytes.get(..it.size)).unwrap_or(bytes)
+    use gpu_runtime::ScalarType::{Bf16, F16, F32};
+    parameter
+        .filter(|it| !matches!(it.kind, ParameterKind::Scalar(F16 | Bf16 | F32)))
+        .and_then(|it| bytes.get(..it.size))
+        .unwrap_or(bytes)
 }
 
 /// The element is an array so that the runtime accepts it for a pointer to anything.

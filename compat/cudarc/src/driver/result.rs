@@ -1,5 +1,7 @@
 //! The driver's error, and the questions about a device that need no context.
 
+use std::ffi::CStr;
+
 use super::sys::CUresult;
 
 crate::error::error! {
@@ -20,6 +22,18 @@ crate::error::error! {
         DeviceLost => CUDA_ERROR_LAUNCH_FAILED,
         Io => CUDA_ERROR_OPERATING_SYSTEM,
         _ => CUDA_ERROR_UNKNOWN,
+    }
+}
+
+impl DriverError {
+    /// The name of its code.
+    pub fn error_name(&self) -> Result<&CStr, Self> {
+        Ok(self.0.c_name())
+    }
+
+    /// The name of its code too. Printing the error gives the cause.
+    pub fn error_string(&self) -> Result<&CStr, Self> {
+        self.error_name()
     }
 }
 

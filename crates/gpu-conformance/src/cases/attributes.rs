@@ -68,7 +68,8 @@ fn clusters_have_the_size_that_is_asked_for(t: &Subject) -> Outcome {
             unsafe { stream.launch(&kernel, Grid::new((32, 2), 1).cluster((x, y)), (out,)) }
         };
         in_every_way(t, &mut out, work, |stream, out| {
-            Ok(assert_same(&contents(stream, out)?, &[x * y; 64]))
+            assert_same(&contents(stream, out)?, &[x * y; 64]);
+            Ok(())
         })?;
     }
     Ok(())
@@ -91,7 +92,10 @@ fn dependent_launches_see_earlier_results(t: &Subject) -> Outcome {
             stream.launch(&kernel, Grid::new(1, 1).dependent(), (&mut *x,))
         })
     };
-    in_every_way(t, &mut x, work, |stream, x| Ok(assert_same(&contents(stream, x)?, &[5])))
+    in_every_way(t, &mut x, work, |stream, x| {
+        assert_same(&contents(stream, x)?, &[5]);
+        Ok(())
+    })
 }
 
 /// The first kernel waits up to 20 ms for a flag that the second sets before its own wait.
@@ -156,5 +160,8 @@ fn tensor_maps_move_tiles_in_order(t: &Subject) -> Outcome {
             )
         }
     };
-    in_every_way(t, &mut to, work, |_, to| Ok(assert_same(&contents(&other, to)?, &expected)))
+    in_every_way(t, &mut to, work, |_, to| {
+        assert_same(&contents(&other, to)?, &expected);
+        Ok(())
+    })
 }

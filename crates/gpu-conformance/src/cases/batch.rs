@@ -71,12 +71,12 @@ impl Move {
     }
 
     fn model(self, values: &mut [Vec<u32>]) {
-        let [from, to] = self.ends;
-        for at in 0..self.len {
-            values[to][at] = match self.kind {
-                0 => values[from][at],
+        let inputs = values[self.ends[0]].clone();
+        for (value, input) in values[self.ends[1]].iter_mut().zip(inputs).take(self.len) {
+            *value = match self.kind {
+                0 => input,
                 1 | 8 => self.salt,
-                _ => mixed(values[to][at], values[from][at], self.salt),
+                _ => mixed(*value, input, self.salt),
             };
         }
     }

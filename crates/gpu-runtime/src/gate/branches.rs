@@ -45,7 +45,8 @@ fn uses_of(command: &Command<'_>, accesses: &[Access<'_>]) -> Option<Uses> {
     let mut uses = accesses.iter().map(as_use).collect();
     match command {
         Command::Launch(launch, kernel) => account_for(launch, kernel, &mut uses).map(|()| uses),
-        Command::Foreign(_) | Command::Call(_) => None,
+        // A library may have state of its own on the device.
+        Command::Foreign(_) | Command::Call(_) | Command::Routine(..) => None,
         _ => Some(uses),
     }
 }

@@ -52,6 +52,8 @@ impl Gate {
         let marks = self.cover(&conflicts)?;
 
         let mut inner = self.inner.lock();
+        // Memory that a failed stream has stamped is lost to every other.
+        self.timeline.check_not_failed()?;
         if self.origin == Origin::Borrowed && self.is_captured_by_others(inner.stream()?)? {
             drop(inner);
             // SAFETY: the caller says so.

@@ -21,13 +21,15 @@ const MOST: usize = 4096;
 
 pub(crate) type Recorded = Arc<Raw<Box<dyn Recording>>>;
 
+/// Gives a function its type back, and calls it.
+type Invoke = unsafe fn(fn(), &dyn Stream, &[&[u8]]) -> Result<()>;
+
 /// A user's function that enqueues a library's work, with its type forgotten.
 #[derive(Clone, Copy)]
 pub(crate) struct Routine {
     pub(crate) name: &'static str,
     pub(crate) function: fn(),
-    /// Gives `function` its type back, and calls it.
-    pub(crate) invoke: unsafe fn(fn(), &dyn Stream, &[&[u8]]) -> Result<()>,
+    pub(crate) invoke: Invoke,
 }
 
 impl Routine {

@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Acquire, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use gpu_core::{Capability, Error, ErrorKind, Launch, Priority, RawHandle, Result, Stream};
 
@@ -11,13 +12,18 @@ use super::{Command, Operation, Point, recorder};
 use crate::device::Device;
 use crate::launch::Kernel;
 use crate::memory::Access;
-use crate::process::{Mode, Raw};
-use crate::progress::{Context, Mark, Profiler, Source, Stamp, Timeline, unique_id};
+use crate::process::{self, Mode, Raw};
+use crate::progress::{
+    Context, Mark, Profiler, Progress, Source, Stamp, Timeline, poll_until, unique_id,
+};
 use crate::sync::rank::{self, Held};
 use crate::sync::{Guard, Mutex, RwLock};
 
 /// Every driver takes this many operations, with their events and waits, without blocking.
 const SURE_QUEUE_DEPTH: u64 = 200;
+
+/// How long a callback waits for a batch to be sent.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Where a gate's stream came from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -185,9 +191,11 @@ impl Gate {
     pub(crate) fn raw(&self) -> RawHandle {
         self.expose();
         self.has_given_its_handle.store(true, Relaxed);
-        // Foreign work holds the lock, and has had all earlier work sent.
         if self.context().check().is_ok() {
             self.stop_batching();
+        } else if !process::stopped() {
+            // A callback may not send, and the stream's own thread may be held up by it.
+            let _ = poll_until(Some(PATIENCE), || Ok(!self.timeline.has_unsent.load(Acquire)));
         }
         self.handle
     }
@@ -271,6 +279,9 @@ impl Gate {
             return None;
         }
         let (mut inner, mut overwrites) = (self.inner.lock(), false);
+        if inner.batch.is_some() && self.timeline.has_failed() {
+            return None;
+        }
         for access in accesses {
             let usage = access.usage();
             if usage.is_free_at_home(&self.timeline, access.write) {

@@ -149,6 +149,19 @@ impl Stream {
     /// `arguments`. Such a call can join a [batch](crate::StreamOptions::batching), and costs a graph's
     /// [update](crate::Graph::update) almost nothing if it has been made before.
     ///
+    /// ```
+    /// # use gpu_runtime::{ByValue, DevicePtr, ForeignScope, Result};
+    /// fn set(scope: &ForeignScope<'_>, (x, value): (*mut u32, u32)) -> Result<()> {
+    ///     // SAFETY: the task writes the one element of `x`.
+    ///     unsafe { scope.run_on_host([DevicePtr::from_ptr(x)], move |[x]| Ok(*x.as_ptr() = value)) }
+    /// }
+    /// let stream = gpu_runtime::Device::open("cpu")?.stream()?;
+    /// let mut x = stream.alloc::<u32>(1)?;
+    /// unsafe { stream.call_foreign("set", (&mut x, ByValue(7)), set)? };
+    /// assert_eq!(stream.download(&x)?.wait()?, [7]);
+    /// # Ok::<(), gpu_runtime::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// Those of `enqueue`, whose panic becomes [`ErrorKind::HostFunctionPanicked`]. In a batch they come

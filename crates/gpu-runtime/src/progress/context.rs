@@ -20,6 +20,8 @@ pub(crate) struct Context {
     pub(super) timelines: Mutex<rank::Leaf, BTreeMap<u64, Weak<Timeline>>>,
     /// The first fault. Once set, nothing is enqueued or freed again.
     lost: OnceLock<Error>,
+    /// Why a stream has dropped work that it had accepted, until a synchronisation of the device says so.
+    pub(crate) lost_work: Mutex<rank::Leaf, Option<Error>>,
     /// An index into [`Waiting::ALL`].
     waiting: AtomicU8,
     pub(super) monitor: Monitor,
@@ -37,6 +39,7 @@ impl Context {
         Arc::new(Self {
             timelines: Mutex::default(),
             lost: OnceLock::new(),
+            lost_work: Mutex::default(),
             waiting: AtomicU8::new(0),
             monitor: Monitor::default(),
             janitor: Janitor::default(),

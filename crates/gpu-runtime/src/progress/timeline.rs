@@ -46,6 +46,8 @@ pub(crate) struct Timeline {
     finished: AtomicU64,
     /// Set when the stream has failed for good, on a device that is otherwise well.
     abandoned: AtomicBool,
+    /// Whether operations may have been counted that the driver has yet to be given.
+    pub(crate) has_unsent: AtomicBool,
     /// Why an operation that had been counted never reached the driver. None after it does.
     failure: OnceLock<Error>,
     /// The latest operation that may wait for another process, directly or through other streams.
@@ -76,6 +78,7 @@ impl Timeline {
             enqueued: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             abandoned: AtomicBool::new(false),
+            has_unsent: AtomicBool::new(false),
             failure: OnceLock::new(),
             peer_dependency: AtomicU64::new(0),
             marks: Mutex::default(),
@@ -130,7 +133,9 @@ impl Timeline {
 
     /// Notes that some of its operations will never run.
     pub(crate) fn fail(&self, cause: Error) {
-        self.failure.get_or_init(|| self.observe(cause));
+        let cause = self.observe(cause);
+        self.context.lost_work.lock().get_or_insert(cause.clone());
+        self.failure.get_or_init(|| cause);
         self.abandoned.store(true, Relaxed);
     }
 

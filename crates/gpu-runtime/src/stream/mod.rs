@@ -79,9 +79,10 @@ impl Device {
         let context = self.context();
         context.run_outside_capture("synchronize", || {
             self.part::<Pools>().at_synchronization(|| {
-                // A stream that has failed for good tells only its own users.
+                // A stream that has failed for good tells its own users, and of lost work here once.
                 let mut timelines = context.timelines().into_iter().filter(|it| !it.is_abandoned());
-                timelines.try_for_each(|timeline| timeline.synchronize())?;
+                let waited = timelines.try_for_each(|timeline| timeline.synchronize());
+                context.lost_work.lock().take().map_or(waited, Err)?;
                 self.part::<Arc<Gates>>().sweep()
             })?;
             context.profiler.report(context);

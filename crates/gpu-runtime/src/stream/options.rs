@@ -47,7 +47,8 @@ impl StreamOptions {
     /// capture that uses no other stream. They really do with
     /// [`Capability::ConcurrentBranches`](crate::Capability::ConcurrentBranches).
     ///
-    /// A launch keeps its place if it is given a bare address, or if its module has variables. What a
+    /// A launch keeps its place if it is given a bare address, or if its module has variables, and so
+    /// does foreign work. What a
     /// kernel reaches through an address that it reads from memory must be declared with
     /// [`Indirect`](crate::Indirect), as it must be for other streams to wait for it.
     #[must_use]

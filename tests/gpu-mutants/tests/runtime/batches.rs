@@ -152,10 +152,18 @@ fn a_collected_operation_that_fails_is_named_to_all_who_need_it() -> Result<()> 
         if !error.contains("`mix` was accepted for a batch") {
             return false;
         }
-        let Counter { stream, cell, .. } = counter;
+        let Counter { stream, cell, kernel, .. } = counter;
         let other = stream.device().stream().unwrap();
+        let (read, mut written) = (other.upload(&[1]).unwrap(), other.upload(&[7]).unwrap());
+        mix(&stream, &kernel, &read, &mut written).unwrap_err();
+        assert_eq!(
+            other.download(&written).unwrap().wait().unwrap(),
+            [7],
+            "a refusal has no effect"
+        );
         assert!(stream.synchronize().unwrap_err().to_string().contains("`mix`"));
         drop(stream);
+        assert!(other.device().synchronize().unwrap_err().to_string().contains("`mix`"));
         other.device().synchronize().unwrap();
         assert!(other.download(&cell).unwrap_err().to_string().contains("`mix`"));
         Counter::new(other).unwrap().step().unwrap();
@@ -204,5 +212,19 @@ fn a_dropped_buffer_is_freed_while_a_run_goes_on() -> Result<()> {
         counter.enqueue(50).unwrap();
         freed.try_recv() == Err(std::sync::mpsc::TryRecvError::Disconnected)
     });
+    Ok(())
+}
+
+#[test]
+fn a_handle_that_is_taken_in_a_callback_comes_after_the_batch() -> Result<()> {
+    let plan = Plan::lacking(&[]).with_graphs();
+    let mut counter = Counter::new(batching(&plan))?;
+    let pinned = counter.stream.device().alloc_pinned::<u8>(1)?;
+    // Too few for a chunk, so none is sent unless it has to be.
+    counter.enqueue(14)?;
+    pinned.with_read(|_| counter.stream.raw())?;
+    assert_eq!(plan.calls_of("Stream::launch"), 14);
+    counter.enqueue(14)?;
+    assert_eq!(plan.calls_of("Stream::launch"), 28);
     Ok(())
 }

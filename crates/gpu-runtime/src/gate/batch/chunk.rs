@@ -13,7 +13,7 @@ use crate::gate::step::After;
 use crate::gate::{Action, Command, Step};
 
 /// A chunk has at least a third as many steps as the run has had, within these bounds.
-const LEAST: (usize, usize) = (16, 96);
+const LEAST: (usize, usize) = (16, 64);
 /// It ends after this many more, whatever they hash to.
 const MOST_EXTRA: usize = 32;
 
@@ -52,6 +52,8 @@ impl Chunk {
     #[inline]
     pub(super) fn should_end(&self, run: usize) -> bool {
         let extra = self.steps.len().checked_sub((run / 3).clamp(LEAST.0, LEAST.1));
-        extra.is_some_and(|it| it >= MOST_EXTRA || FxBuildHasher.hash_one(self.recent) % 8 == 0)
+        extra.is_some_and(|it| {
+            it >= MOST_EXTRA || FxBuildHasher.hash_one(self.recent).is_multiple_of(8)
+        })
     }
 }

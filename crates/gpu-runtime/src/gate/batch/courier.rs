@@ -73,7 +73,9 @@ impl Courier {
     pub(super) fn start(self: &Arc<Self>) -> Result<()> {
         process::check_threads()?;
         self.is_in_a_run.store(true, Release);
-        self.thread.call("gpu-batch", Urgency::Now, self, |courier| courier.work())
+        let called = self.thread.call("gpu-batch", Urgency::Now, self, |courier| courier.work());
+        self.timeline.has_unsent.store(called.is_ok(), Release);
+        called
     }
 
     /// Takes `chunk`, and leaves an empty one.
@@ -93,6 +95,7 @@ impl Courier {
         self.is_in_a_run.store(false, Release);
         let mut sender = self.lock_sender();
         while self.send_one(&mut sender) {}
+        self.timeline.has_unsent.store(false, Release);
     }
 
     pub(super) fn ask_for_a_mark(&self) {

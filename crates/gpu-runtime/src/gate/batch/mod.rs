@@ -29,7 +29,7 @@ use crate::progress::{Source, Timeline};
 use crate::sync::Instant;
 
 /// How many operations of a run go straight to the driver.
-const DIRECT: usize = 8;
+const DIRECT: usize = 4;
 /// A pause of this length among those starts the run again.
 const PAUSE: Duration = Duration::from_micros(100);
 
@@ -76,7 +76,7 @@ impl Batch {
         // These use no memory, and an allocation may as well come early.
         let is_work = !matches!(command, Command::Declare | Command::Order | Command::Allocate(..));
         if is_work {
-            if !can_collect(timeline, &command, accesses) {
+            if !can_collect(timeline, &command, accesses) || gate.has_given_its_handle() {
                 self.flush()?;
             } else if self.is_collecting() || self.should_start(gate) {
                 return self.collect(gate, &command, accesses);
@@ -103,10 +103,7 @@ impl Batch {
         }
         // Another library's capture can begin only in foreign work, which ends a run.
         let is_captured = || gate.is_exposed() && self.stream.is_capturing().unwrap_or(true);
-        let starts = self.run == DIRECT
-            && !gate.has_given_its_handle()
-            && !is_captured()
-            && self.courier.start().is_ok();
+        let starts = self.run == DIRECT && !is_captured() && self.courier.start().is_ok();
         self.run = if starts { DIRECT } else { self.run % DIRECT + 1 };
         starts
     }

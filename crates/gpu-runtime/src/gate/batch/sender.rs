@@ -55,7 +55,8 @@ pub(super) struct Sender {
     graphs: FxHashMap<u64, Kept>,
     /// The steps in all of `graphs`.
     kept_steps: usize,
-    /// The hashes of chunks' shapes and of libraries' calls.
+    /// The hashes of chunks' shapes and of libraries' calls. A shape that cannot be a graph is also
+    /// here with its bits inverted.
     seen: FxHashSet<u64>,
     credit: Credit,
     stream: SharedStream,
@@ -149,7 +150,7 @@ impl Sender {
     /// As for [`send`](Self::send).
     unsafe fn prepare(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
         let (len, mut shape) = (chunk.steps.len(), chunk.shape);
-        if len < FEWEST_STEPS {
+        if len < FEWEST_STEPS || self.seen.contains(&!shape) {
             return Ok(None);
         } else if self.seen.len() >= MOST_SEEN {
             self.seen.clear();
@@ -171,14 +172,14 @@ impl Sender {
         }
         for step in &mut chunk.steps {
             let Action::Routine(call, recording) = &mut step.action else { continue };
-            let recording = match recording {
-                Some(recording) => recording,
-                // SAFETY: the caller vouches for the call.
-                none => {
-                    none.insert(unsafe { recordings.find_or_make(self.device.context(), call)? })
-                }
+            // SAFETY: the caller vouches for the call.
+            let make = || unsafe { recordings.find_or_make(self.device.context(), call) };
+            let made = recording.take().map_or_else(make, Ok)?;
+            let recording = recording.insert(made);
+            let Some(its_shape) = recording.shape() else {
+                self.seen.insert(!chunk.shape);
+                return Ok(None);
             };
-            let Some(its_shape) = recording.shape() else { return Ok(None) };
             shape = FxBuildHasher.hash_one((shape, its_shape));
         }
         Ok(Some(shape))

@@ -138,6 +138,11 @@ fn mistakes_are_errors_that_name_their_cause() -> Result<()> {
     let error = unsafe { stream.launch_builder(&add).arg(&cell).launch(ONE) }.unwrap_err();
     assert_eq!(error.0, CUresult::CUDA_ERROR_INVALID_VALUE);
     assert!(error.to_string().contains("add"), "{error}");
+    assert_eq!(error.error_name()?, c"CUDA_ERROR_INVALID_VALUE");
+    let float = cudarc::nvrtc::compile_ptx("__global__ void take(float) {}")?;
+    let take = context.load_module(float)?.load_function("take")?;
+    let error = unsafe { stream.launch_builder(&take).arg(&1f64).launch(ONE) }.unwrap_err();
+    assert!(error.to_string().contains("f32"), "{error}");
     let error = stream.memcpy_htod(&[1u32, 2], &mut cell).unwrap_err().to_string();
     assert!(error.contains("the source has 2 elements"), "{error}");
     let error = CudaContext::new(99).unwrap_err().to_string();
@@ -148,6 +153,7 @@ fn mistakes_are_errors_that_name_their_cause() -> Result<()> {
 #[test]
 fn with_no_gpu_the_error_names_the_way_to_the_cpu() -> Result<()> {
     if std::env::var_os("GPU_DEVICE").is_none() {
+        cudarc::nvrtc::compile_ptx(SOURCE)?;
         let error = candle::Device::new_cuda(0).unwrap_err().to_string();
         assert!(
             error.contains("CUDA_ERROR_NO_DEVICE") && error.contains("GPU_DEVICE=cpu"),

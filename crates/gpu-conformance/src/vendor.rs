@@ -42,6 +42,7 @@ const INTEGRATED: c_int = 18;
 const CONCURRENT_MANAGED_ACCESS: c_int = 89;
 const HOST_REGISTER_SUPPORTED: c_int = 99;
 const VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: c_int = 102;
+const CLUSTER_LAUNCH: c_int = 120;
 const MEMORY_POOLS_SUPPORTED: c_int = 115;
 const MEMPOOL_SUPPORTED_HANDLE_TYPES: c_int = 119;
 const IPC_EVENT_SUPPORTED: c_int = 125;
@@ -140,6 +141,10 @@ fn cuda_capabilities(attribute: impl Fn(c_int) -> c_int) -> Vec<Capability> {
         (Capability::IpcMemory, !has(INTEGRATED)),
         (Capability::VirtualMemory, has(VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)),
         (Capability::HostRegistration, has(HOST_REGISTER_SUPPORTED)),
+        (Capability::Clusters, has(CLUSTER_LAUNCH)),
+        // Both came with clusters, and have no attribute of their own in every driver.
+        (Capability::DependentLaunch, has(CLUSTER_LAUNCH)),
+        (Capability::TensorMaps, has(CLUSTER_LAUNCH)),
     ];
     answers.into_iter().filter_map(|(capability, has)| has.then_some(capability)).collect()
 }

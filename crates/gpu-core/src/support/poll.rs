@@ -32,7 +32,12 @@ pub fn spinning_for(
         if age >= limit {
             return Ok(false);
         }
-        pause(age).filter(|_| age >= spin).map_or_else(std::thread::yield_now, std::thread::sleep);
+        match pause(age) {
+            // Yielding is a system call, which would be a large part of so short a wait.
+            None if spin > SPIN => std::hint::spin_loop(),
+            Some(pause) if age >= spin => std::thread::sleep(pause),
+            _ => std::thread::yield_now(),
+        }
     }
     Ok(true)
 }

@@ -13,9 +13,7 @@ use crate::device::Device;
 use crate::launch::Kernel;
 use crate::memory::Access;
 use crate::process::{self, Mode, Raw};
-use crate::progress::{
-    Context, Mark, Profiler, Progress, Source, Stamp, Timeline, poll_until, unique_id,
-};
+use crate::progress::{Context, Mark, Profiler, Source, Stamp, Timeline, poll_until, unique_id};
 use crate::sync::rank::{self, Held};
 use crate::sync::{Guard, Mutex, RwLock};
 
@@ -253,16 +251,32 @@ impl Gate {
         // SAFETY: the caller vouches for the launch, and the gate has ordered and stamped its memory.
         unsafe {
             match if launch.dependent { None } else { self.admit(accesses, true) } {
-                Some(mut inner) => match &mut inner.batch {
-                    Some(batch) => batch.issue(self, Command::Launch(launch, kernel), accesses),
-                    None => inner.stream()?.launch(launch),
-                }
-                .map(|()| true),
+                Some(inner) => match (&inner.batch, &inner.stream) {
+                    (None, Some(stream)) => stream.launch(launch).map(|()| true),
+                    _ => self.launch_in_a_batch(inner, launch, kernel, accesses),
+                },
                 None => self
                     .record_or_run(Operation::new(Command::Launch(launch, kernel), accesses))
                     .map(|count| count != Operation::NOT_RUN),
             }
         }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), and it has been admitted.
+    #[cold]
+    #[inline(never)]
+    unsafe fn launch_in_a_batch(
+        &self,
+        mut inner: Guard<'_, Inner>,
+        launch: &Launch<'_>,
+        kernel: &Kernel,
+        accesses: &[Access<'_>],
+    ) -> Result<bool> {
+        let batch = inner.batch.as_mut().ok_or_else(dropped)?;
+        // SAFETY: the caller says so.
+        unsafe { batch.issue(self, Command::Launch(launch, kernel), accesses) }.map(|()| true)
     }
 
     /// Counts and stamps an operation that has nothing to wait for, and gives the lock to issue it under.
@@ -279,7 +293,7 @@ impl Gate {
             return None;
         }
         let (mut inner, mut overwrites) = (self.inner.lock(), false);
-        if inner.batch.is_some() && self.timeline.has_failed() {
+        if inner.batch.as_ref().is_some_and(|batch| batch.has_failed()) {
             return None;
         }
         for access in accesses {
@@ -333,7 +347,7 @@ impl Gate {
     pub(super) fn advance(&self, inner: &mut Inner, is_work: bool, overwrites: bool) -> u64 {
         inner.has_unmarked_result |= !overwrites;
         if is_work {
-            if inner.has_unmarked_result && !inner.is_collecting() {
+            if inner.has_unmarked_result {
                 self.mark_if_affordable(inner);
             }
             inner.last_work = self.timeline.enqueued() + 1;
@@ -345,7 +359,7 @@ impl Gate {
     fn mark_if_affordable(&self, inner: &mut Inner) {
         if !self.needs_mark(inner) {
             inner.has_unmarked_result = false;
-        } else if inner.budget.try_spend() {
+        } else if !inner.is_collecting() && inner.budget.try_spend() {
             // Such a mark is no reason to end a run.
             let run = inner.batch.as_ref().map_or(0, |batch| batch.run);
             self.mark_ahead_of_need(inner);

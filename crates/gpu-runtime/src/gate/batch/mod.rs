@@ -60,6 +60,11 @@ impl Batch {
         self.run > DIRECT
     }
 
+    #[inline(never)]
+    pub(super) fn has_failed(&self) -> bool {
+        self.courier.check().is_err()
+    }
+
     /// Collects `command`, or gives it to the driver after all that was collected.
     ///
     /// # Safety
@@ -144,7 +149,7 @@ impl Batch {
     }
 
     /// Gives the driver all that has been collected, and ends the run.
-    #[inline]
+    #[inline(never)]
     pub(super) fn flush(&mut self) -> Result<()> {
         if self.is_collecting() {
             self.seal();

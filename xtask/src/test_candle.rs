@@ -81,6 +81,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let wanted = |name: &&str| filters.is_empty() || filters.iter().any(|it| name.contains(it));
     let listing = process::output(Command::new(&program).args(["--list", "--format=terse"]))?;
     let all = listing.lines().filter_map(|line| line.strip_suffix(": test")).filter(wanted);
+    // The simulator's ROCm 6 has no RCCL. `check-libraries` tests that on ROCm 7.
+    let all =
+        all.filter(|name| !(*sim && name.ends_with("a_world_of_one_reduces_to_its_own_values")));
     let (ours, theirs): (Vec<_>, Vec<_>) = all.partition(|name| name.starts_with("ours::"));
     // candle's other tests are of its own CPU code.
     let theirs: Vec<_> =

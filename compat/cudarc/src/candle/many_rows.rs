@@ -12,7 +12,13 @@ use crate::devices::{compute_capability, is_nvidia};
 use crate::driver::CudaFunction;
 use crate::source;
 
-const HEADERS: &str = "#include \"mmq_common.cuh\"\n#include \"mmq_gguf.cuh\"\n";
+/// `GGML_ABORT` prints, which hiprtc refuses in the one host function that uses it.
+const HEADERS: &str = "#include \"mmq_common.cuh\"\n\
+                       #ifdef __HIPCC_RTC__\n\
+                       #undef GGML_ABORT\n\
+                       #define GGML_ABORT(message) __builtin_trap()\n\
+                       #endif\n\
+                       #include \"mmq_gguf.cuh\"\n";
 const QUANTISER: &str = "src/mmq_gguf/mmq_quantize.cu";
 const THREADS: (u32, u32) = (32, 8);
 /// The input rows that a tile can have. Each is a kernel to compile, so there are few.

@@ -3,6 +3,7 @@
 extern crate candle_core as candle;
 
 // One of candle's files names these from the root of its crate.
+#[allow(unused_imports)]
 use candle::quantized::{self, k_quants};
 
 /// The tests of candle-core and candle-nn, unedited.

@@ -21,6 +21,7 @@ pub fn within(limit: Duration, is_done: impl FnMut() -> Result<bool>) -> Result<
 }
 
 /// As [`within`], but it does not sleep until `spin` has passed.
+#[doc(hidden)]
 pub fn spinning_for(
     spin: Duration,
     limit: Duration,
